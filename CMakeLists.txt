@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tilescope VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-missing-designated-field-initializers
+                    -fno-semantic-interposition)
+include_directories(${PROJECT_SOURCE_DIR})
+
+include(cmake/Layers.cmake)
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+# Everything but the executables is this one library. Each folder adds its objects to it.
+add_library(tilescope SHARED)
+target_link_libraries(tilescope PUBLIC fmt::fmt Threads::Threads)
+# Triton and Mesa load an LLVM of their own into the same process, so ours stays hidden.
+target_link_options(tilescope PRIVATE -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,defs)
+
+enable_testing()
+foreach(folder core core/machine passes codegen/cuda codegen/cpu app/session app/capi app/cli app/gui tests)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endforeach()

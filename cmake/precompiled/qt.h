@@ -1,0 +1,5 @@
+#pragma once
+
+#include <QtWidgets>
+
+#include "standard.h"

@@ -1,0 +1,1 @@
+tilescope_layer(tilescope_passes USES tilescope_core)

@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+
+tilescope_sources(support_sources support)
+add_library(tilescope_test_support STATIC ${support_sources})
+target_link_libraries(tilescope_test_support PUBLIC tilescope GTest::gtest GTest::gmock)
+target_compile_definitions(tilescope_test_support PUBLIC TILESCOPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+tilescope_precompile(tilescope_test_support tests)
+
+# tilescope_suite(NAME [libraries...]): the GoogleTest program NAME_tests, from the current folder's NAME.
+function(tilescope_suite name)
+    tilescope_sources(sources ${name})
+    if(sources)
+        add_executable(${name}_tests ${sources})
+        target_link_libraries(${name}_tests PRIVATE tilescope_test_support GTest::gtest_main ${ARGN})
+        # Tests spend their time in the library, so optimising their own code only slows the build.
+        target_compile_options(${name}_tests PRIVATE -O0)
+        tilescope_precompile(${name}_tests tests)
+        add_test(NAME ${name} COMMAND ${name}_tests)
+    endif()
+endfunction()
+
+foreach(suite core layout machine simulator cuda instructions schedule lowering session analysis)
+    tilescope_suite(${suite})
+endforeach()
+
+foreach(folder gui bench)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endforeach()
