@@ -22,7 +22,7 @@ class Fault : public std::runtime_error {
 public:
     Fault(const char* kind, const std::string& message) : std::runtime_error(message), m_kind(kind) {}
 
-    /// A finding's kind: "misaligned", "out-of-bounds" or "illegal-instruction".
+    /// A finding's kind: "misaligned", "out-of-bounds", "illegal-instruction", or "unsupported" if not modelled.
     const char* kind() const { return m_kind; }
 
 private:

@@ -1,0 +1,35 @@
+#pragma once
+
+// Private to this folder.
+
+#include <fmt/core.h>
+
+#include "core/machine/isa/state.h"
+
+// Compiles a function twice, and picks the AVX2 version when the library is loaded on a CPU that has it.
+#if defined(__x86_64__)
+#define TILESCOPE_WIDE_VECTORS __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define TILESCOPE_WIDE_VECTORS
+#endif
+
+namespace tilescope::isa {
+
+template <typename... Args>
+[[noreturn]] void fault(const char* kind, fmt::format_string<Args...> format, Args&&... args) {
+    throw Fault(kind, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+[[noreturn]] void illegal(fmt::format_string<Args...> format, Args&&... args) {
+    fault("illegal-instruction", format, std::forward<Args>(args)...);
+}
+
+constexpr std::uint32_t bitField(std::uint64_t bits, int first, int count) {
+    return bits >> first & ((std::uint64_t{1} << count) - 1);
+}
+
+/// The unit that swizzles move, and a row of ldmatrix.
+constexpr int chunkBytes = 16;
+
+}  // namespace tilescope::isa
