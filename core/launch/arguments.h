@@ -13,11 +13,16 @@ namespace tilescope {
 
 /// Memory that someone else owns, on the host or on the GPU.
 struct TensorRef {
-    void* data = nullptr;  // null for a tensor that the kernel never touches
+    void* data = nullptr;  // null, with no shape, stands for a tensor that the kernel never touches
     DType type = DType::Float32;
     Shape shape;
     Shape strides;  // in elements
 };
+
+Shape rowMajorStrides(const Shape& shape);
+
+/// From the start of the first element to the end of the last. No stride is negative.
+std::int64_t spannedBytes(const TensorRef& tensor);
 
 using Argument = std::variant<TensorRef, std::int64_t, double>;
 

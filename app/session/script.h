@@ -1,0 +1,95 @@
+#pragma once
+
+// Opens a file. Python files and notebooks run in a child process, with the stand-in packages first on its path.
+
+#include <filesystem>
+#include <map>
+
+#include "app/session/settings.h"
+#include "core/compare/host_tensor.h"
+#include "core/ir/diagnostic.h"
+
+namespace tilescope {
+
+struct LoadRequest {
+    std::filesystem::path file;       // Python, a notebook or a .tile snapshot
+    std::optional<std::string> text;  // stands in for the file's content: an unsaved edit
+
+    /// With a factory, the file's main block does not run; the factory is called with `arguments` instead.
+    std::string factory;
+    std::vector<std::pair<std::string, std::string>> arguments;  // values are Python expressions or bare words
+
+    std::vector<std::string> scriptArguments;
+    Settings settings;
+
+    /// Whether the script's kernel calls execute and are recorded, which gives Evidence. Otherwise they return at
+    /// once, and the script's comparisons are skipped.
+    bool execute = false;
+
+    bool operator==(const LoadRequest&) const = default;
+};
+
+/// A function of the file that makes a kernel.
+struct Factory {
+    struct Parameter {
+        std::string name;
+        std::string value;  // its default, or what the script passed, as Python text; empty if there is neither
+    };
+    std::string name;
+    int line = 0;
+    std::vector<Parameter> parameters;
+};
+
+/// The arguments of one call, as they were before it.
+struct RecordedCall {
+    HostArguments arguments;  // one for each parameter of kind Argument
+
+    /// What the script compared the results with, by the position of the argument.
+    std::map<std::size_t, HostTensor> expected;
+};
+
+enum class OwnCheck : std::uint8_t { NotRun, Passed, Failed };
+
+std::string_view nameOf(OwnCheck check);  // "not run", "passed" or "failed"
+
+/// What running the script showed about one kernel.
+struct Evidence {
+    std::vector<RecordedCall> calls;  // one for each distinct set of shapes, up to recordedCallLimit
+    OwnCheck ownCheck = OwnCheck::NotRun;
+    std::string ownCheckDetail;  // why it failed or did not run
+};
+
+constexpr std::size_t recordedCallLimit = 4;
+
+struct LoadedKernel {
+    Module module;  // its target is set
+    Evidence evidence;
+};
+
+struct LoadedFile {
+    std::vector<LoadedKernel> kernels;  // in the order that the script made them, each once
+    std::vector<Factory> factories;
+
+    /// Errors kept a kernel from being traced. Warnings tell of what happened around the kernels that were.
+    std::vector<Diagnostic> diagnostics;
+    bool cancelled = false;
+};
+
+/// All are called on the caller's thread, while the script runs.
+struct LoadEvents {
+    std::function<bool(std::size_t index, const Module&)> onKernel;  // false ends the script
+    std::function<void(std::string_view)> onOutput;                  // unset: the output goes to standard error
+};
+
+/// Throws a UsageError if the file, Python or the GPU that was asked for is not there.
+LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events = {}, const Job& job = {});
+
+/// Runs the script with its calls executed, for what it shows about `source`, a kernel of an earlier load.
+/// Asking again, for any kernel of the same request and file content, does not run it again.
+Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events = {},
+                        const Job& job = {});
+
+/// The text that line numbers refer to: the file's own, or a notebook's code cells one after another.
+std::string sourceTextOf(const std::filesystem::path& file);
+
+}  // namespace tilescope

@@ -1,0 +1,46 @@
+"""Finds the built program, and gives tests a way to run it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TILESCOPE_BUILD", ROOT / "build")).resolve()
+
+# Tests may also import the stand-in packages themselves.
+sys.path.insert(0, str(ROOT / "resources" / "python"))
+os.environ["TILESCOPE_LIBRARY"] = str(BUILD / "lib" / "libtilescope.so")
+os.environ["TILESCOPE_PYTHON"] = sys.executable
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def program():
+    return BUILD / "bin" / "tilescope"
+
+
+@pytest.fixture(scope="session")
+def tilescope(program):
+    """`tilescope("verify", path)` runs the program and returns the finished process, with its output as text."""
+
+    def run(*arguments, **options):
+        command = [str(program), *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Skips the test, visibly, where there is no GPU."""
+    from _tilescope import runtime
+
+    if not runtime.device().is_gpu:
+        pytest.skip("needs a GPU")
