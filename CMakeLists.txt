@@ -13,6 +13,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-missing-designated-field-initializers
                     -fno-semantic-interposition)
+# libstdc++ 12 calls a function that it has deprecated from its own std::stable_sort.
+add_compile_options(-Wno-deprecated-declarations)
 include_directories(${PROJECT_SOURCE_DIR})
 
 include(cmake/Layers.cmake)

@@ -1,0 +1,153 @@
+#include "core/ir/tokens.h"
+
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "core/ir/diagnostic.h"
+#include "core/ir/syntax.h"
+#include "core/ir/text.h"
+
+namespace tilescope {
+namespace {
+
+constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view fileComment = "# file ";
+
+std::string_view withoutByteOrderMark(std::string_view text) {
+    return text.starts_with(byteOrderMark) ? text.substr(byteOrderMark.size()) : text;
+}
+
+std::string_view takeLine(std::string_view& text) {
+    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    const std::string_view line = text.substr(0, end);
+    text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
+    return line;
+}
+
+bool isDigit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+std::string unquote(std::string_view quoted, const SourceSpan& span) {
+    const auto value = nlohmann::json::parse(quoted, nullptr, false);
+    if (!value.is_string()) {
+        fail("syntax", span, "this string is not closed, or has a bad escape");
+    }
+    return value.get<std::string>();
+}
+
+std::pair<TokenKind, std::size_t> measureToken(std::string_view rest) {
+    std::size_t end = 1;
+    if (rest[0] == '"') {
+        while (end < rest.size() && rest[end] != '"') {
+            end += rest[end] == '\\' ? 2 : 1;
+        }
+        return {TokenKind::String, std::min(end + 1, rest.size())};
+    }
+    if (syntax::isNameCharacter(rest[0])) {
+        const bool number = isDigit(rest[0]);
+        const auto continuesNumber = [&] {
+            const bool sign = rest[end] == '-' || rest[end] == '+';
+            return rest[end] == '.' || (sign && rest[end - 1] == 'e' && !rest.starts_with("0x"));
+        };
+        while (end < rest.size() && (syntax::isNameCharacter(rest[end]) || (number && continuesNumber()))) {
+            ++end;
+        }
+        return {number ? TokenKind::Number : TokenKind::Name, end};
+    }
+    for (const std::string_view pair : {"//", "<<", ">>", "==", "!=", "<=", ">="}) {
+        if (rest.starts_with(pair)) {
+            return {TokenKind::Symbol, 2};
+        }
+    }
+    return {TokenKind::Symbol, 1};
+}
+
+class Tokenizer {
+public:
+    explicit Tokenizer(std::string_view fileName) : m_file(internFileName(fileName)) {}
+
+    std::vector<TokenLine> run(std::string_view text) {
+        for (int number = 1; !text.empty(); ++number) {
+            scan(takeLine(text), number);
+        }
+        if (m_openBrackets > 0) {
+            fail("syntax", m_current.tokens.front().span, "a bracket on this line is never closed");
+        }
+        return std::move(m_lines);
+    }
+
+private:
+    void scan(std::string_view line, int number) {
+        int width = 0;
+        std::size_t at = 0;
+        while (at < line.size()) {
+            const SourceSpan span{m_file, number, static_cast<int>(at) + 1, number};
+            if (line[at] == ' ' || line[at] == '\t') {
+                width = line[at++] == '\t' ? (width / 8 + 1) * 8 : width + 1;
+                continue;
+            }
+            if (line[at] == '#') {
+                readComment(line.substr(at), span);
+                break;
+            }
+            if (m_current.tokens.empty()) {
+                m_current = {.indent = width, .origin = {span}};
+            }
+            const auto [kind, length] = measureToken(line.substr(at));
+            const std::string_view text = line.substr(at, length);
+            m_current.tokens.push_back(
+                {kind, kind == TokenKind::String ? unquote(text, span) : std::string(text), span});
+            m_openBrackets += text == "(" || text == "[" ? 1 : text == ")" || text == "]" ? -1 : 0;
+            at += length;
+        }
+        if (m_openBrackets <= 0 && !m_current.tokens.empty()) {
+            m_current.tokens.push_back({TokenKind::End, "", {m_file, number, static_cast<int>(at) + 1, number}});
+            m_lines.push_back(std::exchange(m_current, {}));
+            m_openBrackets = 0;
+        }
+    }
+
+    void readComment(std::string_view comment, const SourceSpan& span) {
+        if (m_lines.empty() && comment.starts_with(fileComment) && comment.find('"') == fileComment.size()) {
+            m_files.push_back(internFileName(unquote(comment.substr(fileComment.size()), span)));
+            return;
+        }
+        Origin origin;
+        std::size_t file = 0;
+        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): a number out of range only misplaces a line
+        const int fields = std::sscanf(std::string(comment).c_str(), "# @%zu:%d:%d-%d %u<%u", &file, &origin.span.line,
+                                       &origin.span.column, &origin.span.endLine, &origin.id, &origin.parent);
+        if (fields == 6 && file < m_files.size()) {
+            origin.span.file = m_files[file];
+            m_current.origin = origin;
+        }
+    }
+
+    std::string_view m_file;
+    std::vector<std::string_view> m_files;
+    std::vector<TokenLine> m_lines;
+    TokenLine m_current;
+    int m_openBrackets = 0;
+};
+
+}  // namespace
+
+std::vector<TokenLine> tokenize(std::string_view text, std::string_view fileName) {
+    return Tokenizer(fileName).run(withoutByteOrderMark(text));
+}
+
+bool isModuleText(std::string_view text) {
+    text = withoutByteOrderMark(text);
+    while (!text.empty()) {
+        const std::string_view line = takeLine(text);
+        const std::size_t start = line.find_first_not_of(" \t");
+        if (start != std::string_view::npos && line[start] != '#') {
+            return line.starts_with("module(");
+        }
+    }
+    return false;
+}
+
+}  // namespace tilescope
