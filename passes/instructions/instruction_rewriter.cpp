@@ -1,0 +1,111 @@
+#include "passes/instructions/instruction_rewriter.h"
+
+#include "core/ir/diagnostic.h"
+#include "core/layout/layout.h"
+
+namespace tilescope {
+namespace {
+
+bool isRegistersOf(const Stmt& stmt, const Buffer& fragment) {
+    const Buffer& view = stmt->buffer;
+    return stmt->kind == StmtKind::Alloc && view->scope == Scope::Local && view->base == fragment && fragment->layout &&
+           view->type == fragment->type && shapeOf(view) == Shape{fragment->layout->extent(Axis::Register)} &&
+           isInt(stmt->args[0], 0);
+}
+
+}  // namespace
+
+Kernel InstructionRewriter::lowerKernel() {
+    // An earlier pass declared its views right after their fragments, so they are visible wherever those are.
+    Buffer previous;
+    forEachStmt(m_kernel.body, [&](const Stmt& stmt) {
+        if (previous && isRegistersOf(stmt, previous)) {
+            m_registers[previous] = stmt->buffer;
+        }
+        previous = stmt->kind == StmtKind::Alloc ? stmt->buffer : nullptr;
+    });
+
+    Kernel kernel = rewriteKernel();
+    if (!m_undeclared.empty()) {
+        kernel.body = mapStmts(kernel.body, [&](const Stmt& stmt) {
+            const auto view = stmt->kind == StmtKind::Alloc ? m_undeclared.find(stmt->buffer) : m_undeclared.end();
+            return view == m_undeclared.end() ? Block{stmt} : Block{stmt, makeView(stmt->origin, view->second)};
+        });
+    }
+    kernel.body.insert(kernel.body.begin(), m_prologue.begin(), m_prologue.end());
+    return kernel;
+}
+
+void InstructionRewriter::rewriteStmt(const Stmt& stmt, Block& out) {
+    const bool loop = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+    if (loop) {
+        m_loops.push_back(stmt);
+    }
+    AnalyzingRewriter::rewriteStmt(stmt, out);
+    if (loop) {
+        m_loops.pop_back();
+    }
+}
+
+Buffer InstructionRewriter::registersOf(const Buffer& fragment) {
+    Buffer& view = m_registers[fragment];
+    if (!view) {
+        ensure(fragment->layout != nullptr, "a fragment has its layout before instructions use its registers");
+        view = makeBuffer({.name = fragment->name + "_regs",
+                           .type = fragment->type,
+                           .scope = Scope::Local,
+                           .shape = {fragment->layout->extent(Axis::Register)},
+                           .base = storageOf(fragment),
+                           .span = fragment->span});
+        m_undeclared[fragment] = view;
+    }
+    return view;
+}
+
+Block InstructionRewriter::byFirstThread(const Origin& origin, Block body) const {
+    return guarded(origin, m_role.size() == 1 ? boolImm(true) : eq(m_kernel.threadIndex, m_role.begin),
+                   std::move(body));
+}
+
+InstructionRewriter::Signal InstructionRewriter::makeSignal(const Origin& origin, const std::string& name,
+                                                            int arrivals) {
+    const Buffer barriers = makeBuffer(name, DType::MBarrier, Scope::Shared, {1}, origin.span);
+    m_prologue.push_back(makeAlloc(origin, barriers, {{"arrivals", Shape{arrivals}}}));
+    const Expr barrier = load(barriers, {0});
+    if (m_loops.empty()) {
+        return {barrier, {makeCall(origin, Op::MbarrierWait, {barrier, 0})}};
+    }
+    const Buffer phase = makeBuffer(name + "_phase", DType::Int32, Scope::Local, {}, origin.span);
+    m_prologue.push_back(makeAlloc(origin, phase));
+    m_prologue.push_back(makeStore(origin, phase, {}, 0));
+    return {barrier,
+            {makeCall(origin, Op::MbarrierWait, {barrier, load(phase, {})}),
+             makeStore(origin, phase, {}, load(phase, {}) ^ 1)}};
+}
+
+Block unrolled(const Origin& origin, const std::string& name, std::int64_t extent,
+               const std::function<Block(const Expr& index)>& body, const Attrs& attrs) {
+    if (extent == 1) {
+        return body(0);
+    }
+    const Var index = makeVar(name);
+    return {makeFor(origin, index, extent, body(index), LoopKind::Unrolled, attrs)};
+}
+
+Block guarded(const Origin& origin, const Expr& condition, Block body) {
+    if (const std::optional<std::int64_t> known = asInt(condition)) {
+        return *known != 0 ? std::move(body) : Block{};
+    }
+    return {makeIf(origin, condition, std::move(body))};
+}
+
+Expr named(const Origin& origin, const std::string& name, const Expr& value, Block& out) {
+    if (asInt(value) || value->kind == ExprKind::Variable) {
+        return value;
+    }
+    Var var = makeVar(name, value->type);
+    out.push_back(makeLet(origin, var, value));
+    return var;
+}
+
+}  // namespace tilescope

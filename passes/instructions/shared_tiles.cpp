@@ -1,0 +1,175 @@
+#include "passes/instructions/shared_tiles.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/ir/diagnostic.h"
+#include "core/layout/algebra.h"
+
+namespace tilescope {
+namespace {
+
+constexpr int lineBytes = 128;  // one pass over all banks, and the least alignment of a TMA box
+
+/// What an index must be a multiple of for `digit` to add a multiple of `elements` to the offset.
+std::int64_t factorFor(const Digit& digit, std::int64_t elements, std::int64_t extent) {
+    const std::int64_t count = elements / std::gcd(elements, digit.stride);
+    if (count == 1) {
+        return 1;
+    }
+    const bool highest = digit.divisor * digit.radix >= extent;
+    return digit.divisor * (highest || digit.radix % count == 0 ? count : digit.radix);
+}
+
+bool startsAtBase(const Stmt& view) {
+    return view->args.empty() || isInt(view->args[0], 0);
+}
+
+}  // namespace
+
+int widestSwizzle(const Buffer& buffer) {
+    const Shape shape = shapeOf(buffer);
+    if (shape.size() < 2 || shape[shape.size() - 2] % swizzleRows != 0) {
+        return 0;
+    }
+    const auto width = static_cast<int>(std::gcd(shape.back() * bytesOf(buffer->type), std::int64_t{lineBytes}));
+    return width > chunkBytes ? width : 0;
+}
+
+Layout placementOf(const Buffer& buffer) {
+    return buffer->layout ? *buffer->layout : Layout::rowMajor(shapeOf(buffer));
+}
+
+std::optional<int> hardwareSwizzleOf(const Buffer& buffer) {
+    return buffer->layout ? swizzleBytesOf(*buffer->layout, bytesOf(buffer->type)) : 0;
+}
+
+Run runOf(const Layout& layout, int dim) {
+    Run run;
+    for (const Digit& digit : layout.digits()) {
+        if (digit.dim != dim) {
+            continue;
+        }
+        if (digit.divisor == 1) {
+            run.length = digit.radix;
+            run.stride = digit.stride;
+        } else if (run.nextStride == 0) {
+            run.nextStride = digit.stride;
+        } else {
+            run.regular = false;
+        }
+    }
+    return run;
+}
+
+bool isAligned(const Expr& region, const Shape& steps, std::int64_t bytes, const Analyzer& analyzer) {
+    const Layout layout = placementOf(region->buffer);
+    const Exprs corner = cornerOf(region);
+    const std::int64_t elements = std::max<std::int64_t>(1, bytes / bytesOf(region->buffer->type));
+    return std::ranges::all_of(layout.digits(), [&](const Digit& digit) {
+        const std::int64_t factor = factorFor(digit, elements, layout.shape()[digit.dim]);
+        return factor == 1 || (steps[digit.dim] % factor == 0 && analyzer.isMultipleOf(corner[digit.dim], factor));
+    });
+}
+
+bool hasRunsOf(const Expr& region, int dim, std::int64_t bytes, const Analyzer& analyzer) {
+    const Buffer& buffer = region->buffer;
+    const std::optional<Shape> extents = asShape(extentsOf(region));
+    const std::int64_t length = bytes / bytesOf(buffer->type);
+    if (!buffer->strides.empty() || !extents || length == 0 || (*extents)[dim] % length != 0) {
+        return false;
+    }
+    const Layout layout = placementOf(buffer);
+    const Run run = runOf(layout, dim);
+    const bool splitBySwizzle =
+        std::ranges::any_of(layout.swizzles(), [&](const Swizzle& swizzle) { return 1 << swizzle.to < length; });
+    if (run.stride != 1 || (run.nextStride != 0 && run.length % length != 0) || splitBySwizzle) {
+        return false;
+    }
+    Shape steps(extents->size(), 0);
+    for (const int other : tileDims(region)) {
+        steps[other] = other == dim ? length : 1;
+    }
+    return isAligned(region, steps, bytes, analyzer);
+}
+
+bool isShiftedView(const Buffer& buffer, const Kernel& kernel) {
+    return buffer->base && anyStmt(kernel.body, [&](const Stmt& stmt) {
+               return stmt->kind == StmtKind::Alloc && stmt->buffer == buffer && !startsAtBase(stmt);
+           });
+}
+
+SwizzleChooser::SwizzleChooser(const Kernel& kernel) {
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        if (stmt->kind == StmtKind::Alloc && stmt->buffer->base) {
+            m_settled[stmt->buffer] = !startsAtBase(stmt);
+            m_settled[stmt->buffer->base] = false;
+        }
+    });
+    forEachExpr(kernel.body, [&](const Expr& expr) {
+        if (expr->kind == ExprKind::SharedAddress || expr->kind == ExprKind::MatrixDescriptor) {
+            m_settled.emplace(expr->args[0]->buffer, false);
+        }
+    });
+}
+
+bool SwizzleChooser::isOpen(const Buffer& buffer) const {
+    return buffer->scope == Scope::Shared && !buffer->layout && !m_settled.contains(buffer);
+}
+
+SwizzleChooser::Fit SwizzleChooser::fit(const Expr& region, const Test& test) const {
+    const Buffer& buffer = region->buffer;
+    const auto settled = m_settled.find(buffer);
+    if (!buffer->strides.empty() || (settled != m_settled.end() && settled->second)) {
+        return {0, fmt::format("{} is a view with an offset or strides of its own", buffer->name)};
+    }
+    const Shape shape = shapeOf(buffer);
+    const int widest = isOpen(buffer) ? widestSwizzle(buffer) : 0;
+    if (widest == 0) {
+        return {hardwareSwizzleOf(buffer).value_or(0), test(region)};
+    }
+    Obstacle obstacle;
+    for (int width = widest; width > chunkBytes; width /= 2) {
+        obstacle =
+            test(withArgs(region, region->args, withLayout(buffer, swizzledTile(shape, bytesOf(buffer->type), width))));
+        if (obstacle.empty()) {
+            return {width, ""};
+        }
+    }
+    return {0, obstacle};
+}
+
+void SwizzleChooser::require(const Buffer& buffer, int swizzleBytes, const Origin& origin, std::string reason) {
+    const auto known = std::ranges::find(m_needs, buffer, &Need::buffer);
+    if (known == m_needs.end()) {
+        m_needs.push_back({buffer, swizzleBytes, origin, std::move(reason)});
+    } else if (swizzleBytes != 0 && (known->swizzleBytes == 0 || swizzleBytes < known->swizzleBytes)) {
+        *known = {buffer, swizzleBytes, origin, std::move(reason)};
+    }
+}
+
+Kernel SwizzleChooser::apply(Kernel kernel, Decisions& decisions) const {
+    BufferMap placed;
+    for (const Need& need : m_needs) {
+        const Buffer& storage = storageOf(need.buffer);
+        BufferNode node = placed.contains(storage) ? *placed[storage] : *storage;
+        const int alignment = std::max(lineBytes, swizzleRows * need.swizzleBytes);
+        const bool swizzle = need.swizzleBytes != 0 && isOpen(need.buffer);
+        if (swizzle) {
+            node.layout =
+                std::make_shared<Layout>(swizzledTile(shapeOf(storage), bytesOf(node.type), need.swizzleBytes));
+            decisions.push_back(
+                {need.origin, node.name, fmt::format("{}-byte swizzle", need.swizzleBytes), need.reason});
+        }
+        if (swizzle || node.alignment < alignment) {
+            node.alignment = std::max(node.alignment, alignment);
+            placed[storage] = makeBuffer(std::move(node));
+        }
+    }
+    if (!placed.empty()) {
+        kernel.body = replaceBuffers(kernel.body, placed);
+    }
+    return kernel;
+}
+
+}  // namespace tilescope
