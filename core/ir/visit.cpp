@@ -102,6 +102,10 @@ bool isPure(const Expr& expr) {
     return !impure && std::ranges::all_of(expr->args, isPure);
 }
 
+bool involvesOtherLanes(const Expr& expr) {
+    return anyExpr(expr, [](const Expr& part) { return isWarpCollective(part->kind); });
+}
+
 Expr Rewriter::rewriteExpr(const Expr& expr) {
     if (expr->kind == ExprKind::Variable) {
         const auto found = m_vars.find(expr);

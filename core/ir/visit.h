@@ -25,6 +25,9 @@ bool usesVar(const Block& block, const Var& var);
 /// True if the value depends on variables alone: it reads no memory, clock or other lane.
 bool isPure(const Expr& expr);
 
+/// True if it holds a shuffle or a vote, so that it must be evaluated exactly where it stands.
+bool involvesOtherLanes(const Expr& expr);
+
 using VarMap = std::unordered_map<Var, Expr>;
 using BufferMap = std::unordered_map<Buffer, Buffer>;
 
