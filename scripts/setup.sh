@@ -1,0 +1,61 @@
+# Shared by ./run, ./run-tests and .ci/run, which source it from the top of the checkout.
+# Everything here reports on standard error, so that a command's own output stays clean.
+# shellcheck shell=bash
+
+install_system_packages() {
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "Without apt, install the equivalents of these packages and build with CMake: ${missing[*]}" >&2
+        return 1
+    fi
+    echo "Installing ${missing[*]}" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# install_python_packages MODULE=REQUIREMENT...: installs into .venv those whose module it cannot find.
+install_python_packages() {
+    # The environment sees the system's packages, so a torch that is already there is used.
+    [[ -x .venv/bin/pip ]] || python3 -m venv --system-site-packages .venv >&2
+    local missing
+    missing=$(.venv/bin/python - "$@" <<'PYTHON'
+import importlib.util, sys
+def present(module):
+    parent = module.rpartition(".")[0]
+    return (not parent or present(parent)) and importlib.util.find_spec(module) is not None
+for module, _, requirement in (entry.partition("=") for entry in sys.argv[1:]):
+    if not present(module):
+        print(requirement)
+PYTHON
+    )
+    [[ -n $missing ]] || return 0
+    echo "Installing ${missing//$'\n'/ } into .venv" >&2
+    xargs -d '\n' .venv/bin/pip install --quiet --disable-pip-version-check <<<"$missing" >&2
+}
+
+set_up() {
+    install_system_packages cmake ninja-build clang-19 mold g++ llvm-19-dev libzstd-dev zlib1g-dev pkg-config \
+        qt6-base-dev qt6-svg-dev qt6-qpa-plugins libgl-dev libgraphviz-dev graphviz fonts-dejavu-core \
+        libfmt-dev nlohmann-json3-dev libcli11-dev libboost-dev libboost-context-dev libeigen3-dev libtbb-dev \
+        libdtl-dev libgtest-dev libgmock-dev libbenchmark-dev python3 python3-venv
+    local packages=(numpy=numpy pytest=pytest)
+    compgen -G "${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so*" >/dev/null ||
+        packages+=('nvidia.cu13=nvidia-cuda-nvrtc==13.0.*')
+    install_python_packages "${packages[@]}"
+}
+
+# build TARGET...
+build() {
+    [[ -f build/build.ninja ]] || cmake --preset default --log-level=WARNING >&2
+    local log=build/last-build.log
+    if ninja -C build -n "$@" | grep -q 'Building CXX'; then
+        ninja -C build "$@" >&2
+    else
+        ninja -C build "$@" >"$log" || { cat "$log" >&2 && return 1; }
+    fi
+}
