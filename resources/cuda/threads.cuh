@@ -1,0 +1,117 @@
+// Barriers, shuffles and special registers.
+
+// == barrier_sync
+__device__ __forceinline__ void barrier_sync(int id, int threads) {
+    asm volatile("bar.sync %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+// == barrier_arrive
+__device__ __forceinline__ void barrier_arrive(int id, int threads) {
+    asm volatile("bar.arrive %0, %1;" :: "r"(id), "r"(threads) : "memory");
+}
+
+// == sync_grid
+// The arrivals of one round add up to 2^31, so the last one flips the top bit and nothing needs resetting.
+__device__ __forceinline__ void sync_grid() {
+    static uint32 arrivals = 0;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        const bool first = blockIdx.x + blockIdx.y + blockIdx.z == 0;
+        __threadfence();
+        const uint32 before = atomicAdd(&arrivals, first ? 0x80000001 - gridDim.x * gridDim.y * gridDim.z : 1);
+        while ((before ^ atomic_load(&arrivals)) >> 31 == 0) {
+        }
+        __threadfence();
+    }
+    __syncthreads();
+}
+
+// == mbarrier
+using mbarrier = uint64;
+
+// == mbarrier_init
+__device__ __forceinline__ void mbarrier_init(mbarrier* barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+
+// == mbarrier_arrive
+__device__ __forceinline__ void mbarrier_arrive(mbarrier* barrier) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(shared_address(barrier)) : "memory");
+}
+
+// == mbarrier_expect_tx
+__device__ __forceinline__ void mbarrier_expect_tx(mbarrier* barrier, int bytes) {
+    asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" :: "r"(shared_address(barrier)), "r"(bytes) : "memory");
+}
+
+// == mbarrier_arrive_expect_tx
+__device__ __forceinline__ void mbarrier_arrive_expect_tx(mbarrier* barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+                 :: "r"(shared_address(barrier)), "r"(bytes) : "memory");
+}
+
+// == mbarrier_wait
+__device__ __forceinline__ void mbarrier_wait(mbarrier* barrier, int parity) {
+    asm volatile("{ .reg .pred done;\n"
+#if __CUDA_ARCH__ >= 900
+                 "retry: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;\n"
+#else
+                 "retry: mbarrier.test_wait.parity.shared.b64 done, [%0], %1;\n"
+#endif
+                 "@!done bra retry; }"
+                 :: "r"(shared_address(barrier)), "r"(parity & 1) : "memory");
+}
+
+// == cp_async_mbarrier_arrive
+__device__ __forceinline__ void cp_async_mbarrier_arrive(mbarrier* barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(shared_address(barrier)) : "memory");
+}
+
+// == fence_proxy_async
+__device__ __forceinline__ void fence_proxy_async() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.proxy.async;" ::: "memory");
+#endif
+}
+
+// == fence_barrier_init
+__device__ __forceinline__ void fence_barrier_init() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+#endif
+}
+
+// == sm_count
+__device__ __forceinline__ int sm_count() {
+    int count;
+    asm("mov.u32 %0, %%nsmid;" : "=r"(count));
+    return count;
+}
+
+// == sm_id
+__device__ __forceinline__ int sm_id() {
+    int id;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(id));
+    return id;
+}
+
+// == sm_clock
+__device__ __forceinline__ uint64 sm_clock() {
+    uint64 cycles;
+    asm volatile("mov.u64 %0, %%clock64;" : "=l"(cycles) :: "memory");
+    return cycles;
+}
+
+// == global_timer
+__device__ __forceinline__ uint64 global_timer() {
+    uint64 nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds) :: "memory");
+    return nanoseconds;
+}
+
+// == device_assert
+__device__ __forceinline__ void device_assert(bool condition, const char* message, const char* file, int line) {
+    if (!condition) {
+        __assertfail(message, file, line, "kernel", 1);
+    }
+}
