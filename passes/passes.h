@@ -25,6 +25,7 @@ extern const Pass vectorizePass;
 extern const Pass guardAccessesPass;
 extern const Pass planSharedMemoryPass;
 extern const Pass insertBarriersPass;
+extern const Pass lowerBarriersPass;
 extern const Pass applyLayoutsPass;
 extern const Pass cleanUpPass;
 

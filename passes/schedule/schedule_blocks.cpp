@@ -1,8 +1,302 @@
+// Chooses which block of the launch computes which block of the source, called a tile here.
+//
+// Order: tiles are visited in panels of a few rows, so that those running together share their operands in L2.
+// Persistence: when a producer warp loads ahead, only as many blocks are launched as fit the GPU at once. Each takes
+// one tile after another, and its producer loads the next tile while the consumers store the last.
+
+#include <algorithm>
+
+#include "core/arith/analyzer.h"
+#include "core/ir/diagnostic.h"
+#include "core/ir/effects.h"
+#include "passes/memory/shared_accesses.h"
 #include "passes/passes.h"
+#include "passes/schedule/occupancy.h"
+#include "passes/schedule/steps.h"
 
 namespace tilescope {
+namespace {
 
-const Pass scheduleBlocksPass{"schedule-blocks", "Not written yet.",
-                              [](const Module& module, Decisions&) { return module; }};
+constexpr int defaultPanel = 8;
+
+/// A grid that any GPU with TMA runs all at once gains nothing from persistence.
+constexpr int fewestSms = 64;
+
+struct BlockOrder {
+    std::int64_t panel = 0;  // rows, or columns, in each; 0 for the launch's own order
+    bool byColumns = false;
+};
+
+/// Blocks that wait for one another count on the order in which they are launched.
+bool mayWaitForOtherBlocks(const Kernel& kernel) {
+    return anyStmt(kernel.body, [](const Stmt& stmt) {
+        return isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::ThreadFence) || stmt->kind == StmtKind::While;
+    });
+}
+
+/// Finds out whether gemm loops load something that a whole row of tiles shares, and something that a column does.
+class SharingFinder : public AnalyzingRewriter {
+public:
+    using AnalyzingRewriter::AnalyzingRewriter;
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        if (stmt->kind == StmtKind::Call && isTileOp(stmt) && stmt->args[0]->buffer->scope == Scope::Global) {
+            const Expr source = m_analyzer.expandLets(stmt->args[0]);
+            const bool byX = usesVar(source, m_kernel.blockIndex[0]);
+            const bool byY = usesVar(source, m_kernel.blockIndex[1]);
+            inRows = inRows || (byY && !byX);
+            inColumns = inColumns || (byX && !byY);
+        }
+        AnalyzingRewriter::rewriteStmt(stmt, out);
+    }
+
+    bool inRows = false;
+    bool inColumns = false;
+};
+
+BlockOrder chooseOrder(const Module& module, const Kernel& kernel, Decisions& decisions) {
+    BlockOrder order{kernel.attrs.integer("swizzle_panel"), kernel.attrs.text("swizzle_order").starts_with("col")};
+    std::string reason = "the source asks for it";
+    if (!kernel.attrs.has("swizzle_panel")) {
+        SharingFinder sharing(module, kernel);
+        const bool multiplies = anyStmt(kernel.body, [](const Stmt& stmt) { return isCall(stmt, Op::Gemm); });
+        const bool wide = asInt(kernel.grid[0]).value_or(INT64_MAX) > defaultPanel;
+        if (multiplies && wide && !mayWaitForOtherBlocks(kernel)) {
+            sharing.rewriteKernel();
+        }
+        order.panel = sharing.inRows && sharing.inColumns ? defaultPanel : 0;
+        reason = "rows of tiles share one operand and columns another, so both stay in L2";
+    }
+    if (order.panel <= 1 || isInt(kernel.grid[0], 1) || isInt(kernel.grid[1], 1)) {
+        return {};
+    }
+    decisions.push_back({kernel.origin, "block order",
+                         fmt::format("in panels of {} {}", order.panel, order.byColumns ? "columns" : "rows"), reason});
+    return order;
+}
+
+/// Binds the source's block indices x and y for the tile at `position` in the order of visits.
+Block locateInPlane(const Kernel& kernel, const Expr& position, const BlockOrder& order) {
+    const Origin& origin = kernel.origin;
+    if (order.panel == 0) {
+        return {makeLet(origin, kernel.blockIndex[0], position % kernel.grid[0]),
+                makeLet(origin, kernel.blockIndex[1], position / kernel.grid[0])};
+    }
+    const int across = order.byColumns ? 0 : 1;
+    const int along = 1 - across;
+    const Expr panelTiles = kernel.grid[along] * order.panel;
+    const Var panel = makeVar("panel");
+    const Var inPanel = makeVar("in_panel");
+    Block lets{makeLet(origin, panel, position / panelTiles), makeLet(origin, inPanel, position % panelTiles)};
+    Expr width = order.panel;
+    if (!isInt(kernel.grid[across] % order.panel, 0)) {
+        lets.push_back(makeLet(origin, makeVar("panel_width"), minimum(width, kernel.grid[across] - panel * width)));
+        width = lets.back()->vars[0];
+    }
+    lets.push_back(makeLet(origin, kernel.blockIndex[along], inPanel / width));
+    lets.push_back(makeLet(origin, kernel.blockIndex[across], panel * order.panel + inPanel % width));
+    // The simplifier cannot work these out, and without them every access would need its guard.
+    for (const int axis : {0, 1}) {
+        const Var& index = kernel.blockIndex[axis];
+        lets.push_back(makeCall(origin, Op::Assume, {both(ge(index, 0), lt(index, kernel.grid[axis]))}));
+    }
+    return lets;
+}
+
+Kernel reordered(const Kernel& source, const BlockOrder& order) {
+    Kernel kernel = source;
+    kernel.blockIndex[0] = makeVar("block_x");
+    kernel.blockIndex[1] = makeVar("block_y");
+    const Var tile = makeVar("tile");
+    kernel.body = {makeLet(kernel.origin, tile, kernel.blockIndex[1] * kernel.grid[0] + kernel.blockIndex[0])};
+    append(kernel.body, locateInPlane(source, tile, order));
+    append(kernel.body, source.body);
+    return kernel;
+}
+
+bool isTmaStore(const Stmt& stmt) {
+    return isCall(stmt, Op::Copy) && stmt->attrs.text("instruction") == "tma" &&
+           stmt->args[1]->buffer->scope == Scope::Global;
+}
+
+/// `block` with the wait for `store` moved to where its source is next written. Nothing if that is not in `block`.
+std::optional<Block> withLateWait(Block block, const Stmt& store) {
+    const auto touchesSource = [&](const Stmt& stmt) { return touches({stmt}, store->args[0]->buffer); };
+    const auto first = std::ranges::find_if(block, touchesSource);
+    const auto last = std::ranges::find_if(block.rbegin(), block.rend(), touchesSource);
+    if (*last == store) {
+        *last = makeCall(store->origin, Op::TmaCopy, store->args, store->attrs);
+        block.insert(first, makeCall(store->origin, Op::TmaWait, {0}, {{"read", 1}}));
+        return block;
+    }
+    const std::optional<Block> body =
+        *first == *last && isLoop(*first, LoopKind::Unrolled) ? withLateWait((*first)->body, store) : std::nullopt;
+    if (!body) {
+        return std::nullopt;
+    }
+    *first = withBody(*first, *body);
+    return block;
+}
+
+/// Lets the TMA stores that end a tile go on into the next. The declarations of their sources go to `outside`, so
+/// that nothing else takes that space meanwhile.
+Block deferStores(const Block& tile, Block& outside) {
+    Block out = tile;
+    forEachStmt(tile, [&](const Stmt& store) {
+        if (!isTmaStore(store)) {
+            return;
+        }
+        const Buffer& source = store->args[0]->buffer;
+        const auto declared = std::ranges::find(tile, source, &StmtNode::buffer);
+        const bool revisited = std::ranges::any_of(accessesIn(tile), [&](const Access& access) {
+            return access.stmt != store && storageOf(access.buffer()) == storageOf(store->args[1]->buffer);
+        });
+        if (source->base || declared == tile.end() || revisited) {
+            return;
+        }
+        if (std::optional<Block> deferred = withLateWait(out, store)) {
+            out = std::move(*deferred);
+            std::erase(out, *declared);
+            outside.push_back(*declared);
+        }
+    });
+    return out;
+}
+
+class PersistentKernel {
+public:
+    PersistentKernel(const Kernel& source, const BlockOrder& order) : m_source(source), m_order(order) {}
+
+    Kernel build(bool defersStores) {
+        m_defersStores = defersStores;
+        Kernel kernel = m_source;
+        kernel.grid = {minimum(tileCount(), intrinsic(ExprKind::SmCount) * kernel.attrs.integer("min_blocks", 1)), 1,
+                       1};
+        kernel.blockIndex = {m_block, makeVar("block_y"), makeVar("block_z")};
+        const Stmt& consumer = m_source.body.back();
+        kernel.body.back() = withBodies(consumer, overTiles(consumer->body), overTiles(consumer->orElse));
+        return kernel;
+    }
+
+private:
+    Expr tileCount() const { return m_source.grid[0] * m_source.grid[1] * m_source.grid[2]; }
+
+    /// Puts the work of a role, or of the one role within it, in a loop over this block's tiles.
+    Block overTiles(const Block& role) const {
+        const auto work = std::ranges::find_if(role, [](const Stmt& s) { return !isCall(s, Op::SetMaxRegisters); });
+        Block out(role.begin(), work);
+        if (role.end() - work == 1 && roleOf(*work)) {
+            out.push_back(withBody(*work, overTiles((*work)->body)));
+            return out;
+        }
+        Block tile = mapExprs(Block(work, role.end()), [&](const Expr& expr) {
+            return expr->kind == ExprKind::GridDim ? m_source.grid.at(*asInt(expr->args[0])) : expr;
+        });
+        Block sources;
+        if (m_defersStores) {
+            tile = deferStores(tile, sources);
+        }
+        append(out, sources);
+        append(out, duplicate({tileLoop(tile)}));
+        if (!sources.empty()) {
+            out.push_back(makeCall(sources.back()->origin, Op::TmaWait, {0}, {{"read", 1}}));
+        }
+        return out;
+    }
+
+    Stmt tileLoop(const Block& work) const {
+        const Origin& origin = m_source.origin;
+        const Expr blocks = intrinsic(ExprKind::GridDim, {0});
+        const Expr planeTiles = m_source.grid[0] * m_source.grid[1];
+        const bool flat = isInt(m_source.grid[2], 1);
+        const Var wave = makeVar("wave");
+        const Var tile = makeVar("tile");
+        Block body{makeLet(origin, tile, wave * blocks + m_block),
+                   makeCall(origin, Op::Assume, {both(ge(tile, 0), lt(tile, tileCount()))}),
+                   makeLet(origin, m_source.blockIndex[2], flat ? Expr(0) : tile / planeTiles)};
+        append(body, locateInPlane(m_source, flat ? tile : tile % planeTiles, m_order));
+        append(body, work);
+        return makeFor(origin, wave, ceilDiv(tileCount() - m_block, blocks), std::move(body));
+    }
+
+    const Kernel& m_source;
+    BlockOrder m_order;
+    Var m_block = makeVar("block");
+    bool m_defersStores = false;
+};
+
+/// True if some tiles may take longer than others, which the hardware's own scheduler would even out.
+bool tilesDiffer(const Kernel& kernel) {
+    const Block& producer = kernel.body.back()->orElse;
+    std::unordered_set<Var> varying(kernel.blockIndex.begin(), kernel.blockIndex.end());
+    const auto varies = [&](const Expr& expr) { return expr->kind == ExprKind::Load || varying.contains(expr); };
+    bool differ = false;
+    forEachStmt(producer, [&](const Stmt& stmt) {
+        if (stmt->kind == StmtKind::Let && anyExpr(stmt->args[0], varies)) {
+            varying.insert(stmt->vars[0]);
+        }
+        differ = differ || ((isLoop(stmt) || stmt->kind == StmtKind::If) && anyExpr(stmt->args[0], varies));
+    });
+    return differ;
+}
+
+std::string obstacleToPersistence(const Kernel& kernel) {
+    const Expr tiles = kernel.grid[0] * kernel.grid[1] * kernel.grid[2];
+    if (asInt(tiles).value_or(INT64_MAX) <= fewestSms * kernel.attrs.integer("min_blocks", 1)) {
+        return fmt::format("all {} tiles run at once", *asInt(tiles));
+    }
+    if (anyExpr(tiles, [](const Expr& expr) { return expr->kind == ExprKind::SmCount; }) ||
+        mayWaitForOtherBlocks(kernel)) {
+        return "the source schedules its own tiles";
+    }
+    if (tilesDiffer(kernel)) {
+        return "tiles differ in how much they load, and the GPU balances whole blocks better";
+    }
+    const bool oncePerBlock = anyStmt(kernel.body.back()->body, [](const Stmt& stmt) {
+        return stmt->kind == StmtKind::Return ||
+               (stmt->buffer && (stmt->buffer->type == DType::MBarrier || stmt->buffer->scope == Scope::Tensor));
+    });
+    return oncePerBlock ? "a block returns early, or sets up mbarriers or tensor memory for its one tile" : "";
+}
+
+std::optional<Kernel> persistent(const Kernel& kernel, const BlockOrder& order, const Target& target,
+                                 Decisions& decisions) {
+    std::string obstacle = obstacleToPersistence(kernel);
+    const std::int64_t blocks = kernel.attrs.integer("min_blocks", 1);
+    for (const bool defersStores : {true, false}) {
+        if (!obstacle.empty()) {
+            break;
+        }
+        Kernel candidate = PersistentKernel(kernel, order).build(defersStores);
+        if (blocksFittingSharedMemory(candidate, target) >= blocks) {
+            decisions.push_back({kernel.origin, "blocks", fmt::format("persistent, {} on each SM", blocks),
+                                 "the producer loads the next tile while the last is stored", "producer"});
+            return candidate;
+        }
+    }
+    decisions.push_back({kernel.origin, "blocks", "one for each tile",
+                         obstacle.empty() ? "the slots could no longer share space with other buffers" : obstacle});
+    return std::nullopt;
+}
+
+Kernel scheduleBlocks(const Module& module, const Kernel& kernel, Decisions& decisions) {
+    const BlockOrder order = chooseOrder(module, kernel, decisions);
+    if (kernel.attrs.has("producer_thread")) {
+        if (std::optional<Kernel> result = persistent(kernel, order, targetOf(module.arch), decisions)) {
+            return *result;
+        }
+    }
+    return order.panel == 0 ? kernel : reordered(kernel, order);
+}
+
+Module run(const Module& module, Decisions& decisions) {
+    return mapKernels(module, [&](const Kernel& kernel) { return scheduleBlocks(module, kernel, decisions); });
+}
+
+}  // namespace
+
+const Pass scheduleBlocksPass{
+    "schedule-blocks", "Orders the blocks for the L2 cache, and keeps them resident where that hides the epilogue.",
+    run, true};
 
 }  // namespace tilescope

@@ -1,8 +1,207 @@
+// Expects the rings of the pipeline pass. Leaves two roles: the kernel's own threads, which keep their indices and
+// no longer issue TMA loads, and after them a producer, which runs nothing but those loads and the control flow that
+// leads to them. It runs as far ahead as the rings have slots.
+
+#include <algorithm>
+
+#include "core/ir/diagnostic.h"
+#include "core/ir/visit.h"
 #include "passes/passes.h"
+#include "passes/schedule/occupancy.h"
+#include "passes/schedule/slice.h"
+#include "passes/schedule/steps.h"
 
 namespace tilescope {
+namespace {
 
-const Pass specializeWarpsPass{"specialize-warps", "Not written yet.",
-                               [](const Module& module, Decisions&) { return module; }};
+constexpr int mostBlocksPerSm = 4;  // more would only squeeze the registers
+constexpr int producerRegisters = 24;
+constexpr int mostConsumerRegisters = 240;
+
+bool fillsRing(const Stmt& stmt) {
+    return groupOf(stmt, Step::Fills) != 0 && !isCpAsyncStep(stmt);
+}
+
+bool isIssuingRole(const Stmt& stmt) {
+    return roleOf(stmt) && roleOf(stmt)->size() == 1 && anyStmt(stmt->body, fillsRing);
+}
+
+/// How the producer joins the block.
+struct Crew {
+    int producerThreads = warpSize;
+    int blocksPerSm = 1;
+    int registers = 0;  // for each consumer
+};
+
+Crew withWarp(int consumers, int blocks) {
+    return {warpSize, blocks, registersAvailable(consumers + warpSize, blocks)};
+}
+
+/// setmaxnreg moves registers between whole warpgroups, within what the block got at launch.
+Crew withWarpgroup(int consumers, int blocks) {
+    const int threads = consumers + warpgroupSize;
+    if (consumers % warpgroupSize != 0 || threads > maxThreadsPerBlock) {
+        return {};
+    }
+    const int pool = registersAvailable(threads, blocks) * threads - producerRegisters * warpgroupSize;
+    return {warpgroupSize, blocks, std::min(pool / consumers / 8 * 8, mostConsumerRegisters)};
+}
+
+/// The crew that puts most blocks on an SM while each consumer has `needed` registers, or else gives them most.
+Crew chooseCrew(int consumers, int needed, int blocksInSharedMemory, const Target& target) {
+    for (int blocks = std::min(blocksInSharedMemory, mostBlocksPerSm); blocks > 1; --blocks) {
+        for (const Crew& crew : {withWarp(consumers, blocks), withWarpgroup(consumers, blocks)}) {
+            if (crew.registers >= needed && (consumers + crew.producerThreads) * blocks <= target.threadsPerSm) {
+                return crew;
+            }
+        }
+    }
+    // Alone on its SM, a block loses nothing by taking more registers than the estimate.
+    const Crew warp = withWarp(consumers, 1);
+    const Crew warpgroup = withWarpgroup(consumers, 1);
+    return warp.registers >= std::min(needed * 3 / 2, warpgroup.registers) ? warp : warpgroup;
+}
+
+std::string obstacleInKernel(const Module& module, const Kernel& kernel) {
+    if (module.options.flag("disable_warp_specialization")) {
+        return "the source turns warp specialisation off";
+    }
+    if (kernel.threads % warpSize != 0 || kernel.threads + warpSize > maxThreadsPerBlock) {
+        return fmt::format("a block of {} threads has no place for one more whole warp", kernel.threads);
+    }
+    std::string obstacle;
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        const bool schedulesWarps = (roleOf(stmt) && !isIssuingRole(stmt) && roleOf(stmt)->size() > 1 &&
+                                     (!stmt->orElse.empty() || anyStmt(stmt->body, fillsRing))) ||
+                                    isCall(stmt, Op::BarrierSync) || isCall(stmt, Op::BarrierArrive) ||
+                                    isCall(stmt, Op::SetMaxRegisters) || isCall(stmt, Op::SyncGrid);
+        if (schedulesWarps && obstacle.empty()) {
+            obstacle = fmt::format("line {} counts on the threads that the source asks for", stmt->origin.span.line);
+        }
+    });
+    return obstacle;
+}
+
+/// The producer starts with the kernel and never waits for the consumers' results.
+std::string obstacleInProducer(const Slice& producer, const Kernel& kernel) {
+    for (const Access& input : producer.inputs) {
+        if (input.buffer()->scope != Scope::Global || writes(kernel.body, input.buffer())) {
+            return fmt::format("the loads depend on {} (line {}), which the kernel writes", input.buffer()->name,
+                               input.stmt->origin.span.line);
+        }
+    }
+    const bool inRole = anyStmt(producer.code, [](const Stmt& s) { return roleOf(s) && !isIssuingRole(s); });
+    return inRole || usesVar(producer.code, kernel.threadIndex) ? "the loads depend on the thread index"
+                                                                : producer.obstacle;
+}
+
+/// Takes out of `body` what both roles use: the rings, and the statements that start their counters.
+Block takeRings(Block& body) {
+    Block rings;
+    body = mapStmts(body, [&](const Stmt& stmt) {
+        const bool startsCounter = stmt->kind == StmtKind::Store && !rings.empty() &&
+                                   stmt->args[0]->buffer == rings.back()->buffer && isInt(stmt->args[1], 0);
+        if (!startsCounter && !(stmt->kind == StmtKind::Alloc && stmt->attrs.flag("ring"))) {
+            return Block{stmt};
+        }
+        rings.push_back(stmt);
+        return Block{};
+    });
+    std::ranges::stable_partition(rings, [](const Stmt& stmt) { return stmt->attrs.has("stages"); });
+    return rings;
+}
+
+struct Split {
+    Origin origin;
+    Block rings;
+    Block consumer;
+    Block producer;
+};
+
+Kernel assemble(Kernel kernel, Split split, const Crew& crew) {
+    const Origin& origin = split.origin;
+    const ThreadRange issuer{kernel.threads, kernel.threads + 1};
+    Stmt producer = makeRole(origin, issuer, std::move(split.producer));
+    if (crew.producerThreads == warpgroupSize) {
+        split.consumer.insert(split.consumer.begin(),
+                              makeCall(origin, Op::SetMaxRegisters, {crew.registers}, {{"increase", 1}}));
+        producer = makeRole(origin, {issuer.begin, issuer.begin + warpgroupSize},
+                            {makeCall(origin, Op::SetMaxRegisters, {producerRegisters}), producer});
+    }
+    kernel.body = std::move(split.rings);
+    kernel.body.push_back(makeRole(origin, {0, kernel.threads}, std::move(split.consumer), {producer}));
+    kernel.threads += crew.producerThreads;
+    kernel.attrs = kernel.attrs.with("min_blocks", crew.blocksPerSm).with("producer_thread", issuer.begin);
+    return kernel;
+}
+
+Decision describe(const Origin& origin, const Crew& crew, int needed) {
+    const std::string blocks = fmt::format("{} block{} per SM", crew.blocksPerSm, crew.blocksPerSm == 1 ? "" : "s");
+    if (crew.producerThreads == warpSize) {
+        return {origin, "producer", fmt::format("one more warp issues the TMA loads; {}", blocks),
+                fmt::format("the other threads need about {} registers each, and get {}", needed, crew.registers)};
+    }
+    return {origin, "producer", fmt::format("one more warpgroup issues the TMA loads; {}", blocks),
+            fmt::format("the other threads need about {} registers each, and a whole warpgroup can give up its own, "
+                        "so that they get {}",
+                        needed, crew.registers)};
+}
+
+Kernel specialize(const Module& module, const Kernel& kernel, Decisions& decisions) {
+    Split split;
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        if (split.origin.span.line == 0 && isStagedLoop(stmt) && anyStmt(stmt->body, fillsRing)) {
+            split.origin = stmt->origin;
+        }
+    });
+    if (!anyStmt(kernel.body, fillsRing)) {
+        return kernel;
+    }
+    const auto decline = [&](std::string reason) {
+        decisions.push_back(
+            {split.origin, "producer", "none: the first thread issues the TMA loads", std::move(reason)});
+        return kernel;
+    };
+    if (std::string obstacle = obstacleInKernel(module, kernel); !obstacle.empty()) {
+        return decline(std::move(obstacle));
+    }
+    Block body = kernel.body;
+    split.rings = takeRings(body);
+    const Slice slice = sliceOf(body, fillsRing);
+    if (std::string obstacle = obstacleInProducer(slice, kernel); !obstacle.empty()) {
+        return decline(std::move(obstacle));
+    }
+    split.consumer = withoutStatements(body, fillsRing);
+    split.producer =
+        duplicate(mapStmts(slice.code, [](const Stmt& stmt) { return roleOf(stmt) ? stmt->body : Block{stmt}; }));
+
+    const Target& target = targetOf(module.arch);
+    const int blocks = blocksFittingSharedMemory(assemble(kernel, split, {}), target);
+    if (blocks == 0) {
+        return decline("its slots could share no space with earlier buffers, and shared memory is too small for both");
+    }
+    const int needed = estimateRegisters(kernel);
+    Crew crew = chooseCrew(kernel.threads, needed, blocks, target);
+    if (kernel.attrs.has("min_blocks")) {
+        crew = withWarp(kernel.threads, static_cast<int>(kernel.attrs.integer("min_blocks")));
+    }
+    if (crew.registers <
+        std::min({needed, mostConsumerRegisters, registersAvailable(kernel.threads, crew.blocksPerSm)})) {
+        return decline(
+            fmt::format("each thread needs about {} registers, and would be left {}", needed, crew.registers));
+    }
+    decisions.push_back(describe(split.origin, crew, needed));
+    return assemble(kernel, std::move(split), crew);
+}
+
+Module run(const Module& module, Decisions& decisions) {
+    return mapKernels(module, [&](const Kernel& kernel) { return specialize(module, kernel, decisions); });
+}
+
+}  // namespace
+
+const Pass specializeWarpsPass{"specialize-warps",
+                               "Moves the TMA loads of pipelines to a producer warp, which runs ahead of the others.",
+                               run, true};
 
 }  // namespace tilescope

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/memory/shared_accesses.h"
+
+namespace tilescope {
+
+/// TMA, wgmma and tcgen05 reach shared memory through the asynchronous proxy. A thread that writes memory which they
+/// use later must fence, after its writes and before it tells anyone about them. Call this once barriers are in place.
+Block insertProxyFences(const Kernel& kernel);
+
+}  // namespace tilescope

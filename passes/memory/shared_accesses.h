@@ -1,0 +1,86 @@
+#pragma once
+
+// The shared-memory accesses of a kernel, at any level of lowering, and the waits that end the asynchronous ones.
+
+#include <unordered_map>
+
+#include "core/ir/module.h"
+
+namespace tilescope {
+
+/// What makes an access: the thread itself, or a unit that goes on working after the statement.
+enum class Engine : std::uint8_t { Thread, CpAsync, TmaLoad, TmaStore, Wgmma, TensorCore };
+
+Engine engineOf(const Stmt& stmt);
+
+/// These engines see what threads wrote only after a proxy fence.
+inline bool usesAsyncProxy(Engine engine) {
+    return engine != Engine::Thread && engine != Engine::CpAsync;
+}
+
+/// The mbarrier operand of a Call, if it has one.
+Expr barrierOf(const Stmt& stmt);
+
+struct SharedAccess {
+    Expr place;  // a Load or a Region
+    Stmt stmt;
+    bool writes = false;
+    Engine engine = Engine::Thread;
+
+    const Buffer& buffer() const { return place->buffer; }
+    bool isBarrier() const { return buffer()->type == DType::MBarrier; }
+    bool operator==(const SharedAccess&) const = default;
+};
+
+class SharedAccesses {
+public:
+    using List = std::vector<SharedAccess>;
+
+    explicit SharedAccesses(const Kernel& kernel);
+
+    /// The accesses that `stmt` itself makes or starts. An operand given by descriptor is read, whole, by the
+    /// instruction that takes the descriptor.
+    const List& startedBy(const Stmt& stmt) const;
+
+    /// The asynchronous accesses that may end at `stmt`.
+    const List& endedBy(const Stmt& stmt) const;
+
+    /// Those that may still be going on when the kernel ends.
+    const List& neverEnded() const { return m_neverEnded; }
+
+    /// The bytes of its storage that a shared buffer spans.
+    struct Bytes {
+        std::int64_t begin = 0;
+        std::int64_t end = 0;
+    };
+    Bytes bytesOf(const Buffer& buffer) const;
+    bool overlap(const Buffer& a, const Buffer& b) const;
+
+    /// The attributes of the Alloc that declares `buffer`.
+    const Attrs& attrsOf(const Buffer& buffer) const { return m_allocs.at(buffer)->attrs; }
+
+private:
+    void collect(const Stmt& stmt);
+    std::vector<Buffer> describedBuffers(const Exprs& values) const;
+    void follow(const Block& block, List& inFlight);
+    void endAt(const Stmt& stmt, List& inFlight);
+
+    std::unordered_map<Buffer, Stmt> m_allocs;
+    std::unordered_map<Var, std::vector<Buffer>> m_descriptors;
+    std::unordered_map<Stmt, List> m_started;
+    std::unordered_map<Stmt, List> m_ended;
+    List m_neverEnded;
+};
+
+/// For `if threads(...)` and its `elif`s, each of those statements in order; else nothing.
+std::vector<Stmt> roleChain(const Stmt& stmt);
+
+inline bool isLoop(const Stmt& stmt) {
+    return stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+}
+
+inline bool isJump(const Stmt& stmt) {
+    return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || stmt->kind == StmtKind::Return;
+}
+
+}  // namespace tilescope

@@ -1,0 +1,21 @@
+#pragma once
+
+// What a kernel will take of an SM, estimated while it is still made of tile operations.
+
+#include "core/ir/module.h"
+
+namespace tilescope {
+
+/// Its planned shared memory, with room for the mbarriers and scratch space that later passes add.
+std::int64_t estimateSharedBytes(const Kernel& kernel);
+
+/// Registers for each thread: the fragments that are busy at once, and room for addresses and temporaries.
+int estimateRegisters(const Kernel& kernel);
+
+/// How many blocks of the kernel an SM's shared memory holds; 0 if one block is over the limit.
+int blocksFittingSharedMemory(const Kernel& kernel, const Target& target);
+
+/// The registers that each thread can have when `blocks` blocks of `threads` share an SM.
+int registersAvailable(int threads, int blocks);
+
+}  // namespace tilescope

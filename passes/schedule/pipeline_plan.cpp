@@ -1,0 +1,328 @@
+#include "passes/schedule/pipeline_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/ir/visit.h"
+#include "passes/memory/shared_accesses.h"
+#include "passes/schedule/coverage.h"
+#include "passes/schedule/slice.h"
+#include "passes/schedule/steps.h"
+
+namespace tilescope {
+namespace {
+
+int lineOf(const Stmt& stmt) {
+    return stmt->origin.span.line;
+}
+
+/// A global element, or else zero: what cp.async can deliver.
+bool isFetched(const Expr& value) {
+    if (value->kind != ExprKind::Select) {
+        return value->kind == ExprKind::Load && value->buffer->scope == Scope::Global;
+    }
+    const Expr zero = constant(value->type, 0);
+    return (isFetched(value->args[1]) && same(value->args[2], zero)) ||
+           (isFetched(value->args[2]) && same(value->args[1], zero));
+}
+
+bool isLet(const Stmt& stmt) {
+    return stmt->kind == StmtKind::Let;
+}
+
+/// True for a load of `buffer`, and for control flow that holds nothing else.
+bool onlyLoads(const Stmt& stmt, const Buffer& buffer) {
+    if (loadedBuffer(stmt) == buffer) {
+        return true;
+    }
+    const bool control = (stmt->kind == StmtKind::If && !roleOf(stmt)) || isLoop(stmt, LoopKind::Serial) ||
+                         isLoop(stmt, LoopKind::Unrolled);
+    const auto allowed = [&](const Stmt& part) { return isLet(part) || onlyLoads(part, buffer); };
+    return control && std::ranges::all_of(stmt->body, allowed) && std::ranges::all_of(stmt->orElse, allowed);
+}
+
+/// The innermost block, reached through branches alone, that holds every access to `buffer`.
+const Block& homeOf(const Block& block, const Buffer& buffer) {
+    const auto touchesIt = [&](const Stmt& stmt) { return touches({stmt}, buffer); };
+    const Stmt& first = *std::ranges::find_if(block, touchesIt);
+    if (first->kind != StmtKind::If || roleOf(first) || std::ranges::count_if(block, touchesIt) > 1 ||
+        touches(first->body, buffer) == touches(first->orElse, buffer) ||
+        touches({withBodies(first, {}, {})}, buffer)) {
+        return block;
+    }
+    return homeOf(touches(first->body, buffer) ? first->body : first->orElse, buffer);
+}
+
+/// True if all that `use` starts asynchronously is over after `wait`.
+bool waitsFor(const Stmt& wait, const Stmt& use) {
+    if (engineOf(use) == Engine::TensorCore) {
+        return isCall(wait, Op::MbarrierWait) && barrierOf(use) && same(barrierOf(wait), barrierOf(use));
+    }
+    return isCall(wait, engineOf(use) == Engine::Wgmma ? Op::WgmmaWait : Op::TmaWait) && isInt(wait->args[0], 0);
+}
+
+/// One buffer's part in a loop, as positions in its home block.
+struct Candidate {
+    Buffer buffer;
+    Transport transport = Transport::Tma;
+    const Block* home = nullptr;
+    std::vector<std::size_t> loads;
+    std::size_t firstUse = 0;
+    std::size_t lastUse = 0;
+};
+
+bool jumpsBetween(const Block& block, std::size_t first, std::size_t last) {
+    return std::ranges::any_of(std::span(block).subspan(first, last - first + 1),
+                               [](const Stmt& stmt) { return jumpsOut(stmt); });
+}
+
+class Planner {
+public:
+    explicit Planner(const Kernel& kernel) : m_kernel(kernel) { walk(kernel.body, nullptr, {0, kernel.threads}); }
+
+    std::vector<LoopPlan> plans;
+
+private:
+    struct Level {
+        Stmt owner;  // of the block; null for the kernel's
+        const Block* block;
+        std::size_t position;
+    };
+
+    void walk(const Block& block, const Stmt& owner, ThreadRange role) {
+        for (std::size_t i = 0; i < block.size(); ++i) {
+            const Stmt& stmt = block[i];
+            m_path.push_back({owner, &block, i});
+            if (isLoop(stmt, LoopKind::Pipelined)) {
+                plans.push_back(planLoop(stmt, role));
+            }
+            walk(stmt->body, stmt, roleOf(stmt).value_or(role));
+            walk(stmt->orElse, stmt, role);
+            m_path.pop_back();
+        }
+    }
+
+    LoopPlan planLoop(const Stmt& loop, ThreadRange role) const {
+        LoopPlan plan{loop, role, static_cast<int>(loop->attrs.integer("num_stages"))};
+        std::vector<Candidate> staged;
+        for (const Stmt& load : plan.stages > 0 ? firstLoads(loop->body) : Block{}) {
+            Candidate candidate{loadedBuffer(load)};
+            if (std::string reason = examine(loop, candidate); reason.empty()) {
+                staged.push_back(std::move(candidate));
+            } else {
+                plan.synchronous.push_back({candidate.buffer, load, std::move(reason)});
+            }
+        }
+        plan.groups = grouped(std::move(staged));
+        return plan;
+    }
+
+    /// The first load of each buffer, leaving those of inner pipelines to them.
+    static Block firstLoads(const Block& block, Block found = {}) {
+        for (const Stmt& stmt : block) {
+            if (const Buffer buffer = loadedBuffer(stmt)) {
+                if (std::ranges::count(found, buffer, loadedBuffer) == 0) {
+                    found.push_back(stmt);
+                }
+            } else if (!isLoop(stmt, LoopKind::Pipelined) || stmt->attrs.integer("num_stages") <= 0) {
+                found = firstLoads(stmt->orElse, firstLoads(stmt->body, std::move(found)));
+            }
+        }
+        return found;
+    }
+
+    // Each of these fills in part of the candidate, and returns why it cannot be staged, or nothing.
+
+    std::string examine(const Stmt& loop, Candidate& candidate) const {
+        const Buffer& buffer = candidate.buffer;
+        if (!m_kernel.implicitOrdering) {
+            return "the kernel places its own barriers";
+        }
+        if (anyStmt(loop->body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Return; })) {
+            return "the loop may return";
+        }
+        if (buffer->base ||
+            anyExpr(loop->body, [&](const Expr& e) { return e->buffer && e->buffer->base == buffer; })) {
+            return "the loop reaches it through a view";
+        }
+        if (const Stmt read = firstReadOfOldValue(loop->body, buffer)) {
+            return fmt::format("line {} may read what an earlier iteration left in it", lineOf(read));
+        }
+        std::string reason = readOutsideLoop(buffer);
+        reason = reason.empty() ? locate(loop, candidate) : reason;
+        reason = reason.empty() ? extendToWaits(candidate) : reason;
+        return reason.empty() ? chooseTransport(loop, candidate) : reason;
+    }
+
+    std::string readOutsideLoop(const Buffer& buffer) const {
+        for (auto level = m_path.rbegin(); level != m_path.rend(); ++level) {
+            const std::span<const Stmt> block = *level->block;
+            Stmt read = firstReadOfOldValue(block.subspan(level->position + 1), buffer);
+            if (!read && level->owner && isLoop(level->owner)) {
+                read = firstReadOfOldValue(block, buffer);
+            }
+            if (read) {
+                return fmt::format("line {} may read it after the loop", lineOf(read));
+            }
+            if (level->owner && roleOf(level->owner) && usedOutside(*level->block, buffer)) {
+                return "threads outside the loop's role use it";
+            }
+        }
+        return "";
+    }
+
+    bool usedOutside(const Block& block, const Buffer& buffer) const {
+        const auto count = [&](const Block& code) {
+            return std::ranges::count_if(accessesIn(code),
+                                         [&](const Access& access) { return storageOf(access.buffer()) == buffer; });
+        };
+        return count(m_kernel.body) > count(block);
+    }
+
+    static std::string locate(const Stmt& loop, Candidate& candidate) {
+        const Buffer& buffer = candidate.buffer;
+        const Block& home = *(candidate.home = &homeOf(loop->body, buffer));
+        for (std::size_t i = 0; i < home.size(); ++i) {
+            if (!touches({home[i]}, buffer)) {
+                continue;
+            }
+            const bool used = candidate.firstUse != 0;
+            if (!used && onlyLoads(home[i], buffer)) {
+                candidate.loads.push_back(i);
+                continue;
+            }
+            if (candidate.loads.empty() || anyStmt({home[i]}, [&](const Stmt& s) { return copiesInto(s, buffer); })) {
+                return fmt::format("line {} mixes other uses of it with its loads", lineOf(home[i]));
+            }
+            candidate.firstUse = used ? candidate.firstUse : i;
+            candidate.lastUse = i;
+        }
+        if (candidate.firstUse == 0) {
+            return "nothing in the loop reads it";
+        }
+        if (jumpsBetween(home, candidate.loads.front(), candidate.loads.back())) {
+            return "the loop may jump between its loads";
+        }
+        return overlappingLoads(candidate);
+    }
+
+    static bool copiesInto(const Stmt& stmt, const Buffer& buffer) {
+        return (isCall(stmt, Op::Copy) || isCall(stmt, Op::AsyncCopy) || isCall(stmt, Op::TmaCopy)) &&
+               stmt->args[0]->buffer->scope == Scope::Global && stmt->args[1]->buffer == buffer;
+    }
+
+    /// Loads in flight land in any order, so together they must write no element twice.
+    static std::string overlappingLoads(const Candidate& candidate) {
+        Block loads;
+        for (const std::size_t position : candidate.loads) {
+            loads.push_back((*candidate.home)[position]);
+        }
+        return mayWriteTwice(loads, candidate.buffer) ? "its loads may overwrite one another" : "";
+    }
+
+    static std::string extendToWaits(Candidate& candidate) {
+        const Block& home = *candidate.home;
+        for (std::size_t i = candidate.firstUse; i < home.size(); ++i) {
+            for (const Access& access : accessesIn({home[i]})) {
+                if (access.buffer() != candidate.buffer || engineOf(access.stmt) == Engine::Thread) {
+                    continue;
+                }
+                const auto wait = std::find_if(home.begin() + static_cast<std::ptrdiff_t>(i), home.end(),
+                                               [&](const Stmt& stmt) { return waitsFor(stmt, access.stmt); });
+                if (wait == home.end() || jumpsBetween(home, i, wait - home.begin())) {
+                    return fmt::format("line {} may still be reading it when the iteration ends", lineOf(access.stmt));
+                }
+                candidate.lastUse = std::max<std::size_t>(candidate.lastUse, wait - home.begin());
+            }
+        }
+        return "";
+    }
+
+    std::string chooseTransport(const Stmt& loop, Candidate& candidate) const {
+        Block loads;
+        for (const std::size_t position : candidate.loads) {
+            forEachStmt({(*candidate.home)[position]}, [&](const Stmt& stmt) {
+                if (loadedBuffer(stmt)) {
+                    loads.push_back(stmt);
+                }
+            });
+        }
+        for (const Stmt& load : loads) {
+            const std::string instruction = load->attrs.text("instruction", "cp_async");
+            if (instruction != "tma" && instruction != "cp_async") {
+                return "neither TMA nor cp.async can make this copy";
+            }
+            if (instruction != "tma") {
+                candidate.transport = Transport::CpAsync;
+            }
+        }
+        const auto obstacle = [&](Breaks breaks) {
+            const auto isLoad = [&](const Stmt& stmt) { return std::ranges::count(loads, stmt) > 0; };
+            return obstacleToRunningAhead(sliceOf(loop->body, isLoad, breaks), loop, m_kernel);
+        };
+        std::string reason = obstacle(Breaks::Follow);
+        if (!reason.empty() && m_kernel.implicitGuards) {
+            // When a break cannot be foreseen, guarded loads may run past it. A ring's count may not.
+            candidate.transport = Transport::CpAsync;
+            reason = obstacle(Breaks::Ignore);
+        }
+        return reason;
+    }
+
+    static bool canShareWaits(const Candidate& a, const Candidate& b) {
+        return a.transport == b.transport && a.home == b.home && a.firstUse == b.firstUse && a.lastUse == b.lastUse &&
+               !jumpsBetween(*a.home, std::min(a.loads.front(), b.loads.front()),
+                             std::max(a.loads.back(), b.loads.back()));
+    }
+
+    static std::vector<LoadGroup> grouped(std::vector<Candidate> candidates) {
+        std::vector<LoadGroup> groups;
+        while (!candidates.empty()) {
+            const Candidate leader = candidates.front();
+            const Block& home = *leader.home;
+            LoadGroup group{leader.transport, {}, {}, home[leader.firstUse], home[leader.lastUse]};
+            std::vector<std::size_t> loads;
+            std::erase_if(candidates, [&](const Candidate& member) {
+                if (!canShareWaits(leader, member)) {
+                    return false;
+                }
+                group.buffers.push_back(member.buffer);
+                loads.insert(loads.end(), member.loads.begin(), member.loads.end());
+                return true;
+            });
+            std::ranges::sort(loads);
+            for (const std::size_t position : loads) {
+                group.loads.push_back(home[position]);
+            }
+            group.span.assign(&home[loads.front()], &home[leader.lastUse] + 1);
+            groups.push_back(std::move(group));
+        }
+        return groups;
+    }
+
+    const Kernel& m_kernel;
+    std::vector<Level> m_path;  // from the kernel's body down to the loop being planned
+};
+
+}  // namespace
+
+Buffer loadedBuffer(const Stmt& stmt) {
+    Expr destination;
+    if (isCall(stmt, Op::Copy) && stmt->args[0]->buffer->scope == Scope::Global && !stmt->attrs.has("atomic")) {
+        destination = stmt->args[1];
+    } else if (isLoop(stmt, LoopKind::Parallel) && !stmt->body.empty() && !stmt->attrs.flag("asynchronous")) {
+        const Stmt& store = stmt->body.back();
+        if (std::all_of(stmt->body.begin(), stmt->body.end() - 1, isLet) && store->kind == StmtKind::Store &&
+            isFetched(store->args[1])) {
+            destination = store->args[0];
+        }
+    }
+    return destination && destination->buffer->scope == Scope::Shared ? destination->buffer : nullptr;
+}
+
+std::vector<LoopPlan> planPipelines(const Kernel& kernel) {
+    return Planner(kernel).plans;
+}
+
+}  // namespace tilescope

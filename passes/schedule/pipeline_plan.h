@@ -1,0 +1,46 @@
+#pragma once
+
+// Which loads of each Pipelined loop can be in flight while earlier iterations compute, and which cannot.
+//
+// A shared buffer is staged, that is given one slot for each stage, when every iteration loads all of it that it
+// reads, nothing reads it after the loop, and the loads do not depend on what earlier iterations compute.
+
+#include "core/ir/module.h"
+
+namespace tilescope {
+
+enum class Transport : std::uint8_t { Tma, CpAsync };
+
+/// Buffers that are first needed, and last needed, by the same statements, so that they can share their waits.
+/// All statements named here stand in one block, in this order.
+struct LoadGroup {
+    Transport transport = Transport::CpAsync;
+    std::vector<Buffer> buffers;
+    std::vector<Stmt> loads;  // each a copy, a Parallel loop, or control flow that holds nothing else
+    Stmt firstUse;
+    Stmt lastUse;  // for an asynchronous use, its wait
+    Block span;    // from the first load to the last use
+};
+
+/// A load that stays where the source has it.
+struct SynchronousLoad {
+    Buffer buffer;
+    Stmt load;
+    std::string reason;
+};
+
+struct LoopPlan {
+    Stmt loop;
+    ThreadRange role;
+    int stages = 0;  // at most the loop's [num_stages]
+    std::vector<LoadGroup> groups;
+    std::vector<SynchronousLoad> synchronous;
+};
+
+/// One for each Pipelined loop, in program order. Expects instructions to have been chosen.
+std::vector<LoopPlan> planPipelines(const Kernel& kernel);
+
+/// The shared buffer that `stmt` fills from global memory, if it is a copy or a Parallel loop that does nothing else.
+Buffer loadedBuffer(const Stmt& stmt);
+
+}  // namespace tilescope
