@@ -47,6 +47,12 @@ bool hasCall(const Block& block, std::initializer_list<Op> ops) {
     });
 }
 
+bool needsExactTarget(const Kernel& kernel) {
+    return anyStmt(kernel.body, [](const Stmt& stmt) {
+        return stmt->kind == StmtKind::Call && stmt->op >= Op::Wgmma && stmt->op != Op::FenceRegisters;
+    });
+}
+
 /// An array stays in registers only if unrolling makes all its indices constant.
 bool walksRegisters(const Stmt& loop) {
     const auto trips = asInt(loop->args[0]);
@@ -82,6 +88,9 @@ public:
         line(fmt::format("extern \"C\" __global__ void __launch_bounds__({})", launchBounds()));
         printList(name, parameters(), " {");
         ++m_depth;
+        if (needsExactTarget(m_kernel)) {
+            line("require_exact_target();");
+        }
         printIndices();
         printStatements(m_kernel.body);
         --m_depth;
@@ -183,6 +192,9 @@ private:
             }
         }
         declare(m_kernel.threadIndex, "threadIdx.x");
+        if (m_kernel.threads % warpSize == 0 && hasCall(m_kernel.body, {Op::Wgmma, Op::TcMma})) {
+            declare(m_exprs.useWarpIndex(), "warp_index()");  // their descriptors go in uniform registers
+        }
     }
 
     void printStatements(const Block& block) {
@@ -204,6 +216,14 @@ private:
         printStatements(block);
         m_exprs.names().leaveScope();
         --m_depth;
+    }
+
+    void printBodyWhere(const Expr& condition, const Block& block) {
+        const Analyzer::Scope facts(m_exprs.ranges());
+        if (isPure(condition)) {
+            m_exprs.ranges().assume(condition);
+        }
+        printBody(block);
     }
 
     void printStatement(const Stmt& stmt) {
@@ -278,7 +298,9 @@ private:
     void printIf(const Stmt& stmt, std::string_view keyword) {
         line(fmt::format("{} ({}) {{", keyword, m_exprs.text(stmt->args[0])));
         const ThreadRange outer = std::exchange(m_role, roleOf(stmt).value_or(m_role));
-        printBody(stmt->body);
+        const Var& thread = m_kernel.threadIndex;
+        printBodyWhere(roleOf(stmt) ? both(ge(thread, m_role.begin), lt(thread, m_role.end)) : stmt->args[0],
+                       stmt->body);
         m_role = outer;
         if (stmt->orElse.size() == 1 && stmt->orElse[0]->kind == StmtKind::If) {
             m_origin = stmt->orElse[0]->origin;

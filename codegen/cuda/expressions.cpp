@@ -69,6 +69,12 @@ const std::string& ExprPrinter::declare(const Buffer& buffer) {
     return m_names.declare(buffer.get(), safeName(buffer->name));
 }
 
+const Var& ExprPrinter::useWarpIndex() {
+    m_warp = makeVar("warp");
+    m_ranges.bindRange(m_warp, {0, m_kernel.threads / warpSize - 1});
+    return m_warp;
+}
+
 std::string ExprPrinter::text(const Expr& expr) {
     return print(expr).text;
 }
@@ -87,7 +93,25 @@ std::string ExprPrinter::address(const Expr& place) {
     return isInt(flatIndex(place), 0) ? start(place->buffer) : "&" + element(place);
 }
 
+/// `expr` as a function of the warp index, if it divides or bounds the thread index by whole warps. Else null.
+Expr ExprPrinter::byWarp(const Expr& expr) const {
+    const bool applies = expr->kind == FloorDiv || expr->kind == Lt || expr->kind == Ge;
+    if (!m_warp || !applies || expr->args[0]->type != DType::Int32 ||
+        asInt(expr->args[1]).value_or(1) % warpSize != 0) {
+        return {};
+    }
+    const std::int64_t offset = m_ranges.constantValue(expr->args[0] - m_kernel.threadIndex).value_or(1);
+    if (offset % warpSize != 0 || m_ranges.constantValue(m_kernel.threadIndex)) {
+        return {};
+    }
+    const Expr warp = offset < 0 ? m_warp - -offset / warpSize : m_warp + offset / warpSize;
+    return binary(expr->kind, warp, expr->args[1]->intValue / warpSize);
+}
+
 ExprPrinter::Code ExprPrinter::print(const Expr& expr) {
+    if (const Expr uniform = byWarp(expr)) {
+        return print(uniform);
+    }
     const Exprs& args = expr->args;
     switch (expr->kind) {
         case IntImm: return printInteger(expr);
@@ -379,7 +403,8 @@ ExprPrinter::Code ExprPrinter::printIntrinsic(const Expr& expr) {
         case GlobalTimer: return {"global_timer()"};
         case SharedAddress: return {fmt::format("shared_address({})", address(args[0]))};
         default:
-            return {fmt::format("matrix_descriptor({}, {}, {}, {})", address(args[0]), text(args[1]), text(args[2]),
+            return {fmt::format("matrix_descriptor({}, {}, {}, {}, {})", start(args[0]->buffer),
+                                text(flatIndex(args[0])), text(args[1]), text(args[2]),
                                 asInt(args[3]) ? fmt::format("{:#x}", args[3]->intValue) : text(args[3]))};
     }
 }

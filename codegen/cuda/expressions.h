@@ -39,7 +39,10 @@ public:
     const std::string& declare(const Buffer& buffer);
     NameTable& names() { return m_names; }
 
-    /// Knows the ranges of loop variables and Lets, but no conditions: about what the CUDA compiler can see too.
+    /// From now on, what is the same for a whole warp is printed in terms of this variable.
+    const Var& useWarpIndex();
+
+    /// Where it shows that C++'s operator gives the right result, that operator is printed.
     Analyzer& ranges() { return m_ranges; }
 
 private:
@@ -48,6 +51,7 @@ private:
         Precedence precedence = Precedence::Primary;
     };
 
+    Expr byWarp(const Expr& expr) const;
     Code print(const Expr& expr);
     std::string operand(const Expr& expr, Precedence loosest);
     Code call(std::string_view function, const Exprs& args);
@@ -73,6 +77,7 @@ private:
     bool m_fastMath;
     NameTable m_names;
     Analyzer m_ranges;
+    Var m_warp;
 };
 
 }  // namespace tilescope::cuda

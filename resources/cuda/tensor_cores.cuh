@@ -1,5 +1,14 @@
 // TMA, wgmma and tcgen05. The instructions whose operand lists vary are written by codegen/cuda/instructions.cpp.
 
+// == require_exact_target
+// Beside the code for a target such as sm_90a, nvcc makes portable PTX, which cannot hold this kernel's instructions.
+__device__ __forceinline__ void require_exact_target() {
+#if !defined(__CUDA_ARCH_FEAT_SM90_ALL) && !defined(__CUDA_ARCH_FEAT_SM100_ALL) && !defined(__CUDA_ARCH_FEAT_SM120_ALL)
+    __trap();
+    __builtin_unreachable();
+#endif
+}
+
 // == TensorMap
 struct alignas(64) TensorMap {
     uint64 opaque[16];
@@ -28,10 +37,12 @@ __device__ __forceinline__ void tma_wait_read() {
 }
 
 // == matrix_descriptor
-// How tensor cores address a tile of shared memory. The mode holds the swizzle.
-__device__ __forceinline__ uint64 matrix_descriptor(const void* tile, uint32 leading_bytes, uint32 stride_bytes,
-                                                    uint32 mode) {
-    const uint32 low = (shared_address(tile) >> 4 & 0x3fff) | leading_bytes >> 4 << 16;
+// How tensor cores address the tile of shared memory that starts at buffer[index]. The mode holds the swizzle.
+template <typename Element>
+__device__ __forceinline__ uint64 matrix_descriptor(const Element* buffer, uint32 index, uint32 leading_bytes,
+                                                    uint32 stride_bytes, uint32 mode) {
+    constexpr uint32 chunk = 16 / sizeof(Element);
+    const uint32 low = (leading_bytes >> 4 << 16) + (shared_address(buffer) >> 4 & 0x3fff) + index / chunk;
     const uint32 high = stride_bytes >> 4 | mode << 14;
     return uint64(high) << 32 | low;
 }

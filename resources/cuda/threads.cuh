@@ -81,6 +81,14 @@ __device__ __forceinline__ void fence_barrier_init() {
 #endif
 }
 
+// == warp_index
+// The shuffle shows the compiler that all lanes agree, so it keeps what follows from this in uniform registers.
+__device__ __forceinline__ int warp_index() {
+    const int index = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);
+    __builtin_assume(index >= 0 && index < 32);
+    return index;
+}
+
 // == sm_count
 __device__ __forceinline__ int sm_count() {
     int count;
