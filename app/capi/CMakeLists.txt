@@ -1,0 +1,1 @@
+tilescope_layer(tilescope_capi USES nlohmann_json::nlohmann_json PRECOMPILE json)
