@@ -8,6 +8,7 @@
 
 #include "core/arith/analyzer.h"
 #include "core/ir/diagnostic.h"
+#include "core/ir/effects.h"
 #include "passes/memory/shared_accesses.h"
 #include "passes/passes.h"
 
@@ -19,6 +20,12 @@ using BarrierIds = std::bitset<namedBarrierCount>;
 
 bool declaresMbarriers(const Stmt& stmt) {
     return stmt->kind == StmtKind::Alloc && stmt->attrs.has("arrivals");
+}
+
+/// A statement that need not wait for the initialisation, such as the start of a ring's counter.
+bool staysInThread(const Stmt& stmt) {
+    return (stmt->kind == StmtKind::Let || stmt->kind == StmtKind::Store) &&
+           std::ranges::all_of(ownAccesses(stmt), [](const Access& a) { return a.buffer()->scope == Scope::Local; });
 }
 
 void appendInitialisation(const Stmt& alloc, Block& out) {
@@ -51,7 +58,7 @@ public:
         Block out;
         Block initialisation;
         for (const Stmt& stmt : AnalyzingRewriter::rewriteBlock(block)) {
-            if (stmt->kind != StmtKind::Alloc && stmt->kind != StmtKind::Let) {
+            if (stmt->kind != StmtKind::Alloc && !staysInThread(stmt)) {
                 flush(initialisation, out);
             }
             if (declaresMbarriers(stmt)) {

@@ -77,4 +77,15 @@ int registersAvailable(int threads, int blocks) {
     return std::min(registersPerSm / quarters / warpSize / inFullestQuarter / 8 * 8, maxRegistersPerThread);
 }
 
+int registersOfConsumers(const Kernel& kernel) {
+    std::int64_t registers =
+        registersAvailable(kernel.threads, static_cast<int>(kernel.attrs.integer("min_blocks", 1)));
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        if (isCall(stmt, Op::SetMaxRegisters) && stmt->attrs.flag("increase")) {
+            registers = asInt(stmt->args[0]).value_or(registers);
+        }
+    });
+    return static_cast<int>(registers);
+}
+
 }  // namespace tilescope

@@ -18,4 +18,7 @@ int blocksFittingSharedMemory(const Kernel& kernel, const Target& target);
 /// The registers that each thread can have when `blocks` blocks of `threads` share an SM.
 int registersAvailable(int threads, int blocks);
 
+/// What the threads that compute have, once specialize-warps has shared the registers out.
+int registersOfConsumers(const Kernel& kernel);
+
 }  // namespace tilescope

@@ -1,6 +1,7 @@
 // Chooses which block of the launch computes which block of the source, called a tile here.
 //
 // Order: tiles are visited in panels of a few rows, so that those running together share their operands in L2.
+// Where later tiles take longer, as under a causal mask, they go first, so that the launch ends on short ones.
 // Persistence: when a producer warp loads ahead, only as many blocks are launched as fit the GPU at once. Each takes
 // one tile after another, and its producer loads the next tile while the consumers store the last.
 
@@ -111,6 +112,41 @@ Kernel reordered(const Kernel& source, const BlockOrder& order) {
     kernel.body = {makeLet(kernel.origin, tile, kernel.blockIndex[1] * kernel.grid[0] + kernel.blockIndex[0])};
     append(kernel.body, locateInPlane(source, tile, order));
     append(kernel.body, source.body);
+    return kernel;
+}
+
+/// Finds a block index with which the length of a staged loop grows.
+class GrowthFinder : public AnalyzingRewriter {
+public:
+    using AnalyzingRewriter::AnalyzingRewriter;
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        for (int candidate = 0; candidate < 3 && isStagedLoop(stmt); ++candidate) {
+            const auto lengthAt = [&](const Expr& index) {
+                return substitute(m_analyzer.expandLets(stmt->args[0]), {{m_kernel.blockIndex[candidate], index}});
+            };
+            if (isPure(stmt->args[0]) && m_analyzer.canProve(lt(lengthAt(0), lengthAt(m_kernel.grid[candidate] - 1)))) {
+                axis = candidate;
+            }
+        }
+        AnalyzingRewriter::rewriteStmt(stmt, out);
+    }
+
+    std::optional<int> axis;
+};
+
+Kernel longestFirst(const Module& module, const Kernel& source, Decisions& decisions) {
+    GrowthFinder growth(module, source);
+    growth.rewriteKernel();
+    if (!growth.axis || mayWaitForOtherBlocks(source)) {
+        return source;
+    }
+    const Var& index = source.blockIndex[*growth.axis];
+    Kernel kernel = source;
+    const Var& launched = kernel.blockIndex[*growth.axis] = makeVar(index->name + "_from_end");
+    kernel.body.insert(kernel.body.begin(), makeLet(source.origin, index, source.grid[*growth.axis] - 1 - launched));
+    decisions.push_back({source.origin, "block order", fmt::format("from the last {} down", index->name),
+                         "those blocks loop longest, and should not be the ones that the launch ends on"});
     return kernel;
 }
 
@@ -286,7 +322,7 @@ Kernel scheduleBlocks(const Module& module, const Kernel& kernel, Decisions& dec
             return *result;
         }
     }
-    return order.panel == 0 ? kernel : reordered(kernel, order);
+    return order.panel == 0 ? longestFirst(module, kernel, decisions) : reordered(kernel, order);
 }
 
 Module run(const Module& module, Decisions& decisions) {

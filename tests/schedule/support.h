@@ -1,0 +1,36 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "passes/pipeline.h"
+
+namespace tilescope {
+
+struct KernelText {
+    std::string arch = "sm_90a";
+    std::string options;  // more arguments of module(...), each after a comma
+    std::string params;
+    std::string grid = "1, 1, 1";
+    int threads = 128;
+    bool implicitOrdering = true;
+    std::string body;  // indented by four spaces
+};
+
+Module parseKernel(const KernelText& text);
+
+/// What one pass makes of `module`, verified.
+Snapshot runPass(std::string_view name, const Module& module);
+
+/// The whole lowering, which must succeed.
+Lowering lowerWhole(const Module& module, const std::vector<std::string>& disabled = {});
+const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass);
+
+std::string bodyOf(const Snapshot& snapshot);
+
+/// One line for each: "subject: choice (reason)".
+std::string decisionsOf(const Snapshot& snapshot);
+
+int occurrences(std::string_view text, std::string_view part);
+
+}  // namespace tilescope
