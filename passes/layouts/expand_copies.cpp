@@ -1,8 +1,51 @@
+// Expects fragments with layouts, and no copies left that need special instructions. Leaves no Copy, AsyncCopy or
+// Fill, and a layout on every Parallel loop of constant extents.
+
+#include "core/ir/diagnostic.h"
+#include "passes/layouts/loop_layout.h"
+#include "passes/layouts/ownership.h"
+#include "passes/layouts/tile_loops.h"
 #include "passes/passes.h"
 
 namespace tilescope {
+namespace {
 
-const Pass expandCopiesPass{"expand-copies", "Not written yet.",
-                            [](const Module& module, Decisions&) { return module; }};
+class CopyExpander : public SiteRewriter {
+public:
+    using SiteRewriter::SiteRewriter;
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        if (isElementwise(stmt)) {
+            for (const Stmt& loop : asLoops(stmt, m_analyzer, m_kernel.implicitGuards)) {
+                out.push_back(isLoop(loop, LoopKind::Parallel) ? withChosenLayout(loop) : loop);
+            }
+        } else if (isLoop(stmt, LoopKind::Parallel)) {
+            // Earlier passes make loops of their own, and move loops to other threads.
+            out.push_back(stmt->layout && isWithin(*stmt->layout, m_role) ? stmt : withChosenLayout(stmt));
+        } else {
+            SiteRewriter::rewriteStmt(stmt, out);
+        }
+    }
+
+private:
+    Stmt withChosenLayout(const Stmt& loop) {
+        const LoopChoice choice = chooseLoopLayout(describeLoop(loop), declaredPlacement);
+        if (!choice.misfits.empty()) {
+            fail("layout", loop->origin.span, "no thread here holds all that this statement takes of '{}'",
+                 choice.misfits[0]->name);
+        }
+        StmtNode node = *loop;
+        node.layout = choice.layout;
+        return node.layout == loop->layout ? loop : makeStmt(std::move(node));
+    }
+};
+
+Module expandCopies(const Module& module, Decisions& /*decisions*/) {
+    return mapKernels(module, [&](const Kernel& kernel) { return CopyExpander(module, kernel).rewriteKernel(); });
+}
+
+}  // namespace
+
+const Pass expandCopiesPass{"expand-copies", "Writes the remaining copies and fills as parallel loops.", expandCopies};
 
 }  // namespace tilescope

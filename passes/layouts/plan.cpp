@@ -1,0 +1,147 @@
+#include "passes/layouts/plan.h"
+
+#include <algorithm>
+
+#include "core/ir/diagnostic.h"
+#include "core/ir/effects.h"
+#include "passes/layouts/free_layout.h"
+#include "passes/layouts/ownership.h"
+
+namespace tilescope {
+namespace {
+
+constexpr int mostAttempts = 32;
+constexpr std::int64_t largestReplicated = 16;
+
+LoopChoice assess(const SiteUse& use, const LayoutRef& proposal, const PlacementOf& placementOf) {
+    if (use.kind == UseKind::PerThread) {
+        return assessAsItIs(use.site, *use.fixed, placementOf);
+    }
+    if (use.fixed && isWithin(*use.fixed, use.site.role)) {
+        return assessLoopLayout(use.site, *use.fixed, placementOf);
+    }
+    return chooseLoopLayout(use.site, placementOf, use.kind == UseKind::Loop ? proposal : nullptr);
+}
+
+/// Why `fragment` cannot be passed through shared memory just for this use; empty if it can.
+std::string obstacleToConversion(const SiteUse& use, const Buffer& fragment, const Layout& layout) {
+    const std::string where = describe(use.stmt);
+    if (!isWithin(layout, use.site.role)) {
+        return fmt::format("{} runs on threads that do not hold it", where);
+    }
+    const auto declares = [&](const Stmt& stmt) {
+        return stmt->buffer && storageOf(stmt->buffer) == storageOf(fragment);
+    };
+    if (!use.anchor || anyStmt({use.anchor}, declares)) {
+        return fmt::format("{} takes other threads' elements at a point where they cannot be exchanged", where);
+    }
+    for (const Access& access : accessesIn({use.anchor})) {
+        if (access.buffer() != fragment && storageOf(access.buffer()) == storageOf(fragment)) {
+            return fmt::format("{} takes other threads' elements under two names", where);
+        }
+    }
+    return {};
+}
+
+double costInShared(const SiteUse& use, const LoopChoice& choice, const Propagation& propagation) {
+    double cost = 0;
+    for (const FragmentAccess& access : use.site.fragments) {
+        if (propagation.placementOf(access.fragment).inShared) {
+            const auto steps = static_cast<double>(choice.layout ? choice.layout->extent(Axis::Register) : 1);
+            cost += 2 * steps + (access.writes ? barrierCost : 0);
+        }
+    }
+    return cost;
+}
+
+/// Plans with `steering`, adding to it the fragments that nothing but shared memory can serve.
+LayoutPlan attempt(const KernelUses& uses, Steering& steering) {
+    LayoutPlan plan{propagate(uses, steering), std::vector<LoopChoice>(uses.sites.size())};
+    const PlacementOf placementOf = [&](const Buffer& fragment) { return plan.propagation.placementOf(fragment); };
+    for (std::size_t i = 0; i < uses.sites.size(); ++i) {
+        const SiteUse& use = uses.sites[i];
+        if (use.site.fragments.empty()) {
+            continue;
+        }
+        const LoopChoice& choice = plan.sites[i] = assess(use, plan.propagation.proposals[i], placementOf);
+        plan.cost += use.weight * (choice.cost + costInShared(use, choice, plan.propagation));
+        for (const Buffer& fragment : choice.misfits) {
+            if (std::string reason = obstacleToConversion(use, fragment, *placementOf(fragment).layout);
+                !reason.empty()) {
+                steering.inShared.emplace_back(fragment, std::move(reason));
+                return attempt(uses, steering);
+            }
+        }
+    }
+    for (std::size_t i = 0; i < uses.needs.size(); ++i) {
+        const OperandNeed& need = uses.needs[i];
+        const LayoutRef layout = placementOf(need.stmt->args[need.operand]->buffer).layout;
+        if (!layout || !meets(*layout, need)) {
+            plan.unmetNeeds.push_back(i);
+        }
+    }
+    return plan;
+}
+
+/// Each way to add one choice to `steering` that might remove a conversion, the least drastic first.
+std::vector<Steering> remediesFor(const KernelUses& uses, const LayoutPlan& plan, const Steering& steering) {
+    std::vector<Steering> remedies;
+    std::vector<Buffer> troubled;
+    for (std::size_t i = 0; i < uses.sites.size(); ++i) {
+        bool hasFreeFragment = false;
+        for (const auto* fragments : {&plan.sites[i].misfits, &plan.sites[i].spilled}) {
+            for (const Buffer& fragment : *fragments) {
+                const bool free = !fragment->layout && !plan.propagation.placementOf(fragment).pinned;
+                hasFreeFragment = hasFreeFragment || free;
+                if (free && std::ranges::count(troubled, fragment) == 0) {
+                    troubled.push_back(fragment);
+                }
+            }
+        }
+        if (hasFreeFragment && !uses.sites[i].fixed && std::ranges::count(steering.seeds, i) == 0) {
+            remedies.push_back(steering);
+            remedies.back().seeds.push_back(i);
+        }
+    }
+    for (const Buffer& fragment : troubled) {
+        if (product(shapeOf(fragment)) <= largestReplicated && std::ranges::count(steering.replicated, fragment) == 0) {
+            remedies.push_back(steering);
+            remedies.back().replicated.push_back(fragment);
+        }
+    }
+    for (const Buffer& fragment : troubled) {
+        remedies.push_back(steering);
+        remedies.back().inShared.emplace_back(fragment, "its uses disagree, and converting at each would cost more");
+    }
+    return remedies;
+}
+
+}  // namespace
+
+LayoutPlan planLayouts(const KernelUses& uses) {
+    Steering steering;
+    LayoutPlan plan = attempt(uses, steering);
+    int attempts = plan.unmetNeeds.empty() ? 0 : mostAttempts;  // else the caller plans again anyway
+    for (bool improved = true; improved;) {
+        improved = false;
+        for (Steering& remedy : remediesFor(uses, plan, steering)) {
+            if (++attempts > mostAttempts) {
+                break;
+            }
+            if (LayoutPlan other = attempt(uses, remedy); other.unmetNeeds.empty() && other.cost < plan.cost) {
+                plan = std::move(other);
+                steering = std::move(remedy);
+                improved = true;
+                break;
+            }
+        }
+    }
+    for (std::size_t i = 0; i < uses.sites.size(); ++i) {
+        if (uses.sites[i].kind == UseKind::Loop && uses.sites[i].site.fragments.empty()) {
+            plan.sites[i] = assess(uses.sites[i], nullptr, declaredPlacement);
+        }
+    }
+    return plan;
+}
+
+}  // namespace tilescope

@@ -1,0 +1,41 @@
+#pragma once
+
+// Spreads layouts from what instructions and annotations dictate, then picks those that are still free.
+
+#include "passes/layouts/loop_layout.h"
+#include "passes/layouts/uses.h"
+
+namespace tilescope {
+
+struct FragmentPlan {
+    Buffer fragment;
+    Placement placement;
+    Origin origin;  // of the statement that settled it
+    std::string reason;
+    Buffer because;  // the fragment whose layout this one follows from, if any
+};
+
+/// Choices made before propagation, to steer it around a conflict.
+struct Steering {
+    std::vector<std::size_t> seeds;                        // uses that choose their layout first
+    std::vector<Buffer> replicated;                        // held whole by every thread
+    std::vector<std::pair<Buffer, std::string>> inShared;  // with the reason
+};
+
+struct Propagation {
+    std::vector<FragmentPlan> fragments;  // each after those that it follows from
+    std::vector<LayoutRef> proposals;     // for each use; may be null
+
+    Placement placementOf(const Buffer& fragment) const;
+};
+
+/// Places every fragment. Whether each use then fits is for the caller to assess.
+Propagation propagate(const KernelUses& uses, const Steering& steering);
+
+/// True if `layout`, a whole fragment's, gives the operand what its instruction needs.
+bool meets(const Layout& layout, const OperandNeed& need);
+
+/// "the copy on line 12".
+std::string describe(const Stmt& stmt);
+
+}  // namespace tilescope

@@ -1,0 +1,335 @@
+#include "passes/layouts/site.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/ir/effects.h"
+#include "passes/layouts/lanes.h"
+#include "passes/layouts/tile_loops.h"
+
+namespace tilescope {
+namespace {
+
+constexpr std::int64_t longestUnrolledLoop = 128;
+constexpr std::int64_t mostPointsInGroup = 1 << 18;
+constexpr std::int64_t unknownStride = 1 << 20;
+
+std::vector<Var> variablesOf(const Expr& expr) {
+    std::vector<Var> vars;
+    forEachExpr(expr, [&](const Expr& part) {
+        if (part->kind == ExprKind::Variable && std::ranges::find(vars, part) == vars.end()) {
+            vars.push_back(part);
+        }
+    });
+    return vars;
+}
+
+/// Dimensions that are tied together by the variables of their indices.
+struct Cluster {
+    std::vector<Var> vars;
+    std::vector<int> dims;
+};
+
+void join(std::vector<Cluster>& clusters, Cluster added) {
+    std::erase_if(clusters, [&](const Cluster& cluster) {
+        if (std::ranges::find_first_of(cluster.vars, added.vars) == cluster.vars.end()) {
+            return false;
+        }
+        for (const Var& var : cluster.vars) {
+            if (std::ranges::find(added.vars, var) == added.vars.end()) {
+                added.vars.push_back(var);
+            }
+        }
+        added.dims.insert(added.dims.end(), cluster.dims.begin(), cluster.dims.end());
+        return true;
+    });
+    clusters.push_back(std::move(added));
+}
+
+std::optional<IndexGroup> makeGroup(const Site& site, const Cluster& cluster, const Exprs& indices,
+                                    const Analyzer& analyzer) {
+    IndexGroup group{.fragmentDims = cluster.dims};
+    std::vector<Var> inputs;
+    for (int dim = 0; dim < std::ssize(site.vars); ++dim) {
+        if (std::ranges::find(cluster.vars, site.vars[dim]) != cluster.vars.end()) {
+            inputs.push_back(site.vars[dim]);
+            group.siteDims.push_back(dim);
+            group.first.push_back(0);
+            group.extents.push_back((*site.shape)[dim]);
+        }
+    }
+    for (const Var& var : cluster.vars) {
+        if (std::ranges::find(inputs, var) == inputs.end()) {
+            const Interval range = analyzer.boundsOf(var);
+            if (!range.within(-mostPointsInGroup, mostPointsInGroup) || product(group.extents) > mostPointsInGroup) {
+                return std::nullopt;
+            }
+            inputs.push_back(var);
+            group.first.push_back(range.min);
+            group.extents.push_back(std::max<std::int64_t>(range.max - range.min + 1, 1));
+        }
+    }
+    for (const int dim : cluster.dims) {
+        std::optional<IndexFunction> function = IndexFunction::compile(indices[dim], inputs);
+        if (!function || product(group.extents) > mostPointsInGroup) {
+            return std::nullopt;
+        }
+        group.indices.push_back(std::move(*function));
+    }
+    return group;
+}
+
+void groupIndices(const Site& site, FragmentAccess& access, const Exprs& extents, const Analyzer& analyzer) {
+    std::vector<Cluster> clusters;
+    for (int dim = 0; dim < std::ssize(access.indices); ++dim) {
+        if (isPure(access.indices[dim]) && isInt(extents[dim], 1)) {
+            join(clusters, {variablesOf(access.indices[dim]), {dim}});
+        } else {
+            access.opaqueDims.push_back(dim);
+        }
+    }
+    std::vector<bool> grouped(site.vars.size());
+    for (const Cluster& cluster : clusters) {
+        if (std::optional<IndexGroup> group = makeGroup(site, cluster, access.indices, analyzer)) {
+            for (const int dim : group->siteDims) {
+                grouped[dim] = true;
+            }
+            access.groups.push_back(std::move(*group));
+        } else {
+            access.opaqueDims.insert(access.opaqueDims.end(), cluster.dims.begin(), cluster.dims.end());
+        }
+    }
+    access.coversSite = true;
+    for (int dim = 0; dim < std::ssize(site.vars); ++dim) {
+        if (!grouped[dim]) {
+            access.groups.push_back({{dim}, {0}, {(*site.shape)[dim]}, {}, {}});
+            access.coversSite = access.coversSite && (*site.shape)[dim] == 1;
+        }
+    }
+}
+
+/// How far apart in memory, in elements, neighbours along `var` are; 0 if the access does not move with it.
+std::int64_t strideAlong(const Expr& element, const Var& var) {
+    const Buffer& buffer = element->buffer;
+    const Exprs strides = stridesOf(buffer);
+    // Packed elements move only every few steps.
+    for (std::int64_t steps = 1; steps <= 8; steps *= 2) {
+        Shape moved(element->args.size());
+        std::int64_t distance = 0;
+        for (std::size_t dim = 0; dim < moved.size(); ++dim) {
+            const Expr& index = element->args[dim];
+            if (usesVar(index, var)) {
+                moved[dim] = std::abs(probe(index, {{var, steps}}) - probe(index, {}));
+                distance += moved[dim] * asInt(strides[dim]).value_or(unknownStride);
+            }
+        }
+        if (distance != 0) {
+            return buffer->layout ? buffer->layout->coordinate(Axis::Offset, moved) : distance;
+        }
+    }
+    return 0;
+}
+
+/// A badly strided store wastes more than a load, which the caches forgive, and either more than shared memory.
+int weightOf(const MemoryAccess& access) {
+    return access.element->buffer->scope != Scope::Global ? 1 : access.writes ? 5 : 4;
+}
+
+/// The most elements along `var` that one access of `element` can take.
+std::int64_t widestAccess(const Expr& element, const Var& var, const Analyzer& analyzer) {
+    const Var lane = makeVar("lane", var->type);
+    for (std::int64_t width = maxVectorBytes / bytesOf(element->type); width > 1; width /= 2) {
+        if (Lanes(lane, width, analyzer).widen(substitute(element, {{var, var * width + lane}}), false)) {
+            return width;
+        }
+    }
+    return 1;
+}
+
+bool usesWhatItWrites(const Block& body) {
+    const std::vector<Access> accesses = accessesIn(body);
+    return std::ranges::any_of(accesses, [&](const Access& read) {
+        const Scope scope = read.buffer()->scope;
+        if (!read.reads || (scope != Scope::Global && scope != Scope::Shared)) {
+            return false;
+        }
+        bool written = false;
+        bool feedsOnlyItsWrite = false;
+        for (const Access& write : accesses) {
+            if (write.writes && storageOf(write.buffer()) == storageOf(read.buffer())) {
+                written = true;
+                feedsOnlyItsWrite = feedsOnlyItsWrite || write.stmt == read.stmt;
+            }
+        }
+        const bool returnsPrevious = isCall(read.stmt, Op::Atomic) && read.stmt->args.size() > 2;
+        return written && (!feedsOnlyItsWrite || returnsPrevious);
+    });
+}
+
+}  // namespace
+
+std::int64_t probe(const Expr& index, const Bindings& bindings) {
+    const Expr closed = mapExprs(index, [&](const Expr& part) {
+        if (part->kind != ExprKind::Variable && part->kind != ExprKind::Load) {
+            return part;
+        }
+        const auto found = bindings.find(part);
+        return constant(part->type, found == bindings.end() ? 0 : static_cast<double>(found->second));
+    });
+    return evaluate(closed).value_or(0);
+}
+
+void addFragmentAccess(Site& site, FragmentAccess access) {
+    for (FragmentAccess& known : site.fragments) {
+        if (known.fragment == access.fragment && same(known.indices, access.indices) &&
+            known.opaqueDims == access.opaqueDims) {
+            known.reads = known.reads || access.reads;
+            known.writes = known.writes || access.writes;
+            return;
+        }
+    }
+    site.fragments.push_back(std::move(access));
+}
+
+SiteRewriter::SiteRewriter(const Module& module, const Kernel& kernel) : AnalyzingRewriter(module, kernel) {
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        const bool unrolled = isLoop(stmt, LoopKind::Unrolled) || isLoop(stmt, LoopKind::Vectorized);
+        if ((unrolled || isLoop(stmt, LoopKind::Serial)) && asInt(stmt->args[0]) &&
+            (unrolled || stmt->args[0]->intValue <= longestUnrolledLoop)) {
+            m_unrollable.insert(stmt->vars[0]);
+        }
+    });
+}
+
+Site SiteRewriter::describeLoop(const Stmt& parallelLoop) {
+    Site site{.role = m_role, .vars = parallelLoop->vars, .shape = asShape(parallelLoop->args)};
+    if (site.shape && std::ranges::any_of(*site.shape, [](std::int64_t extent) { return extent < 1; })) {
+        site.shape.reset();
+    }
+    for (std::size_t dim = 0; dim < site.vars.size(); ++dim) {
+        m_analyzer.bindLoop(site.vars[dim], parallelLoop->args[dim]);
+    }
+    addAccesses(site, parallelLoop->body, false);
+    site.pattern = patternOf(site);
+    site.rereadsMemory = !site.fragments.empty() && usesWhatItWrites(parallelLoop->body);
+    return site;
+}
+
+Site SiteRewriter::describeTile(const Expr& region, bool writes) {
+    const TileSpace space = tileSpaceOf({region}, m_analyzer);
+    const Expr element = load(region->buffer, indicesAt(region, space.vars));
+    const Stmt access = writes ? makeStore({}, region->buffer, element->args, constant(region->type, 0))
+                               : makeLet({}, makeVar("value", region->type), element);
+    return describeLoop(parallelOver({}, space, {access}));
+}
+
+Site SiteRewriter::describeReduction(const Stmt& reduce) {
+    Site site = describeTile(reduce->args[0], false);
+    const std::vector<int> dims = tileDims(reduce->args[0]);
+    if (const auto found = std::ranges::find(dims, reduce->attrs.integer("dim")); found != dims.end()) {
+        site.reducedDim = static_cast<int>(found - dims.begin());
+    }
+    return site;
+}
+
+Site SiteRewriter::threadSite() const {
+    return {.role = m_role, .vars = {m_threadVar}, .shape = Shape{m_role.size()}, .pattern = {{0}}};
+}
+
+FragmentAccess SiteRewriter::describeAccess(const Site& site, const Expr& place) const {
+    FragmentAccess access{.fragment = place->buffer};
+    const auto isFixed = [&](const Var& var) {
+        return canUnroll(var) || std::ranges::find(site.vars, var) != site.vars.end();
+    };
+    for (const Expr& index : cornerOf(place)) {
+        Expr expanded = m_analyzer.expandLets(index);
+        if (site.vars == std::vector{m_threadVar}) {
+            expanded = substitute(expanded, {{m_kernel.threadIndex, m_threadVar + site.role.begin}});
+        }
+        if (!isPure(expanded) || !std::ranges::all_of(variablesOf(expanded), isFixed)) {
+            access.runTimeDims.push_back(static_cast<int>(access.indices.size()));
+        }
+        access.indices.push_back(expanded);
+    }
+    if (site.shape) {
+        groupIndices(site, access, extentsOf(place), m_analyzer);
+        access.isIdentity = access.indices == site.vars && shapeOf(access.fragment) == *site.shape;
+    }
+    return access;
+}
+
+void SiteRewriter::addAccesses(Site& site, const Block& block, bool inSerialLoop) {
+    for (const Stmt& stmt : block) {
+        for (const Access& own : ownAccesses(stmt)) {
+            const Scope scope = own.buffer()->scope;
+            if (scope == Scope::Fragment) {
+                FragmentAccess access = describeAccess(site, own.place);
+                access.reads = own.reads;
+                access.writes = own.writes;
+                addFragmentAccess(site, std::move(access));
+            } else if ((scope == Scope::Global || scope == Scope::Shared) && own.place->type != DType::MBarrier) {
+                site.memory.push_back({m_analyzer.expandLets(load(own.buffer(), cornerOf(own.place))), own.writes,
+                                       inSerialLoop || own.place->kind == ExprKind::Region});
+            }
+        }
+        if (stmt->kind == StmtKind::Let) {
+            m_analyzer.bindValue(stmt->vars[0], stmt->args[0]);
+        } else if (stmt->kind == StmtKind::For) {
+            m_analyzer.bindLoop(stmt->vars[0], stmt->args[0]);
+        }
+        const bool loops = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+        addAccesses(site, stmt->body, inSerialLoop || loops);
+        addAccesses(site, stmt->orElse, inSerialLoop);
+    }
+}
+
+AccessPattern SiteRewriter::patternOf(const Site& site) const {
+    const int rank = static_cast<int>(site.vars.size());
+    std::vector<int> votes(rank);
+    std::vector<int> contiguousDims;  // for each access; -1 if it has none
+    for (const MemoryAccess& access : site.memory) {
+        int best = -1;
+        std::int64_t least = Interval::noMax;
+        for (int dim = rank - 1; dim >= 0; --dim) {
+            const bool moves = !site.shape || (*site.shape)[dim] > 1;
+            const std::int64_t stride = moves ? strideAlong(access.element, site.vars[dim]) : 0;
+            if (stride != 0 && stride < least) {
+                least = stride;
+                best = dim;
+            }
+        }
+        contiguousDims.push_back(least == 1 ? best : -1);
+        if (best >= 0 && least <= maxVectorBytes) {
+            // A broadcast is read many times over from the cache, so it counts for less.
+            const bool broadcast =
+                std::ranges::any_of(site.vars, [&](const Var& var) { return !usesVar(access.element, var); });
+            votes[best] += weightOf(access) * (broadcast ? 1 : 8);
+        }
+    }
+    AccessPattern pattern{.dimOrder = std::vector<int>(rank)};
+    std::iota(pattern.dimOrder.rbegin(), pattern.dimOrder.rend(), 0);
+    std::ranges::sort(pattern.dimOrder, std::greater{},
+                      [&](int dim) { return std::tuple(!site.shape || (*site.shape)[dim] > 1, votes[dim], dim); });
+    const int fastest = pattern.dimOrder[0];
+    pattern.weight = votes[fastest];
+
+    // The widest elements set the width, so that no access leaves holes in a warp's sectors.
+    std::pair<bool, int> leader{false, 0};
+    for (std::size_t i = 0; i < site.memory.size(); ++i) {
+        const MemoryAccess& access = site.memory[i];
+        const std::pair standing(access.element->buffer->scope == Scope::Global, bytesOf(access.element->type));
+        if (contiguousDims[i] != fastest) {
+            continue;
+        }
+        const bool wide = !access.scalar && !m_module.options.flag("disable_vectorize");
+        const std::int64_t width = wide ? widestAccess(access.element, site.vars[fastest], m_analyzer) : 1;
+        if (standing > leader || (standing == leader && (access.scalar || width > pattern.width))) {
+            leader = standing;
+            pattern.width = width;
+            pattern.elementBytes = standing.second;
+        }
+    }
+    return pattern;
+}
+
+}  // namespace tilescope

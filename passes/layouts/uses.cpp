@@ -1,0 +1,217 @@
+#include "passes/layouts/uses.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/ir/effects.h"
+#include "core/layout/algebra.h"
+#include "core/layout/inverse.h"
+#include "passes/instructions/fragment_needs.h"
+#include "passes/layouts/tile_loops.h"
+
+namespace tilescope {
+namespace {
+
+constexpr double assumedTripCount = 16;
+
+bool isFragment(const Access& access) {
+    return access.buffer()->scope == Scope::Fragment;
+}
+
+bool isAllPerThread(const Stmt& stmt) {
+    return !anyStmt({stmt}, [](const Stmt& inner) { return isCollective(inner) || roleOf(inner); });
+}
+
+/// True if control can leave `stmt` other than at its end.
+bool jumpsOut(const Stmt& stmt, bool inLoop = false) {
+    if (stmt->kind >= StmtKind::Break) {
+        return stmt->kind == StmtKind::Return || !inLoop;
+    }
+    const bool loops = inLoop || stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+    const auto jumps = [&](const Stmt& inner) { return jumpsOut(inner, loops); };
+    return std::ranges::any_of(stmt->body, jumps) || std::ranges::any_of(stmt->orElse, jumps);
+}
+
+class UseCollector : public SiteRewriter {
+public:
+    UseCollector(const Module& module, const Kernel& kernel) : SiteRewriter(module, kernel), m_uniformity(kernel) {}
+
+    KernelUses collect() {
+        rewriteKernel();
+        return std::move(m_uses);
+    }
+
+private:
+    /// What holds for the statements being visited.
+    struct Context {
+        double weight = 1;
+        Stmt perThreadRoot;  // the outermost statement around them with nothing collective in it
+        bool divergent = false;
+    };
+
+    Expr rewriteExpr(const Expr& expr) override { return expr; }
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        const Context outer = m_context;
+        if (!m_context.perThreadRoot && isAllPerThread(stmt)) {
+            m_context.perThreadRoot = stmt;
+        }
+        if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Fragment) {
+            m_uses.fragments.push_back({stmt, m_role});
+        }
+        addPerThreadUses(stmt);
+        if (isLoop(stmt, LoopKind::Parallel)) {
+            add({stmt, UseKind::Loop, describeLoop(stmt), inRole(stmt->layout)}, stmt);
+            out.push_back(stmt);
+        } else {
+            if (isTileOp(stmt)) {
+                addTileUses(stmt);
+            }
+            enter(stmt);
+            SiteRewriter::rewriteStmt(stmt, out);
+        }
+        m_context = outer;
+    }
+
+    void enter(const Stmt& stmt) {
+        const bool loops = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+        if (loops) {
+            const auto trips = stmt->kind == StmtKind::For ? asInt(stmt->args[0]) : std::nullopt;
+            m_context.weight *= trips ? static_cast<double>(*trips) : assumedTripCount;
+        }
+        if (m_context.perThreadRoot && (loops || stmt->kind == StmtKind::If)) {
+            const auto leavesSome = [&](const Stmt& inner) {
+                return inner->kind == StmtKind::If && !m_uniformity.isUniform(inner->args[0]) && jumpsOut(inner);
+            };
+            m_context.divergent = m_context.divergent || !m_uniformity.isUniform(stmt->args[0]) ||
+                                  (loops && anyStmt(stmt->body, leavesSome));
+        }
+    }
+
+    /// An annotation counts threads from the start of the role, unless it already names threads in it.
+    LayoutRef inRole(const LayoutRef& layout) const {
+        if (!layout || layout->firstThread() >= m_role.begin) {
+            return layout;
+        }
+        return std::make_shared<const Layout>(withFirstThread(*layout, layout->firstThread() + m_role.begin));
+    }
+
+    void narrowRole(const Buffer& fragment) {
+        for (FragmentDeclaration& declared : m_uses.fragments) {
+            if (storageOf(declared.alloc->buffer) == storageOf(fragment) && m_role.size() < declared.role.size()) {
+                declared.role = m_role;
+            }
+        }
+    }
+
+    void add(SiteUse use, const Stmt& anchor) {
+        use.weight = m_context.weight;
+        use.anchor = anchor;
+        for (const FragmentAccess& access : use.site.fragments) {
+            narrowRole(access.fragment);
+        }
+        m_uses.sites.push_back(std::move(use));
+    }
+
+    /// The elements in the statement's own operands. A tile operation's regions are not among them.
+    void addPerThreadUses(const Stmt& stmt) {
+        Site each = threadSite();
+        Site all = each;
+        all.shape = Shape{1};
+        for (const Access& own : ownAccesses(stmt)) {
+            if (!isFragment(own) || (isTileOp(stmt) && own.place->kind == ExprKind::Region)) {
+                continue;
+            }
+            const bool sameInAllThreads = stmt->kind == StmtKind::Store && own.writes && !m_context.divergent &&
+                                          m_uniformity.isUniform(own.place);
+            Site& site = sameInAllThreads ? all : each;
+            FragmentAccess access = describeAccess(site, own.place);
+            access.reads = own.reads;
+            access.writes = own.writes;
+            addFragmentAccess(site, std::move(access));
+        }
+        const auto addSite = [&](Site site, const Layout& threads, bool sameInAllThreads) {
+            if (!site.fragments.empty()) {
+                const Stmt& root = m_context.perThreadRoot;
+                add({.stmt = stmt,
+                     .kind = UseKind::PerThread,
+                     .site = std::move(site),
+                     .fixed = std::make_shared<const Layout>(withFirstThread(threads, m_role.begin)),
+                     .sameInAllThreads = sameInAllThreads},
+                    root && !jumpsOut(root) ? root : nullptr);
+            }
+        };
+        if (!each.fragments.empty() || !all.fragments.empty()) {
+            addSite(std::move(each), Layout::rowMajor({m_role.size()}, Axis::Thread), false);
+            addSite(std::move(all), replicatedElement(1, m_role.size()), true);
+        }
+    }
+
+    void addTileUses(const Stmt& stmt) {
+        const std::vector<Access> accesses = ownAccesses(stmt);
+        if (std::ranges::none_of(accesses, isFragment)) {
+            return;
+        }
+        if (isElementwise(stmt)) {
+            add({stmt, UseKind::Tile, describeLoop(asLoops(stmt, m_analyzer, m_kernel.implicitGuards)[0])}, stmt);
+        } else if (stmt->op == Op::Reduce) {
+            add({stmt, UseKind::Tile, describeReduction(stmt)}, stmt);
+            add({.stmt = stmt,
+                 .kind = UseKind::Tile,
+                 .site = describeTile(stmt->args[1], true),
+                 .reductionOf = m_uses.sites.size() - 1},
+                stmt);
+        } else if (stmt->op == Op::Scan) {
+            add({stmt, UseKind::Tile, describeTile(stmt->args[0], false)}, stmt);
+            add({stmt, UseKind::Tile, describeTile(stmt->args[1], true)}, stmt);
+        } else {
+            for (FragmentNeed& need : fragmentNeeds(stmt, m_role, targetOf(m_module.arch))) {
+                const Expr& region = stmt->args[need.operand];
+                const Use use = useOf(stmt->op, need.operand);
+                narrowRole(region->buffer);
+                m_uses.needs.push_back({stmt, need.operand, std::move(need.layout), std::move(need.reason),
+                                        cornersOf(region), use == Use::Write || use == Use::ReadWrite});
+            }
+        }
+    }
+
+    std::vector<Shape> cornersOf(const Expr& region) const {
+        const Exprs corner = cornerOf(region);
+        if (const std::optional<Shape> only = asShape(corner)) {
+            return {*only};
+        }
+        Site once = threadSite();
+        once.shape = Shape{1};
+        const FragmentAccess access = describeAccess(once, load(region->buffer, corner));
+        if (!access.opaqueDims.empty() || !access.runTimeDims.empty()) {
+            return {};
+        }
+        std::vector<Shape> corners{Shape(corner.size())};
+        for (const IndexGroup& group : access.groups) {
+            std::vector<Shape> extended;
+            Shape point(group.extents.size());
+            do {
+                for (Shape known : corners) {
+                    for (std::size_t i = 0; i < group.indices.size(); ++i) {
+                        known[group.fragmentDims[i]] = group.indices[i](point);  // unrolled loops start at 0
+                    }
+                    extended.push_back(std::move(known));
+                }
+            } while (nextIndex(point, group.extents));
+            corners = std::move(extended);
+        }
+        return corners;
+    }
+
+    Uniformity m_uniformity;
+    Context m_context;
+    KernelUses m_uses;
+};
+
+}  // namespace
+
+KernelUses collectUses(const Module& module, const Kernel& kernel) {
+    return UseCollector(module, kernel).collect();
+}
+
+}  // namespace tilescope
