@@ -138,7 +138,7 @@ public:
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Fragment) {
-            const Placement placement = m_plan.propagation.placementOf(stmt->buffer);
+            const FragmentPlacement placement = m_plan.propagation.placementOf(stmt->buffer);
             BufferNode node = *stmt->buffer;
             node.layout = placement.layout;
             node.scope = placement.inShared ? Scope::Shared : Scope::Fragment;

@@ -42,7 +42,7 @@ void addCosts(const Site& site, LoopChoice& choice) {
 bool needsAndAllowsReplicas(const Site& site, const LoopChoice& choice, const PlacementOf& placementOf) {
     bool needed = site.reducedDim >= 0;
     for (const FragmentAccess& access : site.fragments) {
-        const Placement placement = placementOf(access.fragment);
+        const FragmentPlacement placement = placementOf(access.fragment);
         const bool inMemory = placement.inShared || contains(choice.misfits, access.fragment);
         if (access.writes && inMemory && anyAccessTo(site, access.fragment, &FragmentAccess::reads)) {
             return false;
@@ -70,7 +70,7 @@ Layout trimmedTo(const Layout& layout, ThreadRange role) {
 
 }  // namespace
 
-Placement declaredPlacement(const Buffer& fragment) {
+FragmentPlacement declaredPlacement(const Buffer& fragment) {
     return {fragment->layout};
 }
 
@@ -81,7 +81,7 @@ double transferCost(const Buffer& fragment, ThreadRange role) {
 LoopChoice assessAsItIs(const Site& site, const Layout& layout, const PlacementOf& placementOf) {
     LoopChoice choice{.layout = std::make_shared<const Layout>(layout)};
     for (const FragmentAccess& access : site.fragments) {
-        const Placement placement = placementOf(access.fragment);
+        const FragmentPlacement placement = placementOf(access.fragment);
         if (!placement.layout || contains(choice.misfits, access.fragment)) {
             continue;
         }

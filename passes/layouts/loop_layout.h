@@ -9,16 +9,16 @@
 namespace tilescope {
 
 /// Where a fragment lives, as far as is known.
-struct Placement {
+struct FragmentPlacement {
     LayoutRef layout;       // null if it is not chosen yet, or the fragment is in shared memory
     bool inShared = false;  // for good
     bool pinned = false;    // an instruction names its registers, so it must not be indexed at run time
 };
 
-using PlacementOf = std::function<Placement(const Buffer&)>;
+using PlacementOf = std::function<FragmentPlacement(const Buffer&)>;
 
 /// For passes after inference, where each fragment has its layout.
-Placement declaredPlacement(const Buffer& fragment);
+FragmentPlacement declaredPlacement(const Buffer& fragment);
 
 struct LoopChoice {
     LayoutRef layout;             // null for a site of run-time extent

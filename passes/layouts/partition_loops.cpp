@@ -46,6 +46,10 @@ public:
             append(out, stmt->layout ? partitionByLayout(stmt, site) : partitionAtRunTime(stmt, site));
             return;
         }
+        if (repeatsRegisterView(stmt)) {
+            m_buffers[stmt->buffer] = m_registers.at(stmt->buffer->base);
+            return;
+        }
         SiteRewriter::rewriteStmt(stmt, out);
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Fragment) {
             out.push_back(makeView(stmt->origin, m_registers[stmt->buffer] = registersOf(stmt->buffer)));
@@ -77,6 +81,14 @@ private:
         Layout layout;
         VarMap onFirstThread;  // the site's variables where the layout's first thread runs them
     };
+
+    /// Earlier passes declare views of their own, and one name for a fragment's registers reads better.
+    bool repeatsRegisterView(const Stmt& stmt) const {
+        const Buffer& view = stmt->buffer;
+        const auto own = view && view->scope == Scope::Local ? m_registers.find(view->base) : m_registers.end();
+        return own != m_registers.end() && view->type == own->second->type && same(view->shape, own->second->shape) &&
+               isInt(stmt->args[0], 0);
+    }
 
     Iterations threadIterations() const {
         const Site site = threadSite();
@@ -129,7 +141,34 @@ private:
         return levels;
     }
 
+    /// One flat loop over the registers, if the iterations only pair up elements of fragments with the loop's layout.
+    Stmt overRegisters(const Stmt& loop, const Site& site) {
+        const Layout& layout = *loop->layout;
+        const auto isAlike = [&](const FragmentAccess& access) {
+            return access.isIdentity && *access.fragment->layout == layout;
+        };
+        const bool fillsAll =
+            layout.extent(Axis::Register) * m_role.size() == product(layout.shape()) * layout.replicas();
+        if (!fillsAll || !site.memory.empty() || site.fragments.empty() ||
+            !std::ranges::all_of(site.fragments, isAlike) ||
+            anyStmt(loop->body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Call; })) {
+            return nullptr;
+        }
+        const Var reg = makeVar("r");
+        const Block body = mapExprs(loop->body, [&](const Expr& expr) {
+            return m_registers.contains(expr->buffer) ? load(m_registers.at(expr->buffer), {reg}) : expr;
+        });
+        if (std::ranges::any_of(loop->vars, [&](const Var& var) { return usesVar(body, var); })) {
+            return nullptr;
+        }
+        return makeFor(loop->origin, reg, layout.extent(Axis::Register), rewriteBlock(body), LoopKind::Unrolled,
+                       Attrs().withFlag("independent"));
+    }
+
     Block partitionByLayout(const Stmt& loop, const Site& site) {
+        if (const Stmt flat = overRegisters(loop, site)) {
+            return {flat};
+        }
         const Layout& layout = *loop->layout;
         Exprs digitValues;
         const std::vector<Level> levels = levelsOf(loop, site, digitValues);

@@ -73,9 +73,9 @@ public:
 private:
     bool isPlaced(const Buffer& fragment) const { return m_positions.contains(fragment); }
 
-    Placement placementOf(const Buffer& fragment) const {
+    FragmentPlacement placementOf(const Buffer& fragment) const {
         const auto found = m_positions.find(fragment);
-        return found == m_positions.end() ? Placement{} : m_result.fragments[found->second].placement;
+        return found == m_positions.end() ? FragmentPlacement{} : m_result.fragments[found->second].placement;
     }
 
     void record(FragmentPlan plan) {
@@ -91,7 +91,7 @@ private:
             if (other == plan.fragment || storageOf(other) != storageOf(plan.fragment)) {
                 continue;
             }
-            Placement placement = plan.placement;
+            FragmentPlacement placement = plan.placement;
             if (placement.layout) {
                 const std::optional<Layout> layout =
                     reshape(*placement.layout, shapeOf(other), bytesOf(plan.fragment->type), bytesOf(other->type));
@@ -378,7 +378,7 @@ private:
 
 }  // namespace
 
-Placement Propagation::placementOf(const Buffer& fragment) const {
+FragmentPlacement Propagation::placementOf(const Buffer& fragment) const {
     return std::ranges::find(fragments, fragment, &FragmentPlan::fragment)->placement;
 }
 

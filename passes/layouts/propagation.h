@@ -9,7 +9,7 @@ namespace tilescope {
 
 struct FragmentPlan {
     Buffer fragment;
-    Placement placement;
+    FragmentPlacement placement;
     Origin origin;  // of the statement that settled it
     std::string reason;
     Buffer because;  // the fragment whose layout this one follows from, if any
@@ -26,7 +26,7 @@ struct Propagation {
     std::vector<FragmentPlan> fragments;  // each after those that it follows from
     std::vector<LayoutRef> proposals;     // for each use; may be null
 
-    Placement placementOf(const Buffer& fragment) const;
+    FragmentPlacement placementOf(const Buffer& fragment) const;
 };
 
 /// Places every fragment. Whether each use then fits is for the caller to assess.

@@ -7,7 +7,7 @@
 #include "core/ir/effects.h"
 #include "passes/layouts/lanes.h"
 #include "passes/layouts/tile_loops.h"
-#include "passes/layouts/transfer.h"
+#include "passes/layouts/wide_moves.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -21,7 +21,7 @@ bool inMemory(const Buffer& buffer) {
 /// stores after, as long as each iteration's own accesses to a buffer stay in order.
 class Widener : public Rewriter {
 public:
-    Widener(const Stmt& loop, TransferEmitter& emitter)
+    Widener(const Stmt& loop, MoveEmitter& emitter)
         : m_loop(loop),
           m_lane(loop->vars[0]),
           m_count(loop->args[0]->intValue),
@@ -29,7 +29,7 @@ public:
           m_accesses(accessesIn(loop->body)) {}
 
     Block widen() {
-        if (const std::optional<Transfer> copy = asPlainCopy(m_loop->body)) {
+        if (const std::optional<CopyRun> copy = asPlainCopy(m_loop->body)) {
             if (std::optional<Block> moves = m_emitter.emit(*copy, m_loop->attrs.flag("asynchronous"))) {
                 return std::move(*moves);
             }
@@ -86,8 +86,8 @@ private:
         m_condition = movable ? both(m_condition, movable) : Expr();
     }
 
-    /// The body as one transfer, if all it does is to store what it loads, or else zero.
-    std::optional<Transfer> asPlainCopy(const Block& block) {
+    /// The body as one run, if all it does is to store what it loads, or else zero.
+    std::optional<CopyRun> asPlainCopy(const Block& block) {
         for (const Stmt& stmt : block) {
             if (stmt->kind == StmtKind::Let) {
                 m_lets[stmt->vars[0]] = substitute(stmt->args[0], m_lets);
@@ -106,7 +106,7 @@ private:
                 const Expr from = value->kind == ExprKind::Load ? elementOutside(value) : Expr();
                 const Expr to = elementOutside(stmt->args[0]);
                 if (from && to && valid && (inMemory(from->buffer) || inMemory(to->buffer))) {
-                    return Transfer{stmt->origin, m_lane, m_count, from, to, m_condition, valid};
+                    return CopyRun{stmt->origin, m_lane, m_count, from, to, m_condition, valid};
                 }
             }
         }
@@ -237,7 +237,7 @@ private:
     const Stmt& m_loop;
     Var m_lane;
     std::int64_t m_count;
-    TransferEmitter& m_emitter;
+    MoveEmitter& m_emitter;
     std::vector<Access> m_accesses;
     VarMap m_lets;
     Origin m_origin;
@@ -314,7 +314,7 @@ private:
         }
     }
 
-    TransferEmitter m_emitter;
+    MoveEmitter m_emitter;
     Decisions& m_decisions;
 };
 

@@ -7,7 +7,7 @@
 namespace tilescope {
 
 /// `for lane in range(count): if condition: to = from if valid else 0`, where `from` and `to` are Loads of one type.
-struct Transfer {
+struct CopyRun {
     Origin origin;
     Var lane;
     std::int64_t count = 1;
@@ -17,15 +17,15 @@ struct Transfer {
     Expr valid = boolImm(true);
 };
 
-class TransferEmitter {
+class MoveEmitter {
 public:
-    TransferEmitter(Analyzer& analyzer, bool implicitGuards) : m_analyzer(analyzer), m_implicitGuards(implicitGuards) {}
+    MoveEmitter(Analyzer& analyzer, bool implicitGuards) : m_analyzer(analyzer), m_implicitGuards(implicitGuards) {}
 
     /// A view is only as aligned as its offset.
     void noteView(const Buffer& view, const Expr& byteOffset) { m_viewOffsets[view] = byteOffset; }
 
     /// Moves, or with `asynchronous` CpAsyncs where they can be used. Nothing if only single elements could be moved.
-    std::optional<Block> emit(const Transfer& transfer, bool asynchronous = false);
+    std::optional<Block> emit(const CopyRun& run, bool asynchronous = false);
 
     /// The most lanes, in aligned runs, across which none of `exprs` changes.
     std::int64_t lanesSharing(const Exprs& exprs, const Var& lane, std::int64_t count);
@@ -39,7 +39,7 @@ private:
     };
 
     Chunks splitLanes(const Var& lane, std::int64_t count, std::int64_t width);
-    std::optional<Block> emitAtWidth(const Transfer& transfer, std::int64_t width, Op op);
+    std::optional<Block> emitAtWidth(const CopyRun& run, std::int64_t width, Op op);
     bool isAligned(const Buffer& buffer, std::int64_t bytes) const;
 
     Analyzer& m_analyzer;

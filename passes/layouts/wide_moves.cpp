@@ -1,4 +1,4 @@
-#include "passes/layouts/transfer.h"
+#include "passes/layouts/wide_moves.h"
 
 #include <numeric>
 
@@ -11,34 +11,34 @@ namespace {
 constexpr int leastCpAsyncBytes = 4;
 
 /// cp.async pads with zeros, and only goes one way.
-bool suitsCpAsync(const Transfer& transfer) {
-    const Buffer& source = transfer.from->buffer;
+bool suitsCpAsync(const CopyRun& run) {
+    const Buffer& source = run.from->buffer;
     const bool padsWithZero =
         !source->safeValue || same(cast(source->type, source->safeValue), constant(source->type, 0));
-    return source->scope == Scope::Global && transfer.to->buffer->scope == Scope::Shared && padsWithZero;
+    return source->scope == Scope::Global && run.to->buffer->scope == Scope::Shared && padsWithZero;
 }
 
 }  // namespace
 
-std::optional<Block> TransferEmitter::emit(const Transfer& transfer, bool asynchronous) {
-    const int bytes = bytesOf(transfer.from->type);
-    const std::int64_t widest = std::gcd<std::int64_t>(transfer.count, maxVectorBytes / bytes);
-    if (asynchronous && suitsCpAsync(transfer)) {
+std::optional<Block> MoveEmitter::emit(const CopyRun& run, bool asynchronous) {
+    const int bytes = bytesOf(run.from->type);
+    const std::int64_t widest = std::gcd<std::int64_t>(run.count, maxVectorBytes / bytes);
+    if (asynchronous && suitsCpAsync(run)) {
         for (std::int64_t width = widest; width * bytes >= leastCpAsyncBytes; width /= 2) {
-            if (std::optional<Block> copies = emitAtWidth(transfer, width, Op::CpAsync)) {
+            if (std::optional<Block> copies = emitAtWidth(run, width, Op::CpAsync)) {
                 return copies;
             }
         }
     }
-    for (std::int64_t width = widest; width > 1 && isInt(transfer.valid, 1); width /= 2) {
-        if (std::optional<Block> moves = emitAtWidth(transfer, width, Op::Move)) {
+    for (std::int64_t width = widest; width > 1 && isInt(run.valid, 1); width /= 2) {
+        if (std::optional<Block> moves = emitAtWidth(run, width, Op::Move)) {
             return moves;
         }
     }
     return std::nullopt;
 }
 
-std::int64_t TransferEmitter::lanesSharing(const Exprs& exprs, const Var& lane, std::int64_t count) {
+std::int64_t MoveEmitter::lanesSharing(const Exprs& exprs, const Var& lane, std::int64_t count) {
     std::int64_t sharing = 1;
     for (; count % (2 * sharing) == 0; sharing *= 2) {
         const Chunks chunks = splitLanes(lane, count, 2 * sharing);
@@ -52,7 +52,7 @@ std::int64_t TransferEmitter::lanesSharing(const Exprs& exprs, const Var& lane, 
     return sharing;
 }
 
-TransferEmitter::Chunks TransferEmitter::splitLanes(const Var& lane, std::int64_t count, std::int64_t width) {
+MoveEmitter::Chunks MoveEmitter::splitLanes(const Var& lane, std::int64_t count, std::int64_t width) {
     Chunks chunks{makeVar("part", lane->type), makeVar(lane->name, lane->type), {}};
     m_analyzer.bindLoop(chunks.chunk, count / width);
     m_analyzer.bindLoop(chunks.lane, width);
@@ -60,15 +60,15 @@ TransferEmitter::Chunks TransferEmitter::splitLanes(const Var& lane, std::int64_
     return chunks;
 }
 
-bool TransferEmitter::isAligned(const Buffer& buffer, std::int64_t bytes) const {
+bool MoveEmitter::isAligned(const Buffer& buffer, std::int64_t bytes) const {
     const auto view = m_viewOffsets.find(buffer);
     return view == m_viewOffsets.end() ||
            (buffer->base->alignment >= bytes && m_analyzer.isMultipleOf(view->second, bytes));
 }
 
-std::optional<Block> TransferEmitter::emitAtWidth(const Transfer& transfer, std::int64_t width, Op op) {
-    const Origin& origin = transfer.origin;
-    const Chunks chunks = splitLanes(transfer.lane, transfer.count, width);
+std::optional<Block> MoveEmitter::emitAtWidth(const CopyRun& run, std::int64_t width, Op op) {
+    const Origin& origin = run.origin;
+    const Chunks chunks = splitLanes(run.lane, run.count, width);
     const Lanes lanes(chunks.lane, width, m_analyzer);
     const auto split = [&](const Expr& expr) { return substitute(expr, chunks.split); };
     const auto widen = [&](const Expr& element) {
@@ -76,10 +76,10 @@ std::optional<Block> TransferEmitter::emitAtWidth(const Transfer& transfer, std:
         return isAligned(element->buffer, width * bytesOf(element->type)) ? lanes.widen(split(element), guarded)
                                                                           : std::nullopt;
     };
-    const auto from = widen(transfer.from);
-    const auto to = from ? widen(transfer.to) : std::nullopt;
-    const Expr condition = split(transfer.condition);
-    const Expr valid = split(transfer.valid);
+    const auto from = widen(run.from);
+    const auto to = from ? widen(run.to) : std::nullopt;
+    const Expr condition = split(run.condition);
+    const Expr valid = split(run.valid);
     const bool uniformCondition = lanes.stepOf(condition) == 0;
     const bool uniformValid = lanes.stepOf(valid) == 0;
     const Expr inAllLanes = lanes.inAllLanes(condition);
@@ -100,17 +100,17 @@ std::optional<Block> TransferEmitter::emitAtWidth(const Transfer& transfer, std:
     }
     Block body{makeCall(origin, op, std::move(operands))};
     if (!isInt(check, 1)) {
-        const Expr target = split(transfer.to);
-        const Stmt single = makeStore(origin, target->buffer, target->args,
-                                      select(valid, split(transfer.from), constant(target->type, 0)));
+        const Expr target = split(run.to);
+        const Stmt single =
+            makeStore(origin, target->buffer, target->args, select(valid, split(run.from), constant(target->type, 0)));
         const Stmt singles =
             makeFor(origin, chunks.lane, width, guardedBy(origin, uniformCondition ? yes : condition, {single}),
                     LoopKind::Unrolled);
         body = {makeIf(origin, check, std::move(body), {singles})};
     }
     body = guardedBy(origin, uniformCondition ? m_analyzer.simplify(inAllLanes) : yes, std::move(body));
-    if (width < transfer.count) {
-        body = {makeFor(origin, chunks.chunk, transfer.count / width, std::move(body), LoopKind::Unrolled)};
+    if (width < run.count) {
+        body = {makeFor(origin, chunks.chunk, run.count / width, std::move(body), LoopKind::Unrolled)};
     }
     return body;
 }
