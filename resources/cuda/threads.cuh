@@ -70,7 +70,7 @@ __device__ __forceinline__ void cp_async_mbarrier_arrive(mbarrier* barrier) {
 // == fence_proxy_async
 __device__ __forceinline__ void fence_proxy_async() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("fence.proxy.async;" ::: "memory");
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
 }
 
