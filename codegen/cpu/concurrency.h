@@ -1,0 +1,35 @@
+#pragma once
+
+// What the simulator must know about how a kernel's threads depend on each other.
+
+#include "core/ir/effects.h"
+
+namespace tilescope::cpu {
+
+class Concurrency {
+public:
+    Concurrency(const Module& module, const Kernel& kernel, const std::vector<ParamUse>& uses);
+
+    /// Whether the threads that reach `stmt` together go through its bodies together, statement by statement.
+    bool keepsThreadsTogether(const Stmt& stmt) const;
+
+    /// Whether implicit ordering has anything to order in the statement's own operands, or anywhere in it.
+    bool needsOrderItself(const Stmt& stmt) const;
+    bool needsOrder(const Stmt& stmt) const;
+
+    /// Whether a loop may be waiting for another thread to change memory.
+    bool polls(const Stmt& loop) const;
+
+    bool blocksCommunicate() const;
+    bool lanesCommunicate() const;
+
+private:
+    bool isChangeable(const Access& access) const;
+
+    const Kernel& m_kernel;
+    Uniformity m_uniformity;
+    std::unordered_set<Buffer> m_writtenTensors;
+    bool m_hasTiles;  // tile operations or Parallel loops, whose work is not yet given to threads
+};
+
+}  // namespace tilescope::cpu

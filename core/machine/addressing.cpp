@@ -1,0 +1,324 @@
+#include "core/machine/addressing.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/machine/transfer.h"
+
+namespace tilescope::machine {
+namespace {
+
+/// Far outside all memory, yet safe to add to.
+constexpr std::int64_t nowhere = std::numeric_limits<std::int64_t>::min() / 16;
+
+std::string joined(const Shape& values) {
+    std::string text;
+    for (const std::int64_t value : values) {
+        text += (text.empty() ? "" : ", ") + std::to_string(value);
+    }
+    return text;
+}
+
+/// Products of a user's indices may wrap, which must not be undefined here.
+std::int64_t multiplyAdd(std::int64_t a, std::int64_t b, std::int64_t sum) {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b) + sum);
+}
+
+/// From an element's number by the view's strides to its bytes from the start of the storage.
+std::int64_t byteOffset(const View& view, std::int64_t element, std::int64_t origin) {
+    const Placement* placement = view.placement.get();
+    if (placement == nullptr) {
+        return multiplyAdd(element, view.elementBytes, origin);
+    }
+    if (!view.placementIsBases) {
+        const bool inside = static_cast<std::uint64_t>(element) < placement->offsets.size();
+        return inside ? placement->offsets[element] + origin : nowhere;
+    }
+    const auto bytes = static_cast<std::uint64_t>(multiplyAdd(element, view.elementBytes, origin));
+    const std::uint64_t baseElement = bytes / placement->elementBytes;
+    return baseElement < placement->offsets.size()
+               ? placement->offsets[baseElement] + static_cast<std::int64_t>(bytes % placement->elementBytes)
+               : nowhere;
+}
+
+/// The offsets at which `bytes` lie within one thread's reach.
+struct Bounds {
+    std::int64_t last;
+
+    Bounds(const View& view, const Memory& memory, int bytes)
+        : last((view.scope == Scope::Local ? memory.storage->bytes : memory.bytes) - bytes) {}
+    bool hold(std::int64_t offset) const { return offset >= 0 && offset <= last; }
+};
+
+void reportOutside(Warp& warp, const Place& place, int lane, const Shape& step = {}) {
+    if (!warp.block.isFirstReport(*warp.current, "out-of-bounds")) {
+        return;
+    }
+    Shape index;
+    Shape shape;
+    std::string reason;
+    for (const Dimension& dimension : place.dimensions) {
+        const std::size_t position = index.size();
+        index.push_back(warp.integer(dimension.index, lane) + (step.empty() ? 0 : step[position]));
+        shape.push_back(warp.integer(dimension.size, lane));
+        const std::int64_t extent = step.empty() ? warp.integer(dimension.extent, lane) : 1;
+        if (reason.empty() && (index.back() < 0 || index.back() > shape.back() - extent)) {
+            const std::string subject = extent == 1 ? fmt::format("index {} is", index.back())
+                                                    : fmt::format("{} elements from {} reach", extent, index.back());
+            reason = fmt::format("{} outside dimension {}, which has extent {}", subject, position, shape.back());
+        }
+    }
+    if (reason.empty()) {
+        reason = fmt::format("it lies outside the memory of {}", warp.block.memoryOf(*place.view).storage->name);
+    }
+    warp.block.report(
+        {"out-of-bounds",
+         warp.current->origin.span,
+         fmt::format("{} is out of bounds: {}", describeElement(place.view->name, index), reason),
+         {{warp.current->origin.span, fmt::format("accessed by {}; {} has shape ({})", describeLane(warp, lane),
+                                                  place.view->name, joined(shape))}}});
+}
+
+/// Adds one dimension's share to each lane's element, and returns the lanes whose index is not below `limit`.
+template <typename Index>
+LaneMask addDimension(const std::byte* indices, std::int64_t stride, std::int64_t limit, std::int64_t* elements) {
+    Index smallest = std::numeric_limits<Index>::max();
+    Index largest = 0;
+    for (int lane = 0; lane < warpSize; ++lane) {
+        const auto index = readAs<Index>(indices + lane * sizeof(Index));
+        elements[lane] = multiplyAdd(index, stride, elements[lane]);
+        smallest = std::min(smallest, index);
+        largest = std::max(largest, index);
+    }
+    LaneMask outside = 0;
+    for (int lane = 0; (smallest < 0 || largest >= limit) && lane < warpSize; ++lane) {
+        const auto index = readAs<Index>(indices + lane * sizeof(Index));
+        outside |= index < 0 || index >= limit ? 1U << lane : 0;
+    }
+    return outside;
+}
+
+void requireDefinedIndices(Warp& warp, const Place& place, LaneMask lanes) {
+    requireDefined(warp, place.origin, lanes, "an address");
+    for (const Dimension& dimension : place.dimensions) {
+        requireDefined(warp, dimension.index, lanes, "an address");
+    }
+}
+
+}  // namespace
+
+void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, LaneAddresses& addresses) {
+    const View& view = *place.view;
+    const Memory& memory = warp.block.memoryOf(view);
+    const bool checked = warp.block.program().checked;
+    if (checked) {
+        requireDefinedIndices(warp, place, lanes);
+    }
+
+    const int first = warp.firstLane();
+    std::array<std::int64_t, warpSize> elements{};
+    std::int64_t common = 0;
+    LaneMask outside = 0;
+    for (const Dimension& dimension : place.dimensions) {
+        const Operand& index = dimension.index;
+        const std::int64_t stride = warp.integer(dimension.stride, first);
+        const std::int64_t reach =
+            view.guarded || bytes <= view.elementBytes ? 1 : warp.integer(dimension.extent, first);
+        const std::int64_t limit = warp.integer(dimension.size, first) - reach + 1;
+        if (index.spread != Spread::Varying) {
+            const std::int64_t value = warp.integer(index, 0);
+            common = multiplyAdd(value, stride, common);
+            outside |= value < 0 || value >= limit ? allLanes : 0;
+        } else if (index.type == DType::Int32) {
+            outside |= addDimension<std::int32_t>(warp.at(index, 0), stride, limit, elements.data());
+        } else {
+            outside |= addDimension<std::int64_t>(warp.at(index, 0), stride, limit, elements.data());
+        }
+    }
+
+    // The hardware knows no dimensions, so an unchecked run only minds the storage's ends.
+    LaneMask wild = checked && !view.guarded ? lanes & outside : 0;
+    const LaneMask reached = checked || view.guarded ? lanes & ~outside : lanes;
+    const Bounds bounds(view, memory, bytes);
+    const std::int64_t threadStride = view.scope == Scope::Local ? memory.storage->threadStride : 0;
+    const std::int64_t origin = warp.integer(place.origin, first);
+    const bool originVaries = place.origin.spread == Spread::Varying;
+    std::byte* const data = memory.data + warp.firstThread * threadStride;
+    addresses.fill(nullptr);
+    forEachLane(reached, [&](int lane) {
+        const std::int64_t offset = byteOffset(view, multiplyAdd(1, elements[lane], common),
+                                               originVaries ? warp.integer(place.origin, lane) : origin);
+        if (bounds.hold(offset)) {
+            addresses[lane] = data + lane * threadStride + offset;
+        } else {
+            wild |= 1U << lane;
+        }
+    });
+    if (wild != 0) {
+        reportOutside(warp, place, std::countr_zero(wild));
+    }
+}
+
+std::byte* addressOf(Warp& warp, const Place& place, int lane, int bytes) {
+    LaneAddresses addresses;
+    addressLanes(warp, place, 1U << lane, bytes, addresses);
+    if (addresses[lane] == nullptr) {
+        throw BlockAborted{};
+    }
+    return addresses[lane];
+}
+
+int bytesOf(const Place& place) {
+    std::int64_t bytes = place.view->elementBytes;
+    for (const Dimension& dimension : place.dimensions) {
+        bytes *= dimension.extent.bits;
+    }
+    return static_cast<int>(bytes);
+}
+
+Tile addressTile(Warp& warp, const Place& place, int lane, bool clipped) {
+    const View& view = *place.view;
+    const Memory& memory = warp.block.memoryOf(view);
+    requireDefinedIndices(warp, place, 1U << lane);
+    Tile tile{.view = &view, .memory = &memory, .thread = warp.firstThread + lane};
+
+    // For each dimension, what each step along it adds to the element's number.
+    std::vector<Shape> terms;
+    Shape firstOutside(place.dimensions.size());
+    bool overhangs = false;
+    double count = 1;
+    for (const Dimension& dimension : place.dimensions) {
+        const std::int64_t corner = warp.integer(dimension.index, lane);
+        const std::int64_t size = warp.integer(dimension.size, lane);
+        const std::int64_t stride = warp.integer(dimension.stride, lane);
+        tile.extents.push_back(std::max<std::int64_t>(0, warp.integer(dimension.extent, lane)));
+        count *= static_cast<double>(tile.extents.back());
+        if (count > std::numeric_limits<std::int32_t>::max()) {
+            warp.block.abort({"out-of-bounds", warp.current->origin.span,
+                              fmt::format("a region of {} has extents ({}), which is too large for one block",
+                                          view.name, joined(tile.extents))});
+        }
+        Shape& along = terms.emplace_back();
+        for (std::int64_t step = 0; step < tile.extents.back(); ++step) {
+            const bool inside = corner >= -step && corner < size - step;
+            along.push_back(inside ? multiplyAdd(corner + step, stride, 0) : nowhere);
+            if (!inside && !std::exchange(overhangs, true)) {
+                firstOutside[terms.size() - 1] = step;
+            }
+        }
+    }
+    if (terms.empty()) {
+        terms.push_back({0});
+    }
+    Shape rows{0};
+    for (const Shape& along : std::span(terms).first(terms.size() - 1)) {
+        Shape product;
+        for (const std::int64_t row : rows) {
+            for (const std::int64_t term : along) {
+                product.push_back(row == nowhere || term == nowhere ? nowhere : multiplyAdd(1, row, term));
+            }
+        }
+        rows = std::move(product);
+    }
+
+    const Bounds bounds(view, memory, view.elementBytes);
+    const std::int64_t origin = warp.integer(place.origin, lane);
+    std::byte* const data = memory.data + (view.scope == Scope::Local ? tile.thread * memory.storage->threadStride : 0);
+    bool wild = overhangs && !clipped && count > 0;
+    tile.addresses.resize(rows.size() * terms.back().size());
+    std::byte** address = tile.addresses.data();
+    for (const std::int64_t row : rows) {
+        for (const std::int64_t term : terms.back()) {
+            if (row != nowhere && term != nowhere) {
+                const std::int64_t offset = byteOffset(view, multiplyAdd(1, row, term), origin);
+                *address = bounds.hold(offset) ? data + offset : nullptr;
+                wild = wild || *address == nullptr;
+            }
+            ++address;
+        }
+    }
+    if (wild) {
+        reportOutside(warp, place, lane, firstOutside);
+    }
+    return tile;
+}
+
+std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::byte* address) {
+    if (!view.origin || view.shape.size() != view.strides.size()) {
+        return std::nullopt;
+    }
+    std::int64_t offset = address - memory.data;
+    if (view.scope == Scope::Local) {
+        offset %= memory.storage->threadStride;
+    }
+    const bool replicated = view.placement && !view.placement->replicas.empty();
+    const std::vector<std::int32_t> replicas = replicated ? view.placement->replicas : std::vector<std::int32_t>{0};
+    Shape index(view.shape.size());
+    for (std::int64_t remaining = product(view.shape); remaining > 0; --remaining) {
+        const std::int64_t element =
+            std::inner_product(index.begin(), index.end(), view.strides.begin(), std::int64_t{0});
+        const std::int64_t distance = offset - byteOffset(view, element, *view.origin);
+        if (std::ranges::any_of(replicas, [&](std::int32_t replica) {
+                return distance >= replica && distance < replica + view.elementBytes;
+            })) {
+            return index;
+        }
+        for (auto dim = std::ssize(index) - 1; dim >= 0 && ++index[dim] == view.shape[dim]; --dim) {
+            index[dim] = 0;
+        }
+    }
+    return std::nullopt;
+}
+
+std::string describeElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
+                            std::initializer_list<const Instruction*> users) {
+    const Storage& storage = *memory.storage;
+    const std::int64_t offset = address - memory.data;
+    if (storage.space == Space::Tensor) {
+        return fmt::format("lane {}, column {} of tensor memory", offset / isa::TensorMemory::columns,
+                           offset % isa::TensorMemory::columns);
+    }
+    if (storage.space == Space::Global) {
+        return describeElement(storage.name, memory.indexAt(address));
+    }
+    std::vector<const View*> views;
+    for (const Instruction* user : users) {
+        for (const Place& place : user->places) {
+            views.push_back(place.view);
+        }
+    }
+    // Newest first, since the arena that holds all of shared memory is declared before its parts.
+    for (auto view = block.program().views.rbegin(); view != block.program().views.rend(); ++view) {
+        views.push_back(&*view);
+    }
+    for (const View* view : views) {
+        const Memory& own = block.memoryOf(*view);
+        if (view->scope != Scope::Global && address >= own.data && address < own.data + own.bytes) {
+            if (const std::optional<Shape> index = indexAt(*view, own, address)) {
+                return describeElement(view->name, *index);
+            }
+        }
+    }
+    return fmt::format("byte {} of {}", offset, storage.name);
+}
+
+std::string describeElement(std::string_view buffer, const Shape& index) {
+    return index.empty() ? std::string(buffer) : fmt::format("{}[{}]", buffer, joined(index));
+}
+
+Shape Memory::indexAt(const std::byte* address) const {
+    std::vector<std::size_t> order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{}, [&](std::size_t dim) { return strides[dim]; });
+    std::int64_t rest = (address - data) / tilescope::bytesOf(type);
+    Shape index(shape.size());
+    for (const std::size_t dim : order) {
+        if (strides[dim] != 0 && shape[dim] > 1) {
+            index[dim] = rest / strides[dim];
+            rest %= strides[dim];
+        }
+    }
+    return index;
+}
+
+}  // namespace tilescope::machine

@@ -1,0 +1,139 @@
+#include "core/machine/transfer.h"
+
+#include <algorithm>
+
+namespace tilescope::machine {
+namespace {
+
+/// Calls `function` with a zero of the unsigned type that has `bytes`.
+template <typename Function>
+void withWord(int bytes, const Function& function) {
+    switch (bytes) {
+        case 1: return function(std::uint8_t{});
+        case 2: return function(std::uint16_t{});
+        case 4: return function(std::uint32_t{});
+        default: return function(std::uint64_t{});
+    }
+}
+
+Actor actorAt(const Actor& actor, std::size_t position) {
+    return {actor.block, actor.instruction, actor.threadAt(position)};
+}
+
+}  // namespace
+
+void gather(const Actor& actor, const Memory& memory, Addresses addresses, int bytes, std::byte* values,
+            Taint* taints) {
+    withWord(bytes, [&]<typename Word>(Word) {
+        for (std::size_t position = 0; position < addresses.size(); ++position) {
+            if (const std::byte* address = addresses[position]) {
+                writeAs(values + position * sizeof(Word), readAs<Word>(address));
+            }
+        }
+        if (taints == nullptr) {
+            return;
+        }
+        std::fill_n(taints, addresses.size(), 0);
+        if (memory.taints == nullptr) {
+            return;
+        }
+        const std::ptrdiff_t toTaint = reinterpret_cast<std::byte*>(memory.taints) - memory.data;
+        for (std::size_t position = 0; position < addresses.size(); ++position) {
+            const std::byte* address = addresses[position];
+            if (address != nullptr && readAs<Word>(address + toTaint) != 0) {
+                taints[position] = readTaint(actorAt(actor, position), memory, address, bytes);
+            }
+        }
+    });
+}
+
+void scatter(const Actor& actor, const Memory& memory, Addresses addresses, int bytes, const std::byte* values,
+             int valueStride, const Taint* taints) {
+    withWord(bytes, [&]<typename Word>(Word) {
+        for (std::size_t position = 0; position < addresses.size(); ++position) {
+            if (std::byte* address = addresses[position]) {
+                writeAs(address, readAs<Word>(values + position * valueStride));
+            }
+        }
+        if (memory.taints == nullptr) {
+            return;
+        }
+        const std::ptrdiff_t toTaint = reinterpret_cast<std::byte*>(memory.taints) - memory.data;
+        for (std::size_t position = 0; position < addresses.size(); ++position) {
+            std::byte* address = addresses[position];
+            if (address != nullptr && (taints == nullptr || taints[position] == 0)) {
+                writeAs(address + toTaint, Word{0});
+            } else if (address != nullptr) {
+                writeTaint(actorAt(actor, position), memory, address, bytes, taints[position]);
+            }
+        }
+    });
+}
+
+void moveBytes(const Actor& actor, const Memory& from, const std::byte* source, const Memory& to,
+               std::byte* destination, int bytes) {
+    std::memmove(destination, source, bytes);
+    if (to.taints == nullptr) {
+        return;
+    }
+    if (readTaint(actor, from, source, bytes) == 0) {
+        std::fill_n(to.taintAt(destination), bytes, 0);
+        return;
+    }
+    for (int byte = 0; byte < bytes; ++byte) {
+        writeTaint(actor, to, destination + byte, 1, readTaint(actor, from, source + byte, 1));
+    }
+}
+
+Taint readTaint(const Actor& actor, const Memory& memory, const std::byte* address, std::int64_t bytes) {
+    if (memory.taints == nullptr) {
+        return 0;
+    }
+    const std::span<const Taint> taints(memory.taintAt(address), bytes);
+    Taint worst = 0;
+    for (const Taint taint : taints) {
+        worst = std::max(worst, taint);
+    }
+    if (worst != neverWritten) {
+        return worst;
+    }
+    Taint& blame = actor.block.blameOf(actor.instruction);
+    if (blame == 0) {
+        blame = actor.block.launch().findings.blame(actor.instruction, [&] {
+            const std::byte* element = address + (std::ranges::find(taints, neverWritten) - taints.begin());
+            return fmt::format("{} reads {}", describeThread(actor.block, actor.thread),
+                               describeElement(actor.block, memory, element, {&actor.instruction}));
+        });
+    }
+    return blame;
+}
+
+void writeTaint(const Actor& actor, const Memory& memory, std::byte* address, int bytes, Taint taint) {
+    if (memory.taints == nullptr) {
+        return;
+    }
+    if (taint != 0 && memory.isOutput) {
+        reportUndefined(actor, taint, fmt::format("the output {}", describeElement(actor.block, memory, address, {})));
+        taint = 0;
+    }
+    std::fill_n(memory.taintAt(address), bytes, taint);
+}
+
+void reportUndefined(const Actor& actor, Taint taint, std::string_view use) {
+    if (actor.block.isFirstReport(actor.instruction, "uninitialized", taint)) {
+        const Note read = actor.block.launch().findings.readBehind(taint);
+        actor.block.report({"uninitialized",
+                            read.span,
+                            read.message + ", which was never written",
+                            {{actor.instruction.origin.span, fmt::format("the value reaches {} here, in {}", use,
+                                                                         describeThread(actor.block, actor.thread))}}});
+    }
+}
+
+std::int64_t control(Warp& warp, std::size_t position, std::optional<int> lane) {
+    const int chosen = lane.value_or(warp.firstLane());
+    requireDefined(warp, warp.value(position), 1U << chosen, "an operand that steers an instruction");
+    return warp.integer(warp.value(position), chosen);
+}
+
+}  // namespace tilescope::machine

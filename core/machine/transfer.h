@@ -1,0 +1,62 @@
+#pragma once
+
+// Moving values, with their taints, between memory and instructions.
+
+#include "core/machine/addressing.h"
+
+namespace tilescope::machine {
+
+using Addresses = std::span<std::byte* const>;
+
+inline Actor lanesOf(Warp& warp) {
+    return {warp.block, *warp.current, warp.firstThread, true};
+}
+
+inline Actor leaderOf(Warp& warp) {
+    return {warp.block, *warp.current, warp.leader()};
+}
+
+/// Call before each access: takes the block's turn where that is needed, and tells the observers.
+inline void announce(Warp& warp, const Access& access) {
+    if (access.memory.contended) {
+        warp.block.takeTurn();
+    }
+    if (access.memory.observed) {
+        warp.block.notify(&Observer::accessed, warp, access);
+    }
+}
+
+/// Reads `bytes` at each address that is not null into its position in `values`, and likewise `taints` if given.
+void gather(const Actor& actor, const Memory& memory, Addresses addresses, int bytes, std::byte* values, Taint* taints);
+
+/// The reverse. With a `valueStride` of 0, one value goes everywhere. No `taints` means that all are defined.
+void scatter(const Actor& actor, const Memory& memory, Addresses addresses, int bytes, const std::byte* values,
+             int valueStride, const Taint* taints);
+
+/// Copies bytes, each with its own taint.
+void moveBytes(const Actor& actor, const Memory& from, const std::byte* source, const Memory& to,
+               std::byte* destination, int bytes);
+
+/// The taint of a value that is read from these bytes.
+Taint readTaint(const Actor& actor, const Memory& memory, const std::byte* address, std::int64_t bytes);
+
+/// Reports a taint that reaches an output; otherwise records it.
+void writeTaint(const Actor& actor, const Memory& memory, std::byte* address, int bytes, Taint taint);
+
+/// Reports that an undefined value reaches `use`, such as "a branch".
+void reportUndefined(const Actor& actor, Taint taint, std::string_view use);
+
+inline void requireDefined(Warp& warp, const Operand& operand, LaneMask lanes, std::string_view use) {
+    if (const Taint* taints = warp.taintsOf(operand)) {
+        forEachLane(lanes, [&](int lane) {
+            if (taints[lane] != 0) {
+                reportUndefined({warp.block, *warp.current, warp.firstThread + lane}, taints[lane], use);
+            }
+        });
+    }
+}
+
+/// An integer operand that steers the instruction, in one lane or else the first active one.
+std::int64_t control(Warp& warp, std::size_t position, std::optional<int> lane = std::nullopt);
+
+}  // namespace tilescope::machine

@@ -1,0 +1,45 @@
+#include <gtest/gtest.h>
+
+#include "tests/support/kernels.h"
+#include "tests/support/simulate.h"
+
+namespace tilescope {
+namespace {
+
+Module gemm(const std::string& arch) {
+    return loadTestKernel("gemm", {{"ARCH", arch},
+                                   {"M", "136"},
+                                   {"N", "72"},
+                                   {"K", "168"},
+                                   {"BM", "128"},
+                                   {"BN", "64"},
+                                   {"BK", "32"},
+                                   {"THREADS", "128"},
+                                   {"STAGES", "3"}});
+}
+
+TEST(SimulatedSnapshots, TheSourceOfAGemmGivesThePlainProduct) {
+    const Module module = gemm("sm_90a");
+    const HostArguments arguments = makeInputs(module);
+    simulate(module, arguments);
+    const std::vector<double> a = valuesOf(arguments[0]);
+    const std::vector<double> b = valuesOf(arguments[1]);
+    const std::vector<double> c = valuesOf(arguments[2]);
+    for (std::size_t position = 0; position < c.size(); ++position) {
+        double sum = 0;
+        for (int k = 0; k < 168; ++k) {
+            sum += a[position / 72 * 168 + k] * b[k * 72 + position % 72];
+        }
+        ASSERT_NEAR(c[position], sum, 1e-4 + std::abs(sum) / 2048) << position;
+    }
+}
+
+TEST(SimulatedSnapshots, EverySnapshotOfAGemmAgreesAndHasNoFinding) {
+    for (const char* arch : {"sm_80", "sm_90a"}) {
+        SCOPED_TRACE(arch);
+        expectSnapshotsAgree(gemm(arch), {.allSnapshots = true, .checked = true});
+    }
+}
+
+}  // namespace
+}  // namespace tilescope
