@@ -10,9 +10,11 @@
 #include "app/capi/json_call.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
+#include "core/layout/algebra.h"
 #include "core/layout/fit.h"
+#include "core/layout/inverse.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 using nlohmann::json;
@@ -142,6 +144,10 @@ Attrs readAttrs(const json& object) {
     return attrs;
 }
 
+LayoutRef readLayout(const json& reference) {
+    return reference.is_null() ? nullptr : objectAt<LayoutRef>(reference);
+}
+
 SourceSpan readSpan(const json& span) {
     return {internFileName(span[0].get<std::string>()), span[1], span[2], span[3]};
 }
@@ -188,6 +194,10 @@ json write(const Buffer& buffer) {
     return written;
 }
 
+json write(Layout layout) {
+    return Handles::instance().add(std::make_shared<const Layout>(std::move(layout)));
+}
+
 json applyNamed(const json& request) {
     std::vector<Operand> operands;
     for (const json& operand : request[2]) {
@@ -214,7 +224,19 @@ json fitFragment(const json& request) {
         fail("unsupported", {}, "the layout of shape {} with thread {} is not a sum of digits of the indices",
              toString(shape), toString(function.thread));
     }
-    return Handles::instance().add(std::make_shared<const Layout>(std::move(*layout)));
+    return write(std::move(*layout));
+}
+
+/// One digit for each dimension, all on one axis.
+json makeStridedLayout(const json& request) {
+    const Shape shape = readShape(request[1], "the extents of a layout");
+    const Shape strides = readShape(request[2], "the strides of a layout");
+    const Axis axis = request[3] == "thread" ? Axis::Thread : Axis::Register;
+    std::vector<Digit> digits;
+    for (int dim = 0; dim < std::ssize(shape); ++dim) {
+        digits.push_back({.dim = dim, .radix = shape[dim], .axis = axis, .stride = strides.at(dim)});
+    }
+    return write(Layout(shape, std::move(digits)));
 }
 
 /// Commands that need no builder.
@@ -230,9 +252,6 @@ std::optional<json> answerAlone(std::string_view command, const json& request) {
     }
     if (command == "limit") {
         return write(request[2].get<bool>() ? highestValue(readType(request[1])) : lowestValue(readType(request[1])));
-    }
-    if (command == "identity") {
-        return write(identityOf(request[1].get<std::string>(), readType(request[2])));
     }
     if (command == "variable") {
         return write(makeVar(request[1], readType(request[2])));
@@ -258,6 +277,15 @@ std::optional<json> answerAlone(std::string_view command, const json& request) {
     }
     if (command == "fit_fragment") {
         return fitFragment(request);
+    }
+    if (command == "strided_layout") {
+        return makeStridedLayout(request);
+    }
+    if (command == "compose") {
+        return write(compose(*readLayout(request[1]), *readLayout(request[2])));
+    }
+    if (command == "held_element") {
+        return write(heldElement(*readLayout(request[1]), readExpr(request[2]), readExpr(request[3])).index);
     }
     if (command == "builder") {
         return Handles::instance().add(std::make_shared<Builder>(request[1], request[2]));
@@ -304,6 +332,11 @@ const std::unordered_map<std::string_view, Query> queries = {
     {"allocate", allocate},
     {"open_kernel", openKernel},
     {"finish", finish},
+    {"bounds",
+     [](Builder& builder, const json& args) {
+         const Interval bounds = builder.analyzer().boundsOf(readExpr(args[0]));
+         return json::array({bounds.min, bounds.max});
+     }},
     {"view",
      [](Builder& builder, const json& args) {
          return write(builder.view(readBufferNode(args[0]), objectAt<Buffer>(args[1]), readExpr(args[2])));
@@ -316,12 +349,11 @@ const std::unordered_map<std::string_view, Query> queries = {
     {"open_loop",
      [](Builder& builder, const json& args) {
          return write(builder.openLoop(readLoopKind(args[0]), readExpr(args[1]), readExpr(args[2]), readExpr(args[3]),
-                                       readAttrs(args[4])));
+                                       readAttrs(args[4]), args.size() > 5 ? readLayout(args[5]) : nullptr));
      }},
     {"open_parallel",
      [](Builder& builder, const json& args) {
-         return write(
-             builder.openParallel(readExprs(args[0]), args[1].is_null() ? nullptr : objectAt<LayoutRef>(args[1])));
+         return write(builder.openParallel(readExprs(args[0]), readLayout(args[1])));
      }},
     {"close_choice", [](Builder& builder,
                         const json& args) { return write(builder.closeChoice(readExpr(args[0]), readExpr(args[1]))); }},
@@ -405,6 +437,10 @@ const std::unordered_map<std::string_view, Action> actions = {
      }},
     {"annotate_reducer",
      [](Builder& builder, const json& args) { builder.annotations().reducers[objectAt<Buffer>(args[0])] = args[1]; }},
+    {"start_reducer",
+     [](Builder& builder, const json& args) {
+         builder.emit(makeStart(builder.origin(), objectAt<Buffer>(args[0]), args[1]));
+     }},
     {"finalize_reducer",
      [](Builder& builder, const json& args) {
          builder.emit(makeFinalize(builder.origin(), objectAt<Buffer>(args[0])));
@@ -427,10 +463,11 @@ json answerWithBuilder(std::string_view command, const json& request) {
 }
 
 }  // namespace
-}  // namespace tilescope
+}  // namespace tilescope::frontend
 
 extern "C" const char* tilescope_build(const char* text) {
     using namespace tilescope;
+    using namespace tilescope::frontend;
     return respond(text, [](const json& request) {
         const std::string command = request.at(0);
         auto answer = answerAlone(command, request);
@@ -439,5 +476,5 @@ extern "C" const char* tilescope_build(const char* text) {
 }
 
 extern "C" void tilescope_release(std::int64_t handle) {
-    tilescope::Handles::instance().release(handle);
+    tilescope::frontend::Handles::instance().release(handle);
 }

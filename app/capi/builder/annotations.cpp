@@ -10,7 +10,7 @@
 #include "core/layout/fit.h"
 #include "passes/layouts/remap_buffer.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 /// Beyond this, checking a placement at every point takes longer than lowering the kernel.
@@ -87,8 +87,30 @@ Block applyPlacement(const Block& body, const Placement& placement) {
         const Buffer view = makeBuffer(std::move(node));
         return declareFirst(replaceBuffers(body, {{buffer, view}}), view, {placement.span});
     }
-    fail("unsupported", placement.span, "'{}' cannot be laid out over the shape {}", buffer->name,
-         toString(storedShape(placement)));
+    node.shape = storedShape(placement);
+    node.strides.clear();
+    const auto stored = asShape(node.shape);
+    if (const auto own = asShape(buffer->shape); global && stored && own && product(*stored) > product(*own)) {
+        fail("shape", placement.span, "the layout spreads '{}', of shape {}, over the larger shape {}", buffer->name,
+             toString(*own), toString(*stored));
+    }
+    const Buffer replacement = makeBuffer(std::move(node));
+    const auto remapped = remapBuffer(body, buffer, replacement, [&](const Exprs& indices) {
+        VarMap values;
+        for (std::size_t dim = 0; dim < indices.size(); ++dim) {
+            values[placement.indices[dim]] = indices[dim];
+        }
+        Exprs place;
+        for (const Expr& output : placement.outputs) {
+            place.push_back(substitute(output, values));
+        }
+        return place;
+    });
+    if (!remapped) {
+        fail("unsupported", placement.span,
+             "'{}' cannot take this layout, because a gemm, a view or an asynchronous copy uses it", buffer->name);
+    }
+    return global ? declareFirst(*remapped, replacement, {placement.span}) : *remapped;
 }
 
 }  // namespace
@@ -132,6 +154,9 @@ void KernelAnnotations::swizzle(const Buffer& buffer, std::optional<int> swizzle
         fail("shape", {}, "a row of '{}' has {} bytes, which a swizzle of {} bytes does not divide", buffer->name,
              rowBytes, *swizzleBytes);
     }
+    if (!swizzleBytes) {
+        freelySwizzled.insert(buffer);
+    }
     layouts[buffer] =
         std::make_shared<const Layout>(swizzledTile(shape, bytesOf(buffer->type), swizzleBytes.value_or(widest)));
 }
@@ -143,7 +168,12 @@ Block applyAnnotations(const Kernel& kernel, const KernelAnnotations& annotation
     }
     BufferMap replaced;
     for (const auto& [buffer, layout] : annotations.layouts) {
-        replaced[buffer] = withLayout(buffer, *layout);
+        const auto multiplies = [&, &buffer = buffer](const Stmt& stmt) {
+            return isCall(stmt, Op::Gemm) && touches({stmt}, buffer);
+        };
+        if (!annotations.freelySwizzled.contains(buffer) || !anyStmt(body, multiplies)) {
+            replaced[buffer] = withLayout(buffer, *layout);
+        }
     }
     body = replaceBuffers(body, replaced);
 
@@ -158,4 +188,4 @@ Block applyAnnotations(const Kernel& kernel, const KernelAnnotations& annotation
     return body;
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

@@ -4,10 +4,11 @@
 // when the kernel ends.
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/ir/module.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 
 /// Puts element `indices` at `outputs`, an index into a row-major array.
 struct Placement {
@@ -20,7 +21,8 @@ struct Placement {
 struct KernelAnnotations {
     Attrs attrs;  // the kernel's own
     std::unordered_map<Buffer, LayoutRef> layouts;
-    std::vector<Placement> placements;  // those that are no Layout, and are substituted into the indices
+    std::unordered_set<Buffer> freelySwizzled;  // any swizzle will do, so a gemm's operand gets the one that suits it
+    std::vector<Placement> placements;          // those that are no Layout, and are substituted into the indices
     std::vector<std::pair<Buffer, Expr>> safeValues;
     std::unordered_map<Buffer, std::string> reducers;  // with their kinds of reduction
 
@@ -34,4 +36,4 @@ struct KernelAnnotations {
 /// The kernel's body with its layouts, placements and safe values applied.
 Block applyAnnotations(const Kernel& kernel, const KernelAnnotations& annotations);
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

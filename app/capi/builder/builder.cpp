@@ -13,7 +13,7 @@
 #include "core/ir/verify.h"
 #include "core/layout/layout.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 /// An integer in a type that index arithmetic can go below zero in.
@@ -275,7 +275,7 @@ const Kernel& Builder::openKernel(const Launch& launch) {
     return m_kernel.emplace(std::move(kernel));
 }
 
-Expr Builder::openLoop(LoopKind kind, Expr start, const Expr& stop, Expr step, Attrs attrs) {
+Expr Builder::openLoop(LoopKind kind, Expr start, const Expr& stop, Expr step, Attrs attrs, LayoutRef layout) {
     requireKernel("a loop with run-time bounds");
     start = asIndex(start, "the start of a loop");
     step = asIndex(step, "the step of a loop");
@@ -300,7 +300,12 @@ Expr Builder::openLoop(LoopKind kind, Expr start, const Expr& stop, Expr step, A
     extent = m_analyzer.simplify(extent);
     const Var var = declareVar("step", extent->type);
     m_analyzer.bindLoop(var, extent);
-    open({.kind = StmtKind::For, .loop = kind, .vars = {var}, .args = {extent}, .attrs = std::move(attrs)});
+    open({.kind = StmtKind::For,
+          .loop = kind,
+          .vars = {var},
+          .args = {extent},
+          .layout = std::move(layout),
+          .attrs = std::move(attrs)});
     return start + var * step;
 }
 
@@ -431,4 +436,4 @@ Module Builder::finish(std::vector<Param> arguments, const Attrs& options) const
     return numberStatements(std::move(module), {});
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

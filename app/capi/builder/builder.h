@@ -7,7 +7,7 @@
 #include "app/capi/builder/annotations.h"
 #include "core/arith/analyzer.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 
 /// `start:stop`, where either may be null, or with `isSlice` unset the single index `start`.
 struct Subscript {
@@ -57,7 +57,8 @@ public:
     // Each of these opens a block, which takes the statements that follow until close().
 
     const Kernel& openKernel(const Launch& launch);
-    Expr openLoop(LoopKind kind, Expr start, const Expr& stop, Expr step, Attrs attrs);  // gives the loop's value
+    Expr openLoop(LoopKind kind, Expr start, const Expr& stop, Expr step, Attrs attrs,
+                  LayoutRef layout = nullptr);  // gives the loop's value
     std::vector<Var> openParallel(const Exprs& extents, LayoutRef layout = nullptr);
     void openWhile();
     void openIf(const Expr& condition);
@@ -112,4 +113,4 @@ private:
     std::unordered_map<Buffer, Expr> m_viewOffsets;
 };
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

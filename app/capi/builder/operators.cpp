@@ -7,7 +7,7 @@
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 using enum ExprKind;
@@ -241,4 +241,4 @@ Var laneOf(const Expr& expr) {
     return lane;
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

@@ -7,7 +7,7 @@
 
 #include "core/ir/expr.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 
 /// An operand as the source wrote it. A literal has no type of its own until it meets another operand.
 struct Operand {
@@ -36,4 +36,4 @@ std::int64_t lanesIn(const Var& lane);
 /// The lane variable of a vector; null for a scalar.
 Var laneOf(const Expr& expr);
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

@@ -6,7 +6,7 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 constexpr std::int64_t maxUnrolledElements = 256;
@@ -148,4 +148,4 @@ Kernel expandPerThreadOps(const Kernel& kernel, const KernelAnnotations& annotat
     return PerThreadRewriter(noParameters, localized).rewriteKernel();
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

@@ -2,7 +2,7 @@
 
 #include "app/capi/builder/annotations.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 
 /// TileLang spells some per-thread things as it spells collective ones. This makes them what they are:
 ///  - A fragment that threads never share out among themselves is a local buffer.
@@ -10,4 +10,4 @@ namespace tilescope {
 ///    only scattered threads reach it.
 Kernel expandPerThreadOps(const Kernel& kernel, const KernelAnnotations& annotations);
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

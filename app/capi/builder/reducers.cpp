@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
-#include "app/capi/builder/tile_ops.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/visit.h"
+#include "passes/layouts/combine.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
+
+Combiner combinerOf(const Buffer& reducer, const std::string& kind) {
+    return Combiner(makeCall({}, Op::Reduce, {wholeRegion(reducer), wholeRegion(reducer)}, {{"kind", kind}}));
+}
 
 bool isFinalize(const Stmt& stmt) {
     return isCall(stmt, Op::Reduce) && stmt->attrs.flag("finalize");
@@ -77,7 +82,7 @@ void reduceInto(const Origin& origin, Buffer partial, const Buffer& reducer, con
     if (std::ssize(partial->shape) == rank) {
         std::vector<Var> vars;
         std::ranges::for_each(reducer->shape, [&](const Expr&) { vars.push_back(makeVar("i")); });
-        const Expr total = combine(kind, load(reducer, vars), load(partial, vars));
+        const Expr total = combinerOf(reducer, kind)(load(reducer, vars), load(partial, vars));
         out.push_back(makeParallel(origin, vars, reducer->shape, {makeStore(origin, reducer, vars, total)}));
     }
     for (auto dim = std::ssize(partial->shape) - 1; dim >= rank; --dim) {
@@ -96,6 +101,10 @@ void reduceInto(const Origin& origin, Buffer partial, const Buffer& reducer, con
 
 }  // namespace
 
+Stmt makeStart(const Origin& origin, const Buffer& reducer, const std::string& kind) {
+    return makeCall(origin, Op::Fill, {wholeRegion(reducer), combinerOf(reducer, kind).identity()});
+}
+
 Stmt makeFinalize(const Origin& origin, const Buffer& reducer) {
     return makeCall(origin, Op::Reduce, {wholeRegion(reducer), wholeRegion(reducer)}, Attrs().withFlag("finalize"));
 }
@@ -112,8 +121,7 @@ Block expandReducers(const Block& body, const std::unordered_map<Buffer, std::st
         for (const Buffer& partial : updates.partials[buffer]) {
             const std::string& kind = reducers.at(buffer);
             if (isFill) {
-                out.push_back(
-                    makeCall(stmt->origin, Op::Fill, {wholeRegion(partial), identityOf(kind, partial->type)}));
+                out.push_back(makeStart(stmt->origin, partial, kind));
             } else if (isFinalize(stmt)) {
                 reduceInto(stmt->origin, partial, buffer, kind, out);
             } else {
@@ -124,4 +132,4 @@ Block expandReducers(const Block& body, const std::unordered_map<Buffer, std::st
     });
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

@@ -8,7 +8,10 @@
 
 #include "core/ir/stmt.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
+
+/// Fills `reducer` with the value that its kind of reduction starts from.
+Stmt makeStart(const Origin& origin, const Buffer& reducer, const std::string& kind);
 
 /// Marks the place where `reducer` is finalised. It is no valid statement until expandReducers has replaced it.
 Stmt makeFinalize(const Origin& origin, const Buffer& reducer);
@@ -16,4 +19,4 @@ Stmt makeFinalize(const Origin& origin, const Buffer& reducer);
 /// `reducers` holds the kind of reduction of each.
 Block expandReducers(const Block& body, const std::unordered_map<Buffer, std::string>& reducers);
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

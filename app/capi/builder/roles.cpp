@@ -5,7 +5,7 @@
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 struct Role {
@@ -203,4 +203,4 @@ Kernel findRoles(const Kernel& kernel) {
     return result;
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

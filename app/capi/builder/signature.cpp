@@ -6,7 +6,7 @@
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 using VarSet = std::unordered_set<Var>;
@@ -125,4 +125,4 @@ Module declareSizes(Module module) {
     return module;
 }
 
-}  // namespace tilescope
+}  // namespace tilescope::frontend

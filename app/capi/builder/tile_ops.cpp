@@ -6,8 +6,9 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
+#include "passes/layouts/combine.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 namespace {
 
 bool isPoint(const Expr& place) {
@@ -170,9 +171,9 @@ Expr fragmentFor(Builder& builder, const Expr& tile) {
 
 /// Each thread reduces its own array.
 void reduceLocally(Builder& builder, const Expr& source, const Expr& destination, const Attrs& attrs) {
-    const std::string kind = attrs.text("kind");
+    const Combiner combine(makeCall({}, Op::Reduce, {source, destination}, attrs));
     if (!attrs.flag("accumulate")) {
-        emitFill(builder, destination, identityOf(kind, destination->type));
+        emitFill(builder, destination, combine.identity());
     }
     const std::vector<int> dims = tileDims(source);
     Exprs offsets;
@@ -184,7 +185,7 @@ void reduceLocally(Builder& builder, const Expr& source, const Expr& destination
         }
     }
     const Expr total = elementOf(destination, kept);
-    builder.store(total, combine(kind, total, cast(total->type, elementOf(source, offsets))));
+    builder.store(total, combine(total, combine.term(elementOf(source, offsets))));
     std::ranges::for_each(dims, [&](int) { builder.close(); });
 }
 
@@ -331,17 +332,4 @@ Buffer emitReshape(Builder& builder, const Buffer& source, DType type, Exprs sha
         0);
 }
 
-Expr identityOf(std::string_view kind, DType type) {
-    if (kind == "max" || kind == "min") {
-        return kind == "max" ? lowestValue(type) : highestValue(type);
-    }
-    return kind == "bitand" ? intImm(type, -1) : constant(type, 0);
-}
-
-Expr combine(std::string_view kind, const Expr& total, const Expr& value) {
-    const bool absolute = kind.starts_with("abs");
-    const std::string_view step = absolute ? kind.substr(3) : kind;
-    return applyOperator(step == "sum" ? "add" : step, {{total}, {absolute ? math("abs", {value}) : value}});
-}
-
-}  // namespace tilescope
+}  // namespace tilescope::frontend

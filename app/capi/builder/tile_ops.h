@@ -5,7 +5,7 @@
 
 #include "app/capi/builder/builder.h"
 
-namespace tilescope {
+namespace tilescope::frontend {
 
 /// A Copy, AsyncCopy or TmaCopy. A point is the corner of a tile whose extents come from the other operand.
 void emitCopy(Builder& builder, Op op, const Expr& source, const Expr& destination, const Expr& barrier, Attrs attrs);
@@ -25,8 +25,4 @@ Expr emitAtomic(Builder& builder, const Expr& target, const Expr& value, const E
 /// The same storage under another shape or type.
 Buffer emitReshape(Builder& builder, const Buffer& source, DType type, Exprs shape);
 
-/// The value that a reduction of this kind starts from, and one step of it.
-Expr identityOf(std::string_view kind, DType type);
-Expr combine(std::string_view kind, const Expr& total, const Expr& value);
-
-}  // namespace tilescope
+}  // namespace tilescope::frontend

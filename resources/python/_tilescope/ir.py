@@ -139,7 +139,7 @@ class Expr(Handle):
         self.value: int | float | None = float(fields["float"]) if "float" in fields else fields.get("integer")
         self.name = ""
         self.buffer: Buffer | None = None  # of a load or a region
-        self.place: Expr | None = None  # the load that a variable was bound to
+        self.source: Expr | None = None  # what a variable was bound to
         self.identical: bool | None = None  # what Python's own `if` makes of `==` and `!=`
 
     __add__, __radd__ = _forward("add"), _reflected("add")
@@ -262,8 +262,14 @@ class Launch:
         self.grid = [*grid, 1, 1, 1][:3]
         self.block = [int(extent) for extent in [*block, 1, 1, 1][:3]]
         self.threads = math.prod(self.block)
+        self._thread_indices: dict[int, Expr] = {}
 
     def thread_index(self, axis: int = 0) -> Expr:
+        if axis not in self._thread_indices:
+            self._thread_indices[axis] = self._derive_thread_index(axis)
+        return self._thread_indices[axis]
+
+    def _derive_thread_index(self, axis: int) -> Expr:
         below = math.prod(self.block[:axis])
         index = self.linear_thread // below
         return index if below * self.block[axis] == self.threads and self.block[axis] > 1 else index % self.block[axis]
@@ -294,6 +300,7 @@ class Builder(Handle):
         super().__init__(request("builder", name, tile_rules)["handle"])
         self.span = span
         self.launch: Launch | None = None
+        self.scopes: list[object] = [self]  # a token for each open loop, branch and kernel
 
     @contextlib.contextmanager
     def activated(self) -> Iterator[None]:
@@ -343,7 +350,11 @@ class Builder(Handle):
 
     def let(self, name: str, value: Any) -> Expr:
         """Evaluates `value` here. A loop's, block's or thread's index takes the name instead, the first time."""
-        return self.send("bind", name, operand(value))
+        bound = self.send("bind", name, operand(value))
+        if isinstance(value, Expr):
+            bound.source = value.source if value.source is not None else value
+            bound.buffer = value.buffer if bound.kind != "variable" else None
+        return bound
 
     # Statements.
 
@@ -373,7 +384,9 @@ class Builder(Handle):
     @contextlib.contextmanager
     def _block(self, command: str, *arguments: Any) -> Iterator[Any]:
         opened = self.send(command, *arguments)
+        self.scopes.append(self.scopes[-1] if command == "open_role" else object())
         yield opened
+        self.scopes.pop()
         self.send("close")
 
     @contextlib.contextmanager
@@ -405,6 +418,7 @@ class Builder(Handle):
     def else_(self) -> None:
         """Inside `if_`, starts the other branch."""
         self.send("open_else")
+        self.scopes[-1] = object()
 
     def role(self, begin: int, end: int) -> contextlib.AbstractContextManager[None]:
         return self._block("open_role", begin, end)
@@ -413,7 +427,7 @@ class Builder(Handle):
         """A conditional value. Statements that a side emits run only when it is chosen."""
         self.send("open_if", operand(condition))
         first = then()
-        self.else_()
+        self.send("open_else")
         second = otherwise()
         if first is None and second is None:
             return self.send("close")
@@ -425,5 +439,5 @@ def _subscript(item: Any) -> Any:
         return operand(item)
     if item.step is None or (isinstance(item.step, int) and item.step == 1):
         return [None if end is None else operand(end) for end in (item.start, item.stop)]
-    start = item.start or 0 if not isinstance(item.start, Expr) else item.start
-    return start + request("lane", int((item.stop - start + item.step - 1) // item.step)) * item.step
+    start = 0 if item.start is None else item.start
+    return start + request("lane", int(-((start - item.stop) // item.step))) * item.step

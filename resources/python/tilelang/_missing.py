@@ -1,0 +1,59 @@
+"""Parts of TileLang and TVM that files import but rarely need. Importing one works; using it is refused."""
+
+from __future__ import annotations
+
+import importlib.abc
+import importlib.machinery
+import types
+from typing import Any
+
+from ._tracer.trace import unsupported
+
+_MISSING = tuple(
+    f"{name}."
+    for name in (
+        "tilelang.analysis", "tilelang.backend", "tilelang.carver", "tilelang.contrib", "tilelang.cuda",
+        "tilelang.engine", "tilelang.intrinsics", "tilelang.quantize", "tilelang.rocm", "tilelang.tileop",
+        "tilelang.tools", "tilelang.utils", "tvm",
+    )
+)  # fmt: skip
+
+
+class Missing:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @staticmethod
+    def attribute(owner: str, name: str) -> Missing:
+        if name.startswith(("__", "pytest")) or name == "_name":
+            raise AttributeError(name)
+        return Missing(f"{owner}.{name}")
+
+    def __getattr__(self, name: str) -> Missing:
+        return self.attribute(self._name, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise unsupported(f"{self._name} is not supported")
+
+    def __or__(self, other: Any) -> Missing:  # in annotations
+        return self
+
+    __ror__ = __or__
+
+
+class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Goes last on `sys.meta_path`, so it only sees modules that do not exist."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        return importlib.machinery.ModuleSpec(name, self, is_package=True) if f"{name}.".startswith(_MISSING) else None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        vars(module)["__getattr__"] = lambda name: Missing.attribute(module.__name__, name)
+        module.__class__ = _MissingModule
+
+
+class _MissingModule(types.ModuleType):
+    """`from package import name` cannot tell a function from a module, so a missing module is both."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return Missing(self.__name__)()

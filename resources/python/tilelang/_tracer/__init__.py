@@ -1,0 +1,1 @@
+"""Turns a kernel's Python function into IR: its syntax tree is rewritten into builder calls, then run once."""

@@ -1,0 +1,259 @@
+"""The kinds of traced function: prim_funcs, macros and eager kernels."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import copy
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from _tilescope import ir, runtime
+from _tilescope.dtype import DType
+from _tilescope.library import CompileError, error
+
+from ..transform import module_options
+from . import statements
+from .rewrite import source_of, traced_version
+from .trace import SignatureKnown, TensorType, Trace, Undeclared, Variable, caller_span, current
+
+
+class Ref:
+    """As the annotation of a macro's parameter, passes an element by reference."""
+
+    def __class_getitem__(cls, item: Any) -> type:
+        return cls
+
+
+class PrimFunc:
+    """A traced function, ready to compile."""
+
+    def __init__(self, name: str, trace: Trace, returned: Sequence[ir.Buffer] = ()) -> None:
+        self.name = name
+        self._trace = trace
+        self.arguments = {key: value for key, value in trace.parameters.items() if not isinstance(value, Undeclared)}
+        self.params = [*self.arguments.values(), *returned]
+        self.out_idx = list(range(len(self.arguments), len(self.params)))
+        self.attrs: dict[str, Any] = {"global_symbol": name}
+        self._texts: dict[str, str] = {}
+        self.script()  # reports mistakes now
+
+    def __class_getitem__(cls, item: Any) -> type:
+        return cls
+
+    def output_positions(self, out_idx: int | Sequence[int] | None) -> list[int]:
+        if out_idx is None:
+            return self.out_idx
+        if self.out_idx:
+            raise error("type", f"'{self.name}' returns its outputs, so it takes no out_idx", caller_span())
+        positions = [out_idx] if isinstance(out_idx, int) else list(out_idx)
+        count = len(self.params)
+        for position in positions:
+            if not -count <= position < count or not isinstance(self.params[position], ir.Buffer):
+                message = f"out_idx {position} is not a tensor among the {count} parameters of '{self.name}'"
+                raise error("shape", message, caller_span())
+        return [position % count for position in positions]
+
+    def script(self, out_idx: Any = None, pass_configs: Mapping[Any, Any] | None = None, flags: Any = None) -> str:
+        """The text of the source snapshot."""
+        options = module_options({**self._trace.pass_configs, **(pass_configs or {})}, flags)
+        options["outputs"] = self.output_positions(out_idx) or None
+        key = repr(options)
+        if key not in self._texts:
+            self._texts[key] = self._trace.finish(self.params, **options)
+        return self._texts[key]
+
+    __str__ = script
+
+    def show(self) -> None:
+        print(self.script())
+
+    def with_attr(self, name: str, value: Any) -> PrimFunc:
+        changed = copy.copy(self)
+        changed.attrs = {**self.attrs, name: value}
+        return changed
+
+
+def _closure_of(function: Any) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+
+
+def _annotation_of(function: Any, name: str, surroundings: Mapping[str, Any]) -> Any:
+    annotation = function.__annotations__.get(name)
+    if isinstance(annotation, str) and not isinstance(annotation, DType):  # postponed
+        names = collections.ChainMap(_closure_of(function), dict(surroundings), function.__globals__)
+        return eval(annotation, dict(names))
+    return annotation
+
+
+def _start(function: Any) -> Trace:
+    source = source_of(function)
+    return Trace(function.__name__, source.span(source.node))
+
+
+def prim_func(func: Callable[..., Any] | None = None, **options: Any) -> Any:
+    if func is None:
+        return prim_func
+    source = source_of(func)
+    trace = _start(func)
+    definition = trace.span
+    defaults = {name: parameter.default for name, parameter in inspect.signature(func).parameters.items()}
+    with trace.running():
+        arguments = {}
+        for parameter in [*source.node.args.args, *source.node.args.kwonlyargs]:
+            trace.span, name = source.span(parameter), parameter.arg
+            kind = _annotation_of(func, name, sys._getframe(1).f_locals)
+            constant = defaults[name] is not inspect.Parameter.empty and not isinstance(kind, (TensorType, DType))
+            arguments[name] = defaults[name] if constant else trace.declare_parameter(name, kind or DType("handle"))
+        returned = traced_version(func, statements)(**arguments)
+        trace.span = definition
+        for parameter in trace.parameters.values():
+            if isinstance(parameter, Undeclared):
+                raise error("type", f"the parameter '{parameter.name}' needs a type such as T.Tensor(shape, dtype)")
+        traced = PrimFunc(func.__name__, trace, _returned_outputs(trace, returned))
+    runtime.declare(traced.script)
+    return traced
+
+
+def _returned_outputs(trace: Trace, returned: Any) -> list[ir.Buffer]:
+    values = [] if returned is None else list(returned) if isinstance(returned, (tuple, list)) else [returned]
+    if sorted(map(id, values)) != sorted(map(id, trace.outputs)):
+        raise error("type", "a kernel function must return each tensor that it made with T.empty, and nothing else")
+    return values
+
+
+class Macro:
+    """A function that is traced where it is called."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.orig_func = function
+        self._signature = inspect.signature(function)
+
+    @functools.cached_property
+    def _traced(self) -> Callable[..., Any]:
+        return traced_version(self.orig_func, statements)
+
+    def __get__(self, owner: Any, kind: Any = None) -> Any:
+        return self if owner is None else functools.partial(self, owner)
+
+    def _pass(self, name: str, value: Any) -> Any:
+        annotation = self._signature.parameters[name].annotation
+        by_reference = annotation is Ref or (isinstance(annotation, str) and annotation.endswith(("Ref", ".Var")))
+        if not isinstance(value, ir.Expr) or value.kind == "region" or (by_reference and isinstance(value, Variable)):
+            return value
+        if not by_reference:
+            return statements.bind(name, statements.read(value), lambda: None)
+        if value.buffer is None:
+            raise error("type", f"'{name}' is passed by reference, so it must be an element or a variable")
+        return Variable(value.buffer[[statements.evaluate(index) for index in value.indices]])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        trace = current()
+        bound = self._signature.bind(*args, **kwargs)
+        for name, value in bound.arguments.items():
+            bound.arguments[name] = self._pass(name, value)
+        caller, control_depth = trace.span, trace.control_depth
+        trace.control_depth = 0
+        trace.macro_depth += 1
+        try:
+            with trace.running():
+                result = self._traced(*bound.args, **bound.kwargs)
+        except CompileError as fault:
+            fault.add_note_at(caller, f"in the macro '{self.orig_func.__name__}', called here")
+            raise
+        trace.macro_depth -= 1
+        trace.span, trace.control_depth = caller, control_depth
+        return result
+
+
+def macro(func: Callable[..., Any] | None = None, **options: Any) -> Any:
+    return Macro(func) if func else macro
+
+
+def _last_name(node: ast.expr) -> str:
+    """`Tensor` for `T.Tensor(...)`, `T.Tensor[...]` and `Tensor`."""
+    if isinstance(node, (ast.Call, ast.Subscript)):
+        return _last_name(node.func if isinstance(node, ast.Call) else node.value)
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _is_run_time_type(name: str) -> bool:
+    try:
+        return name in ("Tensor", "StridedTensor", "Buffer", "ptr") or bool(DType(name))
+    except CompileError:
+        return False
+
+
+class EagerFunction:
+    """A function that is its own kernel. Its tensors' sizes may be compile-time constants that each call gives."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        node = source_of(function).node
+        parameters = [*node.args.args, *node.args.kwonlyargs]
+        declared = {
+            part.target.id: part.annotation
+            for part in ast.walk(node)
+            if isinstance(part, ast.AnnAssign) and part.value is None and isinstance(part.target, ast.Name)
+        }
+        self._declared_in_body = set(declared)
+        self.run_time_names = [
+            parameter.arg
+            for parameter in parameters
+            if self._states_run_time_type(declared.get(parameter.arg, parameter.annotation), parameter.arg)
+        ]
+        launches = any(isinstance(part, ast.Call) and _last_name(part).endswith("Kernel") for part in ast.walk(node))
+        builds_function = any(
+            _last_name(decorator) == "prim_func"
+            for part in ast.walk(node)
+            for decorator in getattr(part, "decorator_list", ())
+        )
+        self.is_kernel = not builds_function and (launches or bool(self._declared_in_body & {*self.run_time_names}))
+
+    def _states_run_time_type(self, annotation: ast.expr | None, name: str) -> bool:
+        if isinstance(self._function.__annotations__.get(name), (TensorType, DType)):
+            return True
+        # A bare `int` or `float` is Python's, and marks a compile-time value.
+        plain = isinstance(annotation, ast.Name) and annotation.id in ("int", "float", "bool")
+        return annotation is not None and not plain and _is_run_time_type(_last_name(annotation))
+
+    def _run(self, trace: Trace, values: Mapping[str, Any]) -> Any:
+        arguments = dict(values)
+        for name in self.run_time_names:
+            kind = DType("handle") if name in self._declared_in_body else _annotation_of(self._function, name, values)
+            arguments[name] = trace.declare_parameter(name, kind)
+        return traced_version(self._function, statements)(**arguments)
+
+    def find_constants(self, values: Mapping[str, Any]) -> dict[str, list[tuple[str, str, int]]]:
+        """For each T.const, the parameters that have it: their names, "shape" or "strides", and the dimension."""
+        trace = _start(self._function)
+        trace.constants, trace.probing = {}, True
+        try:
+            with trace.running():
+                self._run(trace, values)
+        except SignatureKnown:
+            pass
+        tensors = {name: value for name, value in trace.parameters.items() if isinstance(value, ir.Buffer)}
+        return {
+            constant: [
+                (name, field, dim)
+                for name, tensor in tensors.items()
+                for field in ("shape", "strides")
+                for dim, size in enumerate(getattr(tensor, field))
+                if isinstance(size, ir.Expr) and (size == symbol).value
+            ]
+            for constant, symbol in trace.constants.items()
+        }
+
+    def trace(self, values: Mapping[str, Any], constants: Mapping[str, Any]) -> PrimFunc:
+        trace = _start(self._function)
+        trace.constants = dict(constants)
+        with trace.running():
+            returned = self._run(trace, values)
+            return PrimFunc(self._function.__name__, trace, _returned_outputs(trace, returned))

@@ -1,0 +1,205 @@
+"""What the statements of a rewritten function call. On Python values each acts as Python would."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from _tilescope import ir
+from _tilescope.library import Span, error
+
+from .trace import Loop, SignatureKnown, TensorType, Undeclared, Variable, current, folded
+
+Deferred = Callable[[], Any]
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, ir.Expr) and value.value is None
+
+
+def _held(previous: Deferred) -> Any:
+    try:
+        return previous()
+    except NameError:
+        return None
+
+
+def at(span: tuple[str, int, int, int]) -> None:
+    current().span = Span(*span)
+
+
+def read(value: Any) -> Any:
+    return value.element if isinstance(value, Variable) else value
+
+
+def evaluate(value: Any) -> Any:
+    """Fixes the value of an expression here, so that later stores do not change it."""
+    return current().let("_", value) if _is_traced(value) and not isinstance(value, Variable) else value
+
+
+def unpack(value: Any) -> list[Any]:
+    return [evaluate(item) for item in ([value] if isinstance(value, ir.Expr) else value)]
+
+
+def bind(name: str, value: Any, previous: Deferred) -> Any:
+    trace = current()
+    if isinstance(value, (Variable, ir.Buffer)):
+        buffer = value.buffer if isinstance(value, Variable) else value
+        if buffer:
+            trace.name(buffer, name)
+        return value
+    held = _held(previous)
+    if isinstance(held, Variable) and held.scope in trace.scopes and ir.is_number(value):
+        trace.store(held, value)
+        return held
+    if isinstance(value, TensorType) and value.is_output:
+        return trace.declare_output(name, value)
+    if isinstance(value, Loop) and value.index is not None:
+        value = value.index
+    if not isinstance(value, ir.Expr):
+        return value
+    # Outside a kernel a size keeps its identity, by which an eager function finds it in its tensors' shapes.
+    return value if value.kind == "variable" and not trace.launch else folded(trace.let(name, value))
+
+
+def declare(name: str, annotation: Deferred, previous: Deferred) -> Any:
+    """`name: annotation`, which gives a parameter its type."""
+    trace = current()
+    held = _held(previous)
+    if not isinstance(held, Undeclared):
+        return held
+    declared = trace.declare_parameter(held.name, annotation())
+    if trace.probing and not any(isinstance(parameter, Undeclared) for parameter in trace.parameters.values()):
+        raise SignatureKnown
+    return declared
+
+
+@contextlib.contextmanager
+def _at_run_time(block: contextlib.AbstractContextManager[Any]) -> Iterator[Any]:
+    trace = current()
+    with block as value:
+        trace.control_depth += 1
+        yield value
+        trace.control_depth -= 1
+
+
+class Branch:
+    """An `if`. On a traced condition Python runs both sides, and each is recorded."""
+
+    def __init__(self, condition: Any) -> None:
+        if isinstance(condition, ir.Buffer):
+            raise error("type", f"the buffer '{condition.name}' is not a condition; index it")
+        self._block = _at_run_time(current().if_(condition)) if _is_traced(condition) else None
+        self._taken = self._block is not None or bool(condition)
+
+    def then(self) -> bool:
+        if self._block:
+            self._block.__enter__()
+        return self._taken
+
+    def otherwise(self) -> bool:
+        if self._block:
+            current().else_()
+        return self._block is not None or not self._taken
+
+    def end(self) -> None:
+        if self._block:
+            self._block.__exit__(None, None, None)
+
+
+def serial(start: Any, stop: Any = None, step: Any = None, kind: str = "serial", **attributes: Any) -> Loop:
+    bounds = (0, start) if stop is None else (start, stop)
+    step = 1 if step is None else step
+    return Loop(lambda: current().loop(*bounds, step, kind, **attributes), (*bounds, step))
+
+
+def _run_time_loop(block: contextlib.AbstractContextManager[Any]) -> Iterator[Any]:
+    trace = current()
+    trace.loops.append(False)
+    with _at_run_time(block) as value:
+        yield value
+    trace.loops.pop()
+
+
+def _python_loop(values: range) -> Iterator[int]:
+    loops = current().loops
+    loops.append(True)
+    try:
+        yield from values
+    finally:
+        loops.pop()
+
+
+def loop(values: Any) -> Iterator[Any]:
+    if isinstance(values, range):
+        values = serial(values.start, values.stop, values.step)
+    if not isinstance(values, Loop):
+        message = f"a kernel can loop over range, T.serial, T.Parallel and their like, not a {type(values).__name__}"
+        raise error("unsupported", message)
+    if values.bounds and not current().launch and not any(_is_traced(bound) for bound in values.bounds):
+        return _python_loop(range(*values.bounds))  # a loop of launches
+    return _run_time_loop(values.open())
+
+
+def repeat_while(condition: Deferred) -> Iterator[Any]:
+    return _run_time_loop(current().while_(condition))
+
+
+def jump(kind: str) -> bool:
+    """True if Python itself must jump."""
+    trace = current()
+    if not trace.loops[-1]:
+        trace.jump(kind)
+    elif trace.control_depth:
+        raise error("unsupported", f"a '{kind}' among launches cannot depend on a run-time value")
+    return trace.loops[-1]
+
+
+def returns() -> bool:
+    """True if Python itself must return."""
+    trace = current()
+    if trace.control_depth and trace.macro_depth:
+        raise error("unsupported", "a macro cannot return from inside a run-time loop or branch")
+    if trace.control_depth and not trace.probing:
+        trace.jump("return")
+    return not trace.control_depth
+
+
+def check(condition: Any, message: Deferred) -> None:
+    if _is_traced(condition):
+        current().call("assert", ir.cast("bool", condition), message=str(message()))
+    elif not condition:
+        raise AssertionError(message())
+
+
+def _as_condition(value: Any) -> Any:
+    return ir.cast("bool", value) if isinstance(value, ir.Expr) else bool(value)
+
+
+def both(left: Any, right: Deferred) -> Any:
+    if not _is_traced(left):
+        return left and right()
+    return current().choose(left, lambda: _as_condition(right()), lambda: False)
+
+
+def either(left: Any, right: Deferred) -> Any:
+    if not _is_traced(left):
+        return left or right()
+    return current().choose(left, lambda: True, lambda: _as_condition(right()))
+
+
+def negate(value: Any) -> Any:
+    return ir.apply("not", value) if _is_traced(value) else not value
+
+
+def choose(condition: Any, then: Deferred, otherwise: Deferred) -> Any:
+    if _is_traced(condition):
+        return current().choose(condition, then, otherwise)
+    return then() if condition else otherwise()
+
+
+def if_then_else(condition: Any, then: Deferred, otherwise: Deferred) -> Any:
+    if _is_traced(condition):
+        return current().choose(condition, then, otherwise)
+    return folded(ir.apply("select", bool(condition), then(), otherwise()))

@@ -1,0 +1,1 @@
+"""Only the queries about the device; the tile recommender is not supported."""

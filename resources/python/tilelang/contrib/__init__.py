@@ -1,0 +1,1 @@
+"""Only the queries about the target."""

@@ -1,0 +1,105 @@
+"""Atomics, and the operations that take the address of an element."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from _tilescope import ir
+from _tilescope.library import error
+
+from .._tracer.trace import current, place_of
+
+__all__ = [
+    "access_ptr", "address_of", "atomic_add", "atomic_addx2", "atomic_addx4", "atomic_and", "atomic_cas",
+    "atomic_exchange", "atomic_load", "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_xor", "dp4a",
+    "ptx_commit_group", "ptx_cp_async", "ptx_wait_group", "__ldg",
+]  # fmt: skip
+
+
+def _order(memory_order: str | None) -> str | None:
+    return {"relaxed": None, "consume": "acquire"}.get(memory_order or "relaxed", memory_order)
+
+
+def _atomic(
+    kind: str,
+    dst: Any,
+    value: Any,
+    memory_order: str | None = None,
+    return_prev: bool = False,
+    use_tma: bool = False,
+    annotations: Any = None,
+) -> Any:
+    return current().atomic(kind, place_of(dst), value, _order(memory_order), return_prev)
+
+
+atomic_add, atomic_max, atomic_min, atomic_and, atomic_or, atomic_xor = (
+    functools.partial(_atomic, kind) for kind in ("add", "max", "min", "and", "or", "xor")
+)
+atomic_exchange = functools.partial(_atomic, "exchange", return_prev=True)
+
+
+def atomic_cas(dst: Any, expected: Any, value: Any, memory_order: str | None = None) -> Any:
+    return current().atomic("compare_exchange", address_of(dst), value, _order(memory_order), expected=expected)
+
+
+def atomic_load(src: Any, memory_order: str = "seq_cst") -> Any:
+    return current().atomic("load", address_of(src), 0, _order(memory_order), previous=True)
+
+
+def atomic_store(dst: Any, src: Any, memory_order: str = "seq_cst") -> None:
+    current().atomic("store", address_of(dst), src, _order(memory_order))
+
+
+def address_of(base: Any, offset: Any = 0) -> ir.Expr:
+    """An address is the element that it points at; `offset` moves it along the last dimension."""
+    base = place_of(base)
+    if isinstance(base, ir.Buffer):
+        buffer, indices = base, [0] * len(base.shape)
+    elif isinstance(base, ir.Expr) and base.buffer:
+        buffer, indices = base.buffer, base.indices
+    else:
+        raise error("type", f"{base!r} is a value, which has no address")
+    return buffer[[*indices[:-1], *(last + offset for last in indices[-1:])]]
+
+
+def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, extent: Any = None) -> ir.Expr:
+    return address_of(base, offset)
+
+
+def __ldg(load_or_buf: Any, index: Any = None) -> ir.Expr:
+    return load_or_buf if index is None else load_or_buf[index]
+
+
+def _atomic_add_run(count: int, dst: Any, value: Any) -> None:
+    trace = current()
+    with trace.loop(0, count, kind="unrolled") as lane:
+        trace.atomic("add", address_of(dst, trace.let("lane", lane)), address_of(value, lane))
+
+
+atomic_addx2 = functools.partial(_atomic_add_run, 2)
+atomic_addx4 = functools.partial(_atomic_add_run, 4)
+
+
+def dp4a(A: Any, B: Any, C: Any) -> None:
+    products = (address_of(A, lane).astype("int32") * address_of(B, lane).astype("int32") for lane in range(4))
+    current().store(address_of(C), sum(products, address_of(C)))
+
+
+def _run_at(address: Any, count: int) -> ir.Expr:
+    first = address_of(address)
+    *outer, last = first.indices
+    return first.buffer[[*outer, slice(last, last + count)]]  # type: ignore[index]
+
+
+def ptx_cp_async(dst_access_ptr: Any, src_access_ptr: Any, num_elems: int, predicate: Any = None) -> None:
+    valid = [] if predicate is None else [ir.cast("bool", predicate)]
+    current().call("cp_async", _run_at(src_access_ptr, num_elems), _run_at(dst_access_ptr, num_elems), *valid)
+
+
+def ptx_commit_group() -> None:
+    current().call("cp_async_commit")
+
+
+def ptx_wait_group(num: int) -> None:
+    current().call("cp_async_wait", num)

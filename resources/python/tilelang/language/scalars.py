@@ -1,0 +1,205 @@
+"""Arithmetic, logic, math functions and conversions."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from _tilescope import ir
+from _tilescope.dtype import DType
+from _tilescope.library import error
+
+from .._tracer.trace import folded, place_of, unsupported
+
+_MATH = [
+    "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "cbrt", "sin", "cos", "tan",
+    "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "floor", "ceil", "trunc",
+    "nearbyint", "pow", "atan2", "fmod", "hypot", "copysign", "nextafter", "fma", "isnan", "isinf", "isfinite", "abs",
+    "popcount", "clz",
+]  # fmt: skip
+
+# The language's names for operators and functions of the IR.
+_SPELLINGS = {
+    **{name: name for name in (*_MATH, "floordiv", "floormod", "truncdiv", "truncmod")},
+    **{f"__{name}": name for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "ffs")},
+    **{name.upper(): name for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "truncdiv", "Mod": "truncmod", "div": "truncdiv",
+    "FloorDiv": "floordiv", "FloorMod": "floormod", "indexdiv": "floordiv", "indexmod": "floormod",
+    "Min": "min", "Max": "max", "And": "and", "Or": "or", "Not": "not", "Select": "select", "if_then_else": "select",
+    "bitwise_and": "bitand", "bitwise_or": "bitor", "bitwise_xor": "bitxor", "bitwise_not": "bitnot",
+    "shift_left": "shl", "shift_right": "shr", "power": "pow", "pow_of_int": "pow", "fabs": "abs",
+}  # fmt: skip
+
+# CUDA's names for them, as external calls spell them once their type suffix and underscores are gone.
+_CUDA_NAMES = {
+    **{name: name for name in (*_MATH, "ffs", "brev", "mulhi", "byte_perm", "min", "max", "round")},
+    "fabs": "abs", "fmin": "min", "fmax": "max", "rint": "nearbyint", "popc": "popcount", "umulhi": "mulhi",
+    "fdivide": "div", "frsqrt_rn": "rsqrt", "fmaf_rn": "fma",
+}  # fmt: skip
+
+
+def _function(name: str) -> Callable[..., Any]:
+    def apply(*operands: Any, span: Any = None, **named: Any) -> Any:
+        return folded(ir.apply(name, *operands, *named.values()))
+
+    return apply
+
+
+def _rounded_to_nearest(name: str, arity: int, compute: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*operands: Any, rounding_mode: str = "rn") -> Any:
+        if (mode := (*operands[arity:], rounding_mode)[0]) != "rn":
+            raise unsupported(f"T.{name} rounds to nearest only, not '{mode}'")
+        return compute(*operands[:arity])
+
+    return apply
+
+
+def _reduction(name: str) -> Callable[..., Any]:
+    return lambda *operands, span=None: functools.reduce(_function(name), operands)
+
+
+min, max, all, any = _reduction("min"), _reduction("max"), _reduction("and"), _reduction("or")
+
+
+def ceildiv(lhs: Any, rhs: Any, span: Any = None) -> Any:
+    quotient = (lhs + (rhs - 1)) // rhs
+    return folded(quotient) if isinstance(quotient, ir.Expr) else quotient
+
+
+def align_up(x: Any, y: Any) -> Any:
+    return ceildiv(x, y) * y
+
+
+def clamp(dst: Any, min_val: Any, max_val: Any) -> Any:
+    return min(max(dst, min_val), max_val)
+
+
+def sigmoid(x: Any) -> Any:
+    power = ir.apply("exp", -x)
+    return power.dtype(1) / (power.dtype(1) + power)
+
+
+def round(x: Any, rounding_mode: str = "ties-to-even", span: Any = None) -> Any:
+    return folded(ir.apply("nearbyint" if rounding_mode == "ties-to-even" else "round", x))
+
+
+def ldexp(x1: Any, x2: Any) -> Any:
+    return (x1 * ir.apply("exp2", x2)).astype(x1.dtype)
+
+
+def fast_rcp(x: Any) -> Any:
+    return x.dtype(1) / x
+
+
+def likely(cond: Any, span: Any = None) -> Any:
+    return cond
+
+
+def cast(value: Any, dtype: Any, span: Any = None) -> Any:
+    return ir.cast(dtype, value)
+
+
+def Cast(dtype: Any, value: Any, span: Any = None) -> Any:
+    return ir.cast(dtype, value)
+
+
+IntImm = FloatImm = Cast
+
+
+def reinterpret(value: Any, dtype: Any, span: Any = None) -> Any:
+    """Takes the value and the type in either order."""
+    value, dtype = (value, dtype) if ir.is_number(value) else (dtype, value)
+    return ir.cast("uint64", value) if dtype == "handle" else ir.reinterpret(dtype, value)
+
+
+def infinity(dtype: Any, span: Any = None) -> Any:
+    if not DType(dtype).is_float:
+        raise error("type", f"{dtype} has no infinity; T.max_value gives its largest value")
+    return ir.request("limit", DType(dtype).stored, True)
+
+
+def _finite_limit(dtype: Any, highest: bool) -> Any:
+    kind = DType(dtype)
+    largest = {"float16": 65504.0, "bfloat16": 2.0**128 - 2.0**120, "float32": 2.0**128 - 2.0**104}
+    largest["float64"] = 1.7976931348623157e308
+    if kind.stored in largest:
+        return kind(largest[kind.stored] * (1 if highest else -1))
+    return (
+        kind(1e9 if highest else -1e9) if kind.is_float else ir.request("limit", kind.stored, highest)
+    )  # FP8 saturates
+
+
+def max_value(dtype: Any, span: Any = None) -> Any:
+    return _finite_limit(dtype, True)
+
+
+def min_value(dtype: Any, span: Any = None) -> Any:
+    return _finite_limit(dtype, False)
+
+
+def Ramp(base: Any, stride: Any, lanes: int) -> Any:
+    return base + ir.request("lane", int(lanes)) * stride
+
+
+def Broadcast(value: Any, lanes: int) -> Any:
+    return value
+
+
+def elements_of(tile: Any) -> list[ir.Expr]:
+    """The elements of a small buffer or slice, in row-major order."""
+    tile = place_of(tile)
+    buffer, corner = (tile, [0] * len(tile.shape)) if isinstance(tile, ir.Buffer) else (tile.buffer, tile.indices)
+    offsets = itertools.product(*(range(extent) for extent in tile.shape))
+    return [buffer[[start + step for start, step in zip(corner, offset, strict=True)]] for offset in offsets]
+
+
+def any_of(buffer: Any) -> Any:
+    return any(False, *elements_of(buffer))
+
+
+def all_of(buffer: Any) -> Any:
+    return all(True, *elements_of(buffer))
+
+
+def call_extern(dtype: Any, func_name: str, *args: Any, span: Any = None) -> Any:
+    """Only the functions of CUDA's math library that the IR has too."""
+    bare = func_name.removeprefix("__nv_").lstrip("_")
+    name = _CUDA_NAMES.get(bare) or _CUDA_NAMES.get(re.sub("(f|ll)$", "", bare))
+    if name is None:
+        raise unsupported(f"the external function '{func_name}' is C code, which cannot be simulated or lowered")
+    if name == "mulhi" and bare.startswith("u"):
+        args = tuple(ir.cast("uint32", value) for value in args)
+    return ir.cast(dtype, ir.apply(name, *args))
+
+
+def call_intrin(dtype: Any, func_name: Any, *args: Any, **options: Any) -> Any:
+    return call_extern(dtype, str(func_name).rpartition(".")[2], *args)
+
+
+BY_NAME: dict[str, Any] = {
+    **{spelling: _function(name) for spelling, name in _SPELLINGS.items()},
+    **{
+        name: _rounded_to_nearest(name, arity, compute)
+        for name, arity, compute in [
+            ("ieee_add", 2, _function("add")),
+            ("ieee_sub", 2, _function("sub")),
+            ("ieee_mul", 2, _function("mul")),
+            ("ieee_fdiv", 2, _function("div")),
+            ("ieee_fmaf", 3, _function("fma")),
+            ("ieee_frcp", 1, fast_rcp),
+            ("ieee_fsqrt", 1, _function("sqrt")),
+            ("ieee_frsqrt", 1, _function("rsqrt")),
+        ]
+    },
+    "cdiv": ceildiv,
+    "call_pure_extern": call_extern,
+}
+
+__all__ = [
+    "Broadcast", "Cast", "FloatImm", "IntImm", "Ramp", "align_up", "all", "all_of", "any", "any_of", "call_extern",
+    "call_intrin", "cast", "ceildiv", "clamp", "fast_rcp", "infinity", "ldexp", "likely", "max", "max_value", "min",
+    "min_value", "reinterpret", "round", "sigmoid",
+]  # fmt: skip

@@ -1,0 +1,212 @@
+"""Operations on whole tiles. Keywords that only steer TileLang's own compiler are accepted and have no effect."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from typing import Any
+
+from _tilescope import ir
+from _tilescope.library import error
+
+from .._tracer.trace import current, place_of, unsupported
+from .sync import barrier_of
+
+__all__ = [
+    "GemmWarpPolicy", "async_copy", "c2d_im2col", "clear", "copy", "cummax", "cumsum", "fill", "finalize_reducer",
+    "gemm", "gemm_v1", "gemm_v2", "im2col", "reduce", "reduce_absmax", "reduce_abssum", "reduce_bitand", "reduce_bitor",
+    "reduce_bitxor", "reduce_max", "reduce_min", "reduce_sum", "reducer_init", "reducer_update", "tcgen05_gemm",
+    "tma_copy", "transpose", "wgmma_gemm",
+]  # fmt: skip
+
+
+def _copy(operation: str, src: Any, dst: Any, barrier: Any = None, **attributes: Any) -> None:
+    current().send("copy", operation, place_of(src), place_of(dst), barrier, attributes)
+
+
+def copy(
+    src: Any,
+    dst: Any,
+    coalesced_width: Any = None,
+    disable_tma: bool = False,
+    eviction_policy: Any = None,
+    *,
+    prefer_instruction: str | None = None,
+    annotations: Any = None,
+    loop_layout: Any = None,
+) -> None:
+    avoids_tma = disable_tma or (annotations or {}).get("disable_tma") or prefer_instruction not in (None, "tma")
+    _copy("copy", src, dst, disable_tma=bool(avoids_tma))
+
+
+def async_copy(
+    src: Any, dst: Any, *, coalesced_width: Any = None, annotations: Any = None, loop_layout: Any = None
+) -> None:
+    _copy("async_copy", src, dst)
+    current().call("cp_async_commit")
+
+
+def tma_copy(
+    src: Any,
+    dst: Any,
+    *,
+    barrier: Any = None,
+    cluster_mask: Any = None,
+    leader_scope_threads: Any = None,
+    eviction_policy: Any = None,
+    annotations: Any = None,
+) -> None:
+    if cluster_mask is not None:
+        raise unsupported("a copy cannot be multicast, because clusters of blocks are not supported")
+    _copy("tma_copy", src, dst, None if barrier is None else barrier_of(barrier))
+
+
+def fill(buffer: Any, value: Any, annotations: Any = None) -> None:
+    current().send("fill", place_of(buffer), ir.operand(value))
+
+
+def clear(buffer: Any, annotations: Any = None) -> None:
+    fill(buffer, 0)
+
+
+def transpose(src: Any, dst: Any, annotations: Any = None) -> None:
+    current().send("transpose", place_of(src), place_of(dst))
+
+
+def im2col(
+    img: ir.Buffer,
+    col: ir.Buffer,
+    nhw_step: Any,
+    c_step: Any,
+    kernel: int,
+    stride: int,
+    dilation: int,
+    pad: int,
+    eviction_policy: Any = None,
+    annotations: Any = None,
+) -> None:
+    """Fills `col` with one tile of the matrix whose rows are the patches of an NHWC image."""
+    if len(img.shape) != 4 or len(col.shape) != 2:
+        raise error("shape", f"im2col takes an NHWC image and a matrix, not shapes {img.shape} and {col.shape}")
+    trace = current()
+    _, height, width, channels = img.shape
+    rows, columns = ((size + 2 * pad - dilation * (kernel - 1) - 1) // stride + 1 for size in (height, width))
+    trace.send("require_guards")  # the padding
+    with trace.parallel(col.shape) as (i, j):
+        pixel = trace.let("pixel", nhw_step * col.shape[0] + i)
+        tap = trace.let("tap", c_step * col.shape[1] + j)
+        y = pixel // columns % rows * stride + tap // (kernel * channels) * dilation - pad
+        x = pixel % columns * stride + tap // channels % kernel * dilation - pad
+        col[i, j] = img[pixel // (rows * columns), y, x, tap % channels]
+
+
+c2d_im2col = im2col
+
+
+class GemmWarpPolicy(enum.IntEnum):
+    Square = 0
+    FullRow = 1
+    FullCol = 2
+
+
+def gemm(
+    A: Any,
+    B: Any,
+    C: Any,
+    transpose_A: bool = False,
+    transpose_B: bool = False,
+    policy: GemmWarpPolicy = GemmWarpPolicy.Square,
+    clear_accum: Any = False,
+    k_pack: int = 1,
+    wg_wait: int = 0,
+    mbar: Any = None,
+    annotations: Any = None,
+) -> None:
+    """With `wg_wait` at -1 it does not wait for the product; above 0, that many may stay pending."""
+    trace = current()
+    trace.call(
+        "gemm",
+        *(place_of(matrix) for matrix in (A, B, C)),
+        ir.cast("bool", clear_accum),
+        *([] if mbar is None else [barrier_of(mbar)]),
+        transpose_a=bool(transpose_A),
+        transpose_b=bool(transpose_B),
+        policy=(None, "full_row", "full_col")[GemmWarpPolicy(policy)],
+        asynchronous=wg_wait != 0,
+    )
+    if wg_wait > 0:
+        trace.call("wgmma_wait", wg_wait)
+
+
+gemm_v1 = gemm_v2 = gemm
+wgmma_gemm = functools.partial(gemm, wg_wait=-1)
+
+
+def tcgen05_gemm(*args: Any, mbar: Any, use_2cta: bool = False, **kwargs: Any) -> None:
+    if use_2cta:
+        raise unsupported("a gemm cannot span two blocks, because clusters of blocks are not supported")
+    wgmma_gemm(*args, mbar=mbar, **kwargs)
+
+
+def reduce(
+    buffer: Any,
+    out: Any,
+    reduce_type: str,
+    dim: int,
+    clear: bool,
+    batch: int = 1,
+    nan_propagate: bool = False,
+    annotations: Any = None,
+) -> None:
+    if nan_propagate:
+        raise unsupported("nan_propagate is not supported: a maximum or a minimum ignores NaN")
+    attributes = {"kind": reduce_type, "dim": dim, "accumulate": not clear}
+    current().send("reduce", place_of(buffer), place_of(out), attributes)
+
+
+def _reduction(kind: str) -> Any:
+    def reduce_kind(buffer: Any, out: Any, dim: int = -1, clear: bool = True, batch: int = 1, **options: Any) -> None:
+        reduce(buffer, out, kind, dim, clear, batch, **options)
+
+    reduce_kind.__qualname__ = f"reduce_{kind}"
+    return reduce_kind
+
+
+reduce_sum, reduce_max, reduce_min = map(_reduction, ("sum", "max", "min"))
+reduce_abssum, reduce_absmax = map(_reduction, ("abssum", "absmax"))
+reduce_bitand, reduce_bitor, reduce_bitxor = map(_reduction, ("bitand", "bitor", "bitxor"))
+
+
+def _scan(kind: str, src: Any, dst: Any = None, dim: int = 0, reverse: bool = False, annotations: Any = None) -> None:
+    attributes = {"kind": kind, "dim": dim, "reverse": bool(reverse)}
+    current().send("scan", place_of(src), place_of(src if dst is None else dst), attributes)
+
+
+cumsum = functools.partial(_scan, "sum")
+cummax = functools.partial(_scan, "max")
+
+
+def _kind_of_reducer(reducer: Any) -> str:
+    kind = current().state.get(f"reducer {getattr(reducer, 'handle', None)}")
+    if kind is None:
+        raise error("type", f"{reducer!r} was not made by T.alloc_reducer")
+    return kind
+
+
+def reducer_init(reducer: ir.Buffer, init: Any = None) -> None:
+    if init is None:
+        current().send("start_reducer", reducer, _kind_of_reducer(reducer))
+    else:
+        fill(reducer, init)
+
+
+def reducer_update(target: ir.Expr, value: Any) -> None:
+    kind = _kind_of_reducer(target.buffer)
+    current().store(target, ir.apply("add" if kind == "sum" else kind, target, ir.cast(target.dtype, value)))
+
+
+def finalize_reducer(reducer: ir.Buffer, dst: Any = None, batch: int = 1, annotations: Any = None) -> None:
+    _kind_of_reducer(reducer)
+    current().send("finalize_reducer", reducer)
+    if dst is not None:
+        copy(reducer, dst)

@@ -1,0 +1,37 @@
+"""Timing a function."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from _tilescope import runtime
+
+_SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "min": min,
+    "max": max,
+    "all": list,
+}
+
+
+def do_bench(
+    fn: Callable[[], Any],
+    warmup: float = 25,
+    rep: float = 100,
+    _n_warmup: int = 0,
+    _n_repeat: int = 0,
+    quantiles: Sequence[float] | None = None,
+    fast_flush: bool = True,
+    backend: str = "event",
+    return_mode: str = "mean",
+    **options: Any,
+) -> Any:
+    """Milliseconds for each call. Every back end times with CUDA events."""
+    times = sorted(runtime.benchmark(fn, warmup, rep))
+    if quantiles is None:
+        return _SUMMARIES[return_mode](times)
+    chosen = [times[round(quantile * (len(times) - 1))] for quantile in quantiles]
+    return chosen[0] if len(chosen) == 1 else chosen

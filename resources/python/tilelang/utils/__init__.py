@@ -1,0 +1,1 @@
+from .tensor import TensorSupplyType, map_torch_type, torch_assert_close  # noqa: F401
