@@ -6,11 +6,12 @@
 
 namespace tilescope {
 
-/// An element is right if |actual - expected| <= relative * |expected| + ofTypical * typical, where `typical` is
-/// the usual magnitude of the expected values around it. A sum that cancels keeps the error of its terms.
+/// An element is right if |actual - expected| <= relative * |expected| + ofTypical * typical + absolute, where
+/// `typical` is the usual magnitude of the expected values around it. A sum that cancels keeps the error of its terms.
 struct Tolerance {
     double relative = 0;
     double ofTypical = 0;
+    double absolute = 0;
     std::string reason;  // "float16 result of sums of 1024 terms in float32"
 };
 
@@ -66,7 +67,8 @@ struct Coverage {
 Comparison compareTensors(std::string name, HostTensor actual, HostTensor expected, Tolerance tolerance,
                           const Coverage& coverage = {});
 
-/// Turns into ties the mismatches that `disturbed`, the reference under other rounding errors, accounts for.
-void markTies(Comparison& comparison, const HostTensor& disturbed);
+/// Turns into ties the mismatches that are no larger than the change from `baseline`, the simulated source,
+/// to `disturbed`, the same under other rounding errors.
+void markTies(Comparison& comparison, const HostTensor& baseline, const HostTensor& disturbed);
 
 }  // namespace tilescope

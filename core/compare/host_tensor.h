@@ -48,14 +48,10 @@ struct HostTensor {
     std::byte* address(std::int64_t position) const;
     double at(std::int64_t position) const;
     Shape indexOf(std::int64_t position) const;
+    void read(std::int64_t first, std::span<double> values) const;
+
+    void poison() const;  // see poisonOf
 };
-
-double readElement(DType type, const std::byte* address);
-void writeElement(DType type, std::byte* address, double value);
-
-/// The byte that fills a tensor before a kernel writes it: a NaN in every float type, and an unlikely integer.
-std::byte poisonOf(DType type);
-bool isPoison(DType type, const std::byte* address);
 
 using HostArgument = std::variant<HostTensor, std::int64_t, double>;
 using HostArguments = std::vector<HostArgument>;

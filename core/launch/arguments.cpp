@@ -194,7 +194,7 @@ private:
         }
         ensure(given.strides.size() == given.shape.size(), "a tensor has a stride for each dimension");
         for (std::size_t dim = 0; dim < given.shape.size(); ++dim) {
-            if (given.shape[dim] > 1 && given.strides[dim] != declared.strides[dim]) {
+            if (given.shape[dim] > 1 && (given.strides[dim] != declared.strides[dim] || given.strides[dim] < 0)) {
                 fail("shape", place, "'{}' has strides {}, but the call passes a tensor with strides {}", buffer->name,
                      toString(declared.strides), toString(given.strides));
             }

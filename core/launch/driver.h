@@ -1,0 +1,80 @@
+#pragma once
+
+// The part of the CUDA driver API that we use. The library is opened at run time and declared here, so building
+// needs no CUDA toolkit, and a machine with no driver still does everything else.
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace tilescope {
+
+struct Driver {
+    using Result = int;
+    using Handle = void*;  // a context, module, function, stream, event or graph
+
+    static constexpr Result success = 0;
+    static constexpr Result notReady = 600;
+
+    Result (*init)(unsigned flags);
+    Result (*driverGetVersion)(int* version);
+    Result (*getErrorName)(Result, const char** name);
+    Result (*getErrorString)(Result, const char** text);
+
+    Result (*deviceGet)(int* device, int ordinal);
+    Result (*deviceGetName)(char* name, int length, int device);
+    Result (*deviceGetAttribute)(int* value, int attribute, int device);
+    Result (*deviceTotalMem)(std::size_t* bytes, int device);
+    Result (*primaryCtxRetain)(Handle* context, int device);
+    Result (*ctxPushCurrent)(Handle context);
+    Result (*ctxPopCurrent)(Handle* context);
+
+    Result (*moduleLoadData)(Handle* module, const void* image);
+    Result (*moduleUnload)(Handle module);
+    Result (*moduleGetFunction)(Handle* function, Handle module, const char* name);
+    Result (*funcSetAttribute)(Handle function, int attribute, int value);
+    Result (*launchKernel)(Handle function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
+                           unsigned blockY, unsigned blockZ, unsigned sharedBytes, Handle stream, void** params,
+                           void** extra);
+    Result (*launchCooperativeKernel)(Handle function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
+                                      unsigned blockY, unsigned blockZ, unsigned sharedBytes, Handle stream,
+                                      void** params);
+    Result (*tensorMapEncodeTiled)(void* map, int type, unsigned rank, void* address, const std::uint64_t* shape,
+                                   const std::uint64_t* strideBytes, const std::uint32_t* box,
+                                   const std::uint32_t* elementStrides, int interleave, int swizzle, int l2Promotion,
+                                   int fill);
+
+    // A device address is a 64-bit integer, which every 64-bit ABI passes as it does a pointer.
+    Result (*memAlloc)(void** address, std::size_t bytes);
+    Result (*memFree)(void* address);
+    Result (*memcpyHtoD)(void* device, const void* host, std::size_t bytes);
+    Result (*memcpyDtoH)(void* host, const void* device, std::size_t bytes);
+
+    Result (*streamCreate)(Handle* stream, unsigned flags);
+    Result (*streamDestroy)(Handle stream);
+    Result (*streamQuery)(Handle stream);
+    Result (*streamSynchronize)(Handle stream);
+    Result (*streamIsCapturing)(Handle stream, int* status);
+    Result (*streamBeginCapture)(Handle stream, int mode);
+    Result (*streamEndCapture)(Handle stream, Handle* graph);
+    Result (*graphInstantiate)(Handle* executable, Handle graph, unsigned long long flags);
+    Result (*graphLaunch)(Handle executable, Handle stream);
+    Result (*graphExecDestroy)(Handle executable);
+    Result (*graphDestroy)(Handle graph);
+    Result (*eventCreate)(Handle* event, unsigned flags);
+    Result (*eventDestroy)(Handle event);
+    Result (*eventRecord)(Handle event, Handle stream);
+    Result (*eventElapsedTime)(float* milliseconds, Handle start, Handle end);
+};
+
+/// Null if libcuda.so.1 is missing or predates CUDA 12.
+const Driver* findDriver();
+
+/// For code that runs once a GPU has been found.
+const Driver& driver();
+
+/// Throws a CompileError unless `result` is success: of kind "gpu-fault" if a kernel faulted, else "gpu-error".
+/// `action` completes "could not ...".
+void checkDriver(Driver::Result result, std::string_view action);
+
+}  // namespace tilescope
