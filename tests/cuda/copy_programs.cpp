@@ -123,9 +123,10 @@ void addLoad(Program& program, const BoxCopy& copy) {
 void addStore(Program& program, const BoxCopy& copy, std::string_view atomic = "") {
     const std::string body = prepare(program, copy);
     program.addKernel(copy.id, 1, 256, tileBytes + 16,
-                      body + fmt::format("    if threads(0, 1):\n        tma_store({}, map_{}, {}, atomic=\"{}\")\n"
+                      body + fmt::format("    if threads(0, 1):\n        tma_store({}, map_{}, {}{})\n"
                                          "        tma_commit()\n        tma_wait(0, read=1)\n        tma_wait(0)\n",
-                                         boxRegion(copy), copy.id, fmt::join(copy.corner, ", "), atomic));
+                                         boxRegion(copy), copy.id, fmt::join(copy.corner, ", "),
+                                         atomic.empty() ? "" : fmt::format(", atomic=\"{}\"", atomic)));
 }
 
 }  // namespace
