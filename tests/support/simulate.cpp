@@ -9,6 +9,7 @@
 #include "core/ir/effects.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
+#include "core/launch/element.h"
 
 namespace tilescope {
 namespace {
