@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include "core/machine/check/checked_launch.h"
+
 namespace tilescope::cpu {
 namespace {
 
@@ -110,7 +112,7 @@ bool Execution::launch(std::size_t kernel, const std::function<void(machine::Lau
     if (adjust) {
         adjust(launch);
     }
-    return machine::runGrid(launch);
+    return launch.program.checked ? machine::runCheckedGrid(launch) : machine::runGrid(launch);
 }
 
 }  // namespace tilescope::cpu

@@ -37,7 +37,6 @@ public:
 
     std::optional<Ticket> next() {
         const std::scoped_lock lock(m_mutex);
-        const BlockIndex& grid = m_launch.grid;
         while (m_position < std::ssize(m_corners) + m_launch.blockCount()) {
             const std::int64_t ordinary = m_position - std::ssize(m_corners);
             const std::int64_t linear = ordinary < 0 ? m_corners[m_position] : ordinary;
@@ -45,23 +44,33 @@ public:
             if (ordinary >= 0 && isCorner(linear)) {
                 continue;
             }
-            const BlockIndex index{linear % grid[0], linear / grid[0] % grid[1], linear / grid[0] / grid[1]};
+            const BlockIndex index = unflatten(linear);
             // Blocks that wait for each other cannot be left out.
             if (!m_launch.filter || m_launch.program.blocksCommunicate || m_launch.filter(index)) {
-                return Ticket{m_rank++, index};
+                m_started.push_back(linear);
+                return Ticket{std::ssize(m_started) - 1, index};
             }
         }
         return std::nullopt;
     }
 
+    BlockIndex indexOf(std::int64_t rank) {
+        const std::scoped_lock lock(m_mutex);
+        return unflatten(m_started[rank]);
+    }
+
 private:
+    BlockIndex unflatten(std::int64_t linear) const {
+        const BlockIndex& grid = m_launch.grid;
+        return {linear % grid[0], linear / grid[0] % grid[1], linear / grid[0] / grid[1]};
+    }
     bool isCorner(std::int64_t linear) const { return std::ranges::find(m_corners, linear) != m_corners.end(); }
 
     const Launch& m_launch;
     std::mutex m_mutex;
     std::vector<std::int64_t> m_corners;
     std::int64_t m_position = 0;
-    std::int64_t m_rank = 0;
+    std::vector<std::int64_t> m_started;
 };
 
 void runIndependentBlocks(Launch& launch, BlockOrder& order, std::atomic<bool>& failed) {
@@ -157,6 +166,7 @@ bool runGrid(Launch& launch) {
         return true;
     }
     BlockOrder order(launch);
+    launch.blockOfRank = [&](std::int64_t rank) { return order.indexOf(rank); };
     return launch.program.blocksCommunicate ? runTogether(launch, order) : runInParallel(launch, order);
 }
 

@@ -54,6 +54,7 @@ struct Launch {
     std::function<Observers(ThreadBlock&)> makeObservers;
     std::function<void()> gridSynced;
 
+    std::function<BlockIndex(std::int64_t rank)> blockOfRank;  // while it runs
     Turns turns;
     Signal gridBarrier;
     std::int64_t gridArrivals = 0;

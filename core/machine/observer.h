@@ -28,13 +28,15 @@ struct Signal {
     std::uint32_t phase = 0;  // those completed
 };
 
+using Addresses = std::span<std::byte* const>;
+
 /// Accesses of the warp's current instruction. Asynchronous ones are told when they are issued.
 struct Access {
     const Memory& memory;
     Mode mode;
-    std::span<std::byte* const> addresses;  // null where nothing is accessed
-    int bytes;                              // at each
-    int thread;                             // who makes them all; or `eachLane`
+    Addresses addresses;  // null where nothing is accessed
+    int bytes;            // at each
+    int thread;           // who makes them all; or `eachLane`
     Engine engine = Engine::Thread;
     const Signal* signal = nullptr;  // the barrier that a TMA load completes on
 

@@ -38,6 +38,13 @@ std::vector<std::int32_t> elementSums(const Layout& layout, std::int32_t start, 
 
 }  // namespace
 
+LaneMask lanesIn(ThreadRange threads, int firstThread) {
+    const auto below = [&](int thread) {
+        return (std::uint64_t{1} << std::clamp(thread - firstThread, 0, warpSize)) - 1;
+    };
+    return below(threads.end) & ~below(threads.begin);
+}
+
 Placement placeInMemory(const Layout& layout, int elementBytes) {
     Placement placement{elementBytes, elementSums(layout, 0, [](Axis axis) { return axis == Axis::Offset ? 1 : 0; })};
     for (std::int32_t& offset : placement.offsets) {

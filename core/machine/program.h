@@ -15,6 +15,9 @@ namespace tilescope::machine {
 using LaneMask = std::uint32_t;
 constexpr LaneMask allLanes = ~LaneMask{0};
 
+/// The lanes of the warp that starts at `firstThread` which are among `threads`.
+LaneMask lanesIn(ThreadRange threads, int firstThread);
+
 template <typename Visit>
 void forEachLane(LaneMask lanes, const Visit& visit) {
     for (; lanes != 0; lanes &= lanes - 1) {

@@ -29,13 +29,6 @@ std::size_t bytesPerWarp(const Program& program) {
 
 }  // namespace
 
-LaneMask Warp::lanesIn(ThreadRange threads) const {
-    const auto below = [&](int thread) {
-        return (std::uint64_t{1} << std::clamp(thread - firstThread, 0, warpSize)) - 1;
-    };
-    return lanes & below(threads.end) & ~below(threads.begin);
-}
-
 void Warp::suspend(const Wait& until) {
     if (until.kind == WaitKind::Spin || !until.isOver()) {
         wait = until;

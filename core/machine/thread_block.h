@@ -67,7 +67,7 @@ struct Warp {
 
     int firstLane() const { return std::countr_zero(active); }
     int leader() const { return firstThread + firstLane(); }
-    LaneMask lanesIn(ThreadRange threads) const;
+    LaneMask lanesIn(ThreadRange threads) const { return lanes & machine::lanesIn(threads, firstThread); }
     const Place& place(std::size_t position) const { return current->places[position]; }
     const Operand& value(std::size_t position) const { return current->values[position]; }
 

@@ -6,8 +6,6 @@
 
 namespace tilescope::machine {
 
-using Addresses = std::span<std::byte* const>;
-
 inline Actor lanesOf(Warp& warp) {
     return {warp.block, *warp.current, warp.firstThread, true};
 }

@@ -1,0 +1,234 @@
+#include "core/machine/check/happens_before.h"
+
+#include <algorithm>
+
+namespace tilescope::machine {
+namespace {
+
+template <typename Visit>
+void forEachWarp(ThreadRange threads, const Visit& visit) {
+    for (int first = threads.begin / warpSize * warpSize; first < threads.end; first += warpSize) {
+        visit(first, lanesIn(threads, first));
+    }
+}
+
+void raise(std::uint32_t& time, std::uint32_t other) {
+    time = std::max(time, other);
+}
+
+}  // namespace
+
+HappensBefore::HappensBefore(ThreadBlock& block, ReleasedClocks& globalReleases)
+    : m_block(block), m_globalReleases(globalReleases), m_hasThreadFence(block.program().uses(Op::ThreadFence)) {
+    const Program& program = block.program();
+    const auto uses = [&](std::initializer_list<Op> ops) {
+        return std::ranges::any_of(ops, [&](Op op) { return program.uses(op); });
+    };
+    m_needsProxyFences = !program.fencesAreImplicit && uses({Op::Wgmma, Op::TcMma, Op::TmaStore});
+
+    const int warps = (program.threads + warpSize - 1) / warpSize;
+    const auto reserve = [&](Engine engine, std::int64_t agents) {
+        m_firstAgent[static_cast<int>(engine)] = agents == 0 ? 0 : m_agentCount;
+        m_agentCount += agents;
+    };
+    const bool hasCpAsync = uses({Op::CpAsync, Op::AsyncCopy, Op::CpAsyncWait, Op::CpAsyncMbarrierArrive}) ||
+                            std::ranges::count(program.instructions, Action::StoreAsync, &Instruction::action) != 0;
+    reserve(Engine::Thread, program.threads);
+    reserve(Engine::CpAsync, hasCpAsync ? program.threads : 0);
+    // A store's reads and its writes are waited for separately.
+    reserve(Engine::TmaStore, uses({Op::TmaStore, Op::TmaCopy, Op::TmaWait}) ? 2 * program.threads : 0);
+    for (const Engine engine :
+         {Engine::WholeWarp, Engine::Wgmma, Engine::TensorCore, Engine::TensorLoad, Engine::TensorStore}) {
+        reserve(engine, warps);
+    }
+    std::int64_t barriers = 0;
+    for (const View& view : program.views) {
+        barriers += view.type == DType::MBarrier ? product(view.shape) : 0;
+    }
+    reserve(Engine::TmaLoad, std::min<std::int64_t>(barriers + 1, 4096));
+}
+
+bool HappensBefore::isPerWarp(Engine engine) {
+    return engine == Engine::WholeWarp || engine >= Engine::Wgmma;
+}
+
+std::uint32_t HappensBefore::agentOf(Engine engine, int thread, Mode mode, const Signal* signal) {
+    const std::uint32_t first = m_firstAgent[static_cast<int>(engine)];
+    if (engine == Engine::TmaLoad) {
+        return first + m_barrierAgents.emplace(signal, m_barrierAgents.size()).first->second % (m_agentCount - first);
+    }
+    if (engine == Engine::TmaStore) {
+        return first + 2 * thread + (mode == Mode::Read ? 0 : 1);
+    }
+    return first + (isPerWarp(engine) ? thread / warpSize : thread);
+}
+
+void HappensBefore::blockStarted() {
+    // Time runs on from the worker's last block, whose records in on-chip memory are thereby out of date.
+    const Times start(m_agentCount, m_block.tick());
+    const auto clock = std::make_shared<const Clock>(Clock{start, m_needsProxyFences ? start : Times{}});
+    m_clocks.assign(m_block.program().threads, clock);
+    m_tensorClocks.assign((m_clocks.size() + warpSize - 1) / warpSize, clock);
+    m_waited = m_releasable = start;
+    m_signals.clear();
+    m_flights.clear();
+    m_barrierAgents.clear();
+    m_sharedReleases.clear();
+}
+
+void HappensBefore::addOwnAccesses(Times& times, int firstThread, LaneMask lanes) {
+    const std::uint32_t now = m_block.tick();
+    times.resize(m_agentCount);
+    const auto addWaited = [&](Engine engine, int thread, Mode mode) {
+        if (m_firstAgent[static_cast<int>(engine)] != 0) {
+            const std::uint32_t agent = agentOf(engine, thread, mode);
+            raise(times[agent], m_releasable[agent]);
+        }
+    };
+    forEachLane(lanes, [&](int lane) {
+        times[firstThread + lane] = now;
+        addWaited(Engine::CpAsync, firstThread + lane, Mode::Write);
+        addWaited(Engine::TmaStore, firstThread + lane, Mode::Read);
+        addWaited(Engine::TmaStore, firstThread + lane, Mode::Write);
+    });
+    times[agentOf(Engine::WholeWarp, firstThread, Mode::Write)] = now;
+    for (const Engine engine : {Engine::Wgmma, Engine::TensorLoad, Engine::TensorStore}) {
+        addWaited(engine, firstThread, Mode::Write);
+    }
+}
+
+void HappensBefore::release(Clock& clock, ClockRef& lastJoined, int firstThread, LaneMask lanes) {
+    forEachLane(lanes, [&](int lane) {
+        if (const ClockRef& known = m_clocks[firstThread + lane]; known != lastJoined) {
+            clock.join(*known);
+            lastJoined = known;
+        }
+    });
+    addOwnAccesses(clock.times, firstThread, lanes);
+}
+
+void HappensBefore::acquire(int firstThread, LaneMask lanes, const ClockRef& clock) {
+    forEachLane(lanes, [&](int lane) {
+        ClockRef& own = m_clocks[firstThread + lane];
+        if (own != m_lastAcquire.own || clock != m_lastAcquire.acquired) {
+            auto joined = std::make_shared<Clock>(*own);
+            joined->join(*clock);
+            m_lastAcquire = {own, clock, std::move(joined)};
+        }
+        own = m_lastAcquire.joined;
+    });
+}
+
+void HappensBefore::arrived(const Warp& warp, const Signal& signal) {
+    SignalState& state = m_signals[&signal];
+    release(state.pending, state.lastJoined, warp.firstThread, warp.active);
+}
+
+void HappensBefore::phaseCompleted(const Signal& signal) {
+    SignalState& state = m_signals[&signal];
+    state.completed = std::make_shared<const Clock>(state.pending);
+}
+
+void HappensBefore::passed(const Warp& warp, const Signal& signal) {
+    if (const ClockRef& completed = m_signals[&signal].completed) {
+        acquire(warp.firstThread, warp.active, completed);
+    }
+}
+
+void HappensBefore::lanesJoined(int firstThread, LaneMask lanes) {
+    auto joined = std::make_shared<Clock>();
+    ClockRef lastJoined;
+    release(*joined, lastJoined, firstThread, lanes);
+    forEachLane(lanes, [&](int lane) { m_clocks[firstThread + lane] = joined; });
+}
+
+void HappensBefore::threadsJoined(ThreadRange threads) {
+    auto joined = std::make_shared<Clock>();
+    ClockRef lastJoined;
+    forEachWarp(threads, [&](int first, LaneMask lanes) { release(*joined, lastJoined, first, lanes); });
+    std::fill(m_clocks.begin() + threads.begin, m_clocks.begin() + threads.end, joined);
+}
+
+void HappensBefore::launched(const Warp& /*warp*/, const Flight& flight, const Signal& /*signal*/) {
+    m_flights[flight.time] = m_clocks[flight.firstThread + std::countr_zero(flight.lanes)];
+}
+
+void HappensBefore::landed(const Flight& flight, const Signal& signal) {
+    Clock& pending = m_signals[&signal].pending;
+    pending.join(*m_flights.extract(flight.time).mapped());
+    forEachLane(flight.lanes, [&](int lane) {
+        raise(pending.times[agentOf(flight.engine, flight.firstThread + lane, Mode::Write, &signal)], flight.time);
+    });
+}
+
+void HappensBefore::retired(const Warp& warp, Engine engine, std::span<const std::uint32_t> times) {
+    const bool needsFence = engine >= Engine::TensorLoad && !m_block.program().fencesAreImplicit;
+    const bool onlyReads = engine == Engine::TmaStore && warp.current->attrs.flag("read");
+    forEachLane(warp.active, [&](int lane) {
+        for (const Mode mode : {Mode::Read, onlyReads ? Mode::Read : Mode::Write}) {
+            const std::uint32_t agent = agentOf(engine, warp.firstThread + lane, mode);
+            raise(m_waited[agent], times[lane]);
+            raise(m_releasable[agent], needsFence ? 0 : times[lane]);
+        }
+    });
+}
+
+void HappensBefore::atomicPerformed(const Warp& warp, int lane, const Memory& memory, const std::byte* address) {
+    const Instruction& instruction = *warp.current;
+    const std::string order = instruction.attrs.text("order", "relaxed");
+    // A fence is usually made by other threads than the one that then counts or raises the flag.
+    const bool fenced = m_hasThreadFence && !isFloat(instruction.places[0].view->type);
+    if (order == "relaxed" && !fenced) {
+        return;
+    }
+    const bool isGlobal = memory.storage->space == Space::Global;
+    Clock& released = (isGlobal ? m_globalReleases : m_sharedReleases)[address];
+    const int thread = warp.firstThread + lane;
+    if (instruction.combine != Combine::Store || instruction.places.size() > 1) {
+        if (fenced || order != "release") {
+            auto known = std::make_shared<Clock>(released);
+            if (const auto own = known->otherBlocks.extract(blockId())) {
+                joinTimes(known->times, *own.mapped());
+            }
+            acquire(warp.firstThread, 1U << lane, known);
+        }
+    }
+    if (instruction.combine != Combine::Load && (fenced || order != "acquire")) {
+        Clock own = clockOf(thread);
+        addOwnAccesses(own.times, warp.firstThread, 1U << lane);
+        if (isGlobal) {
+            own.joinBlock(blockId(), std::make_shared<const Times>(std::exchange(own.times, {})));
+            own.fenced.clear();
+        }
+        released.join(own);
+    }
+}
+
+void HappensBefore::fenceProxy(const Warp& warp) {
+    for (LaneMask rest = warp.active; rest != 0;) {
+        const ClockRef before = m_clocks[warp.firstThread + std::countr_zero(rest)];
+        LaneMask lanes = 0;
+        forEachLane(rest, [&](int lane) { lanes |= m_clocks[warp.firstThread + lane] == before ? 1U << lane : 0; });
+        auto after = std::make_shared<Clock>(*before);
+        joinTimes(after->fenced, after->times);
+        addOwnAccesses(after->fenced, warp.firstThread, lanes);
+        forEachLane(lanes, [&](int lane) { m_clocks[warp.firstThread + lane] = after; });
+        rest &= ~lanes;
+    }
+}
+
+void HappensBefore::performed(const Warp& warp) {
+    const Op op = warp.current->op;
+    if (op == Op::FenceProxyAsync && m_needsProxyFences) {
+        fenceProxy(warp);
+    } else if (op == Op::TcFenceAfter) {
+        m_tensorClocks[warp.firstThread / warpSize] = m_clocks[warp.leader()];
+    } else if (op == Op::TcFenceBefore) {
+        for (const Engine engine : {Engine::TensorLoad, Engine::TensorStore}) {
+            const std::uint32_t agent = agentOf(engine, warp.firstThread, Mode::Write);
+            m_releasable[agent] = m_waited[agent];
+        }
+    }
+}
+
+}  // namespace tilescope::machine

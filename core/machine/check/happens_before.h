@@ -1,0 +1,87 @@
+#pragma once
+
+// Which accesses of a block each of its threads is ordered after.
+//
+// Every access belongs to an agent: a thread, a warp, or one thread's, warp's or barrier's share of an asynchronous
+// engine. An agent's accesses complete in order, so one time for each agent says what has happened.
+
+#include <unordered_map>
+
+#include "core/machine/check/clock.h"
+#include "core/machine/thread_block.h"
+
+namespace tilescope::machine {
+
+/// The clocks that atomics have released at each address of global memory.
+using ReleasedClocks = std::unordered_map<const std::byte*, Clock>;
+
+class HappensBefore : public Observer {
+public:
+    HappensBefore(ThreadBlock& block, ReleasedClocks& globalReleases);
+
+    void blockStarted() override;
+    void arrived(const Warp& warp, const Signal& signal) override;
+    void phaseCompleted(const Signal& signal) override;
+    void passed(const Warp& warp, const Signal& signal) override;
+    void lanesJoined(int firstThread, LaneMask lanes) override;
+    void threadsJoined(ThreadRange threads) override;
+    void launched(const Warp& warp, const Flight& flight, const Signal& signal) override;
+    void landed(const Flight& flight, const Signal& signal) override;
+    void retired(const Warp& warp, Engine engine, std::span<const std::uint32_t> times) override;
+    void atomicPerformed(const Warp& warp, int lane, const Memory& memory, const std::byte* address) override;
+    void performed(const Warp& warp) override;
+
+protected:
+    std::uint32_t agentOf(Engine engine, int thread, Mode mode, const Signal* signal = nullptr);
+    const Clock& clockOf(int thread) const { return *m_clocks[thread]; }
+
+    /// What the warp knew at its last tcgen05.fence::after_thread_sync, which is all that its tcgen05 work may rely on.
+    const Clock& tensorClockOf(int thread) const { return *m_tensorClocks[thread / warpSize]; }
+
+    /// For an asynchronous agent, the time up to which its own thread or warp has waited.
+    std::uint32_t waitedUntil(std::uint32_t agent) const { return m_waited[agent]; }
+
+    static bool isPerWarp(Engine engine);
+    std::uint32_t blockId() const { return m_block.rank() & ((1 << 22) - 1); }
+    bool needsProxyFences() const { return m_needsProxyFences; }
+
+    ThreadBlock& m_block;
+
+private:
+    struct SignalState {
+        Clock pending;
+        ClockRef lastJoined;
+        ClockRef completed;
+    };
+
+    /// Adds what the threads themselves have done to `times`, and what they know to `clock`.
+    void addOwnAccesses(Times& times, int firstThread, LaneMask lanes);
+    void release(Clock& clock, ClockRef& lastJoined, int firstThread, LaneMask lanes);
+    void acquire(int firstThread, LaneMask lanes, const ClockRef& clock);
+    void fenceProxy(const Warp& warp);
+
+    ReleasedClocks& m_globalReleases;
+    ReleasedClocks m_sharedReleases;
+    bool m_needsProxyFences;
+    bool m_hasThreadFence;
+
+    std::array<std::uint32_t, static_cast<int>(Engine::TensorStore) + 1>
+        m_firstAgent{};  // of each engine; 0 if the kernel does not use it
+    std::uint32_t m_agentCount = 0;
+    std::unordered_map<const Signal*, std::uint32_t> m_barrierAgents;
+
+    std::vector<ClockRef> m_clocks;
+    std::vector<ClockRef> m_tensorClocks;
+    Times m_waited;
+    Times m_releasable;  // as m_waited, but tcgen05 work also needs its tcgen05.fence::before_thread_sync
+    std::unordered_map<const Signal*, SignalState> m_signals;
+    std::unordered_map<std::uint32_t, ClockRef> m_flights;  // by their time
+
+    struct {
+        ClockRef own;
+        ClockRef acquired;
+        ClockRef joined;
+    } m_lastAcquire;
+};
+
+}  // namespace tilescope::machine

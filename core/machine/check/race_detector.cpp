@@ -1,0 +1,339 @@
+#include "core/machine/check/race_detector.h"
+
+#include <algorithm>
+
+#include "core/machine/addressing.h"
+
+namespace tilescope::machine {
+namespace {
+
+constexpr std::int64_t maxOuterIteration = (1 << 15) - 1;
+constexpr std::int64_t maxInnerIteration = (1 << 10) - 1;
+
+Engine engineOf(const Record& record) {
+    return static_cast<Engine>(record.engine);
+}
+
+Mode modeOf(const Record& record) {
+    return static_cast<Mode>(record.mode);
+}
+
+bool isAsynchronous(Engine engine) {
+    return engine >= Engine::CpAsync;
+}
+
+bool usesAsyncProxy(Engine engine) {
+    return engine >= Engine::TmaLoad && engine <= Engine::TensorCore;
+}
+
+/// Of two accesses that are not plain writes.
+bool conflict(Mode a, Mode b) {
+    return (a == Mode::Read && b == Mode::Atomic) || (a == Mode::Atomic && b == Mode::Read);
+}
+
+std::string_view verbOf(Mode mode) {
+    return mode == Mode::Write ? "writes" : mode == Mode::Atomic ? "atomically updates" : "reads";
+}
+
+std::string_view nameOf(Engine engine) {
+    constexpr std::string_view names[] = {
+        "", "", "cp.async", "TMA load", "TMA store", "wgmma", "tcgen05.mma", "tcgen05.ld", "tcgen05.st"};
+    return names[static_cast<int>(engine)];
+}
+
+std::string_view waitFor(Engine engine) {
+    switch (engine) {
+        case Engine::CpAsync: return "cp_async_commit and cp_async_wait in the thread that issued it, then a barrier";
+        case Engine::TmaLoad: return "a wait for the phase of the mbarrier that it completes";
+        case Engine::TmaStore: return "tma_commit and tma_wait in the thread that issued it, then a barrier";
+        case Engine::Wgmma: return "wgmma_commit and wgmma_wait in the warp that issued it, then a barrier or mbarrier";
+        case Engine::TensorCore: return "tc_commit, and a wait for the phase of that mbarrier";
+        default: return "its tcgen05.wait and tcgen05.fence::before_thread_sync, then a barrier";
+    }
+}
+
+}  // namespace
+
+RaceDetector::RaceDetector(ThreadBlock& block, ReleasedClocks& globalReleases)
+    : HappensBefore(block, globalReleases),
+      m_onChip(block.sharedMemory().data, block.program().tilesEnd, std::min(block.program().smallestElement, 4)),
+      m_tensor(block.tensorCells().data, block.program().uses(Op::TmemAlloc) ? block.tensorCells().bytes : 0, 1) {
+    for (Memory& memory : block.memories()) {
+        const Space space = memory.storage->space;
+        if (space != Space::Global && space != Space::Registers) {
+            memory.shadow = space == Space::Tensor ? &m_tensor : &m_onChip;
+            memory.observed = true;
+        }
+    }
+}
+
+inline bool RaceDetector::isBefore(const Record& earlier, const Accessor& accessor, const Times& known) const {
+    const bool inThisBlock =
+        earlier.block == accessor.record.block || accessor.access.memory.storage->space != Space::Global;
+    return (inThisBlock && earlier.time < known[earlier.agent]) || isBeforeForOtherReasons(earlier, accessor);
+}
+
+bool RaceDetector::isBeforeForOtherReasons(const Record& earlier, const Accessor& accessor) const {
+    const Record& later = accessor.record;
+    if (earlier.time == 0) {
+        return true;
+    }
+    if (earlier.block != later.block) {
+        const auto known = accessor.clock->otherBlocks.find(earlier.block);
+        return known != accessor.clock->otherBlocks.end() && earlier.time < (*known->second)[earlier.agent];
+    }
+    const Engine engine = engineOf(earlier);
+    const bool sameWarp = earlier.thread / warpSize == later.thread / warpSize;
+    const bool isOwn = isPerWarp(engine) || (isPerWarp(engineOf(later)) && !isAsynchronous(engine))
+                           ? sameWarp
+                           : earlier.thread == later.thread;
+    // The tensor cores take one warp's instructions in order.
+    const bool inOrder = earlier.agent == later.agent && (engine == Engine::Wgmma || engine == Engine::TensorCore);
+    return isOwn && (!isAsynchronous(engine) || inOrder ||
+                     (engine != Engine::TmaLoad && earlier.time < waitedUntil(earlier.agent)));
+}
+
+void RaceDetector::checkReadAfterWrite(const Accessor& accessor, const Record& written, const std::byte* address) {
+    const Record& reading = accessor.record;
+    if (!isBefore(written, accessor, accessor.clock->times)) {
+        // Threads that all store one value may each read it back.
+        const bool isOwnValue = written.repeated != 0 && written.block == reading.block &&
+                                modeOf(reading) == Mode::Read && written.thread / warpSize == reading.thread / warpSize;
+        if (!isOwnValue) {
+            report(accessor, written, address);
+        }
+    } else if (accessor.writesSeen != &accessor.clock->times && written.time >= (*accessor.writesSeen)[written.agent] &&
+               !usesAsyncProxy(engineOf(written))) {
+        report(accessor, written, address,
+               "missing: fence_proxy_async after the write, without which TMA and the tensor cores may not see it");
+    }
+}
+
+inline void RaceDetector::read(const Accessor& accessor, Shadow& shadow, const std::byte* address) {
+    const std::size_t cell = shadow.cellOf(address);
+    const Record& written = shadow.write(cell);
+    if (written.time >= (*accessor.writesSeen)[written.agent] ||
+        accessor.access.memory.storage->space == Space::Global) {
+        checkReadAfterWrite(accessor, written, address);
+    }
+    Shadow::Readers& readers = shadow.readers(cell);
+    const Times& known = accessor.clock->times;
+    for (const Record& other : readers) {
+        if (conflict(modeOf(other), modeOf(accessor.record)) && !isBefore(other, accessor, known)) {
+            report(accessor, other, address);
+        }
+    }
+    const Record& oldest = readers[0];
+    const bool inThisBlock =
+        oldest.block == accessor.record.block || accessor.access.memory.storage->space != Space::Global;
+    const bool superseded =
+        oldest.time == 0 ||
+        (inThisBlock && (oldest.time < known[oldest.agent] || oldest.agent == accessor.record.agent));
+    readers[superseded ? 0 : 1] = accessor.record;
+}
+
+void RaceDetector::write(const Accessor& accessor, Shadow& shadow, const std::byte* address, const std::byte* value) {
+    const std::size_t cell = shadow.cellOf(address);
+    Record& written = shadow.write(cell);
+    const Times& known = accessor.clock->times;
+    const int bytes = std::min(shadow.cellBytes(), accessor.access.bytes);
+    if (!isBefore(written, accessor, known)) {
+        // Lanes of one instruction have not stored yet, so the earlier lane's value is still among the operands.
+        const Access& access = accessor.access;
+        const int lanesBack = static_cast<int>(accessor.record.thread) - static_cast<int>(written.thread);
+        const bool isThisAccess =
+            access.thread == Access::eachLane && written.instruction == accessor.record.instruction &&
+            written.block == accessor.record.block && written.time == accessor.record.time && lanesBack > 0 &&
+            written.thread / warpSize == accessor.record.thread / warpSize &&
+            access.addresses[written.thread % warpSize] == access.addresses[accessor.record.thread % warpSize];
+        const bool isSettled = !isAsynchronous(engineOf(written)) || written.block != accessor.record.block;
+        if (value != nullptr && isSettled &&
+            std::memcmp(isThisAccess ? value - lanesBack * access.valueStride : address, value, bytes) == 0) {
+            written = accessor.record;
+            written.repeated = 1;
+            return;
+        }
+        if (access.engine == Engine::TmaStore && written.block != accessor.record.block) {
+            suspect(accessor, written, address, bytes);
+        } else {
+            report(accessor, written, address);
+        }
+    }
+    written = accessor.record;
+    for (Record& reader : shadow.readers(cell)) {
+        if (reader.time != 0) {
+            if (!isBefore(reader, accessor, known)) {
+                report(accessor, reader, address);
+            }
+            reader = {};
+        }
+    }
+}
+
+void RaceDetector::accessed(const Warp& warp, const Access& access) {
+    Shadow* shadow = access.memory.shadow;
+    if (shadow == nullptr) {
+        return;
+    }
+    const std::vector<Variable>& loops = warp.current->loops;
+    const auto iteration = [&](const Variable& loop, std::int64_t limit) {
+        return static_cast<std::uint32_t>(std::min(warp.integer(loop.value, 0), limit));
+    };
+    Accessor accessor{warp, access,
+                      Record{.time = m_block.now(),
+                             .instruction = static_cast<std::uint32_t>(warp.current->index),
+                             .block = blockId(),
+                             .engine = static_cast<std::uint32_t>(access.engine),
+                             .mode = static_cast<std::uint32_t>(access.mode),
+                             .outerIteration = loops.empty() ? 0 : iteration(loops.front(), maxOuterIteration),
+                             .innerIteration = loops.empty() ? 0 : iteration(loops.back(), maxInnerIteration)}};
+    const Space space = access.memory.storage->space;
+    const bool behindTensorFence =
+        space == Space::Tensor && isAsynchronous(access.engine) && !m_block.program().fencesAreImplicit;
+    const bool behindProxyFence = space == Space::Shared && needsProxyFences() && usesAsyncProxy(access.engine);
+    const auto become = [&](int thread) {
+        accessor.record.thread = thread;
+        accessor.record.agent =
+            access.engine == Engine::Thread ? thread : agentOf(access.engine, thread, access.mode, access.signal);
+        accessor.clock = behindTensorFence ? &tensorClockOf(thread) : &clockOf(thread);
+        accessor.writesSeen = behindProxyFence ? &accessor.clock->fenced : &accessor.clock->times;
+    };
+
+    const bool eachLane = access.thread == Access::eachLane;
+    if (!eachLane) {
+        become(access.thread);
+    }
+    const Addresses addresses = access.addresses;
+    const int cellBytes = shadow->cellBytes();
+    for (std::size_t position = 0; position < addresses.size(); ++position) {
+        const std::byte* address = addresses[position];
+        if (address == nullptr) {
+            continue;
+        }
+        if (eachLane) {
+            // Of the lanes that read one address and know the same, the first and the last are all that is remembered.
+            const int thread = warp.firstThread + static_cast<int>(position);
+            if (access.mode == Mode::Read && position != 0 && position + 1 != addresses.size() &&
+                address == addresses[position - 1] && address == addresses[position + 1] &&
+                &clockOf(thread) == accessor.clock) {
+                continue;
+            }
+            become(thread);
+        }
+        const std::byte* value = access.values == nullptr ? nullptr : access.values + position * access.valueStride;
+        for (int byte = 0; byte < access.bytes; byte += cellBytes) {
+            access.mode == Mode::Write
+                ? write(accessor, *shadow, address + byte, value == nullptr ? nullptr : value + byte)
+                : read(accessor, *shadow, address + byte);
+        }
+    }
+}
+
+void RaceDetector::suspect(const Accessor& accessor, const Record& earlier, const std::byte* address, int bytes) {
+    const std::size_t pair = std::size_t{accessor.record.instruction} << 32 | earlier.instruction;
+    if (!m_suspectFindings.contains(pair)) {
+        m_suspectFindings.emplace(pair, describe(accessor, earlier, address, {}));
+    }
+    Suspect& suspect = m_suspects.emplace_back(Suspect{address, {}, bytes, pair});
+    std::copy_n(address, bytes, suspect.before.begin());
+}
+
+void RaceDetector::blockEnded() {
+    for (const Suspect& suspect : m_suspects) {
+        if (std::memcmp(suspect.address, suspect.before.data(), suspect.bytes) != 0) {
+            if (const auto finding = m_suspectFindings.extract(suspect.finding)) {
+                m_block.report(std::move(finding.mapped()));
+            }
+        }
+    }
+    m_suspects.clear();
+    m_suspectFindings.clear();
+}
+
+void RaceDetector::report(const Accessor& accessor, const Record& earlier, const std::byte* address,
+                          std::string_view advice) {
+    const std::pair<int, int> pair(accessor.record.instruction, earlier.instruction);
+    if (std::exchange(m_lastReported, pair) != pair &&
+        m_block.isFirstReport(*accessor.warp.current, "race", pair.second)) {
+        m_block.report(describe(accessor, earlier, address, advice));
+    }
+}
+
+std::string RaceDetector::describeAuthor(const Record& record) const {
+    const Program& program = m_block.program();
+    const Instruction& instruction = program.instructions[record.instruction];
+    const int thread = record.thread;
+    const ThreadRange role = program.roles[instruction.role];
+    std::string text = fmt::format("thread {}", thread);
+    if (instruction.action == Action::Call && isTileOp(instruction.op) && role.begin == thread) {
+        text = fmt::format("the {} of threads {} to {}", infoOf(instruction.op).name, role.begin, role.end - 1);
+    } else if (isPerWarp(engineOf(record))) {
+        text = fmt::format("warp {}", thread / warpSize);
+    }
+    if (isAsynchronous(engineOf(record)) && !text.starts_with("the")) {
+        text = fmt::format("the {} of {}", nameOf(engineOf(record)), text);
+    }
+    const Launch& launch = m_block.launch();
+    if (launch.blockCount() > 1) {
+        const auto [x, y, z] = record.block == blockId() ? m_block.index() : launch.blockOfRank(record.block);
+        text += fmt::format(" in block ({}, {}, {})", x, y, z);
+    }
+    const auto iteration = [](const Variable& loop, std::int64_t value, std::int64_t limit) {
+        return fmt::format("{} {} {}", loop.name, value == limit ? ">=" : "=", value);
+    };
+    if (!instruction.loops.empty()) {
+        text += " at " + iteration(instruction.loops.front(), record.outerIteration, maxOuterIteration);
+    }
+    if (instruction.loops.size() > 1) {
+        text += ", " + iteration(instruction.loops.back(), record.innerIteration, maxInnerIteration);
+    }
+    return text;
+}
+
+std::string RaceDetector::adviceFor(const Accessor& accessor, const Record& earlier) const {
+    const Record& later = accessor.record;
+    const Engine engine = engineOf(earlier);
+    if (earlier.block != later.block) {
+        return "blocks run in any order; missing: an atomic, a release and an acquire, or a second kernel";
+    }
+    if (earlier.time < clockOf(later.thread).times[earlier.agent]) {
+        return "missing: tcgen05.fence::after_thread_sync after the barrier that orders them";
+    }
+    if (isAsynchronous(engine)) {
+        const bool isDone =
+            engine != Engine::TmaLoad && engine < Engine::TensorCore && earlier.time < waitedUntil(earlier.agent);
+        return isDone ? fmt::format("missing: a barrier or mbarrier after the wait for that {}", nameOf(engine))
+                      : fmt::format("that {} may still be in flight; missing: {}", nameOf(engine), waitFor(engine));
+    }
+    const Instruction& other = m_block.program().instructions[earlier.instruction];
+    if (m_block.program().fencesAreImplicit && other.role == accessor.warp.current->role) {
+        return "one statement's threads run in any order; missing: an atomic, or a second statement for the later "
+               "access";
+    }
+    if (earlier.thread / warpSize == later.thread / warpSize) {
+        return "lanes of one warp need not run together; missing: sync_warp or a barrier between the two";
+    }
+    return engineOf(later) == Engine::TmaLoad
+               ? "missing: an arrival after that access, on an mbarrier that the loader waits for"
+               : "missing: a barrier between the two that both threads reach";
+}
+
+Diagnostic RaceDetector::describe(const Accessor& accessor, const Record& earlier, const std::byte* address,
+                                  std::string_view advice) const {
+    const Instruction& current = *accessor.warp.current;
+    const Instruction& other = m_block.program().instructions[earlier.instruction];
+    const std::string element = describeElement(m_block, accessor.access.memory, address, {&current, &other});
+    const std::string earlierName = describeElement(m_block, accessor.access.memory, address, {&other, &current});
+    return {"race",
+            current.origin.span,
+            fmt::format("{} {} {}, and nothing orders that after {}", describeAuthor(accessor.record),
+                        verbOf(modeOf(accessor.record)), element,
+                        modeOf(earlier) == Mode::Write    ? "a write"
+                        : modeOf(earlier) == Mode::Atomic ? "an atomic"
+                                                          : "a read"),
+            {{other.origin.span,
+              fmt::format("{} {} {} here", describeAuthor(earlier), verbOf(modeOf(earlier)), earlierName)},
+             {current.origin.span, advice.empty() ? adviceFor(accessor, earlier) : std::string(advice)}}};
+}
+
+}  // namespace tilescope::machine

@@ -1,0 +1,267 @@
+#include <gmock/gmock.h>
+
+#include "tests/simulator/small_kernels.h"
+
+namespace tilescope {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::string check(std::string_view body, const KernelFrame& frame = {}, const SimulationOptions& options = {}) {
+    std::string text;
+    for (const Diagnostic& finding : findingsOf(kernelOf(body, frame), {}, options)) {
+        text += toString(finding) + "\n";
+    }
+    return text;
+}
+
+auto leadsWith(int line, std::string_view kind) {
+    return StartsWith(fmt::format("body:{}:1: error: [{}]", line, kind));
+}
+
+TEST(RaceChecker, NamesBothAccessesAndWhatIsMissing) {
+    EXPECT_EQ(check(R"(
+S = shared(int32, (2, 64))
+for k in range(2):
+    S[tid // 64, tid % 64] = k
+    sync_threads()
+    Y[tid] = S[1 - tid // 64, 63 - tid % 64])"),
+              "body:5:1: error: [race] thread 0 at k = 0 reads S[1, 63], and nothing orders that after a write\n"
+              "body:3:1: note: thread 127 at k = 1 writes S[1, 63] here\n"
+              "body:5:1: note: missing: a barrier between the two that both threads reach\n");
+}
+
+TEST(RaceChecker, ExplainsAnUninitialisedReadByItsRace) {
+    const std::string findings = check("S = shared(int32, (128,))\nS[tid] = 1\nY[tid] = S[127 - tid]");
+    EXPECT_THAT(findings, AllOf(leadsWith(2, "race"), HasSubstr("body:3:1: note"), Not(HasSubstr("uninitialized"))));
+}
+
+TEST(RaceChecker, SeesRacesInsideAWarp) {
+    constexpr auto exchange = "S = shared(int32, (128,))\nS[tid] = tid\n{}\nY[tid] = S[tid ^ 1]";
+    EXPECT_THAT(check(fmt::format(exchange, "pass")), AllOf(leadsWith(4, "race"), HasSubstr("sync_warp")));
+    EXPECT_EQ(check(fmt::format(exchange, "sync_warp(uint32(4294967295))")), "");
+}
+
+TEST(RaceChecker, KeepsNeighbouringBytesApart) {
+    EXPECT_EQ(check("S = shared(int8, (128,))\nS[tid] = int8(tid)\nY[tid] = int32(S[tid])"), "");
+}
+
+TEST(RaceChecker, ForgivesOnlyWritesOfOneValue) {
+    constexpr auto broadcast = "S = shared(int32, (1,))\nS[0] = {}\nY[0] = S[0]";
+    EXPECT_EQ(check(fmt::format(broadcast, "X[3]"), {.blocks = 3}), "");
+    EXPECT_THAT(check(fmt::format(broadcast, "tid")), leadsWith(2, "race"));
+    EXPECT_THAT(check("Y[0] = Y[0] + 1", {.threads = 32}), leadsWith(1, "race"));
+    EXPECT_THAT(check("S = shared(int32, (1,))\nif tid < 32:\n    S[0] = 4\nY[tid] = S[0]"), leadsWith(4, "race"));
+}
+
+TEST(RaceChecker, FindsAConflictWithinOneStatementUnderImplicitOrdering) {
+    EXPECT_THAT(check(R"(
+S = shared(int32, (129,))
+fill(S, 1)
+for i in parallel(128):
+    S[i] = S[i + 1] + i
+copy(S[0:+128], Y))",
+                      {.implicit = true}),
+                leadsWith(4, "race"));
+}
+
+TEST(RaceChecker, RolesAreOrderedOnlyByTheirBarriers) {
+    constexpr auto handOver = R"(
+S = shared(int32, (64,))
+ready = shared(mbarrier, (1,), arrivals=[{}])
+if threads(0, 64):
+    S[tid] = tid
+    if tid < {}:
+        mbarrier_arrive(ready[0])
+elif threads(64, 128):
+    mbarrier_wait(ready[0], 0)
+    Y[tid] = S[tid - 64])";
+    EXPECT_EQ(check(fmt::format(handOver, 64, 64)), "");
+    EXPECT_THAT(check(fmt::format(handOver, 32, 32)), leadsWith(9, "race"));
+}
+
+TEST(RaceChecker, AtomicsConflictOnlyWithPlainAccesses) {
+    constexpr auto count = R"(
+S = shared(int32, (1,))
+S[0] = 0
+sync_threads()
+atomic(S[0], 1, kind="add")
+{}
+Y[tid] = S[0])";
+    EXPECT_EQ(check(fmt::format(count, "sync_threads()")), "");
+    EXPECT_THAT(check(fmt::format(count, "pass")), leadsWith(6, "race"));
+}
+
+TEST(RaceChecker, FindsRacesBetweenBlocks) {
+    EXPECT_THAT(check("Y[bx * 31 + tid] = bx", {.threads = 32, .blocks = 4}),
+                AllOf(leadsWith(1, "race"), HasSubstr("in block (1, 0, 0) writes Y[31]"),
+                      HasSubstr("thread 31 in block (0, 0, 0)")));
+}
+
+TEST(RaceChecker, TheLastBlockMayReadWhatFencedBlocksWrote) {
+    constexpr auto lastBlock = R"(
+ticket = local(int32, ())
+Y[bx] = bx
+{}
+atomic(W[0], 1, ticket, kind="add")
+if ticket == X[0] + 3:
+    Y[4] = Y[0] + Y[1] + Y[2] + Y[3])";
+    const auto findings = [&](const char* fence) {
+        const Module module =
+            kernelOf(fmt::format(lastBlock, fence),
+                     {"X = tensor(int32, (1,))\nW = tensor(int32, (1,))\nY = tensor(int32, (5,))", 1, 4});
+        return findingsOf(module, {.integerLimit = 1});
+    };
+    EXPECT_TRUE(findings("thread_fence()").empty());
+    EXPECT_EQ(findings("pass").size(), 1);
+}
+
+TEST(RaceChecker, FindsRacesThroughAliasedTensors) {
+    const Module module = kernelOf("Y[tid] = X[127 - tid]");
+    const HostArguments arguments = makeInputs(module);
+    const SimulationResult result =
+        Simulator(module, Instrumentation::Checks).run(refsOf({arguments[0], arguments[0]}));
+    ASSERT_EQ(result.findings.size(), 1);
+    EXPECT_EQ(result.findings[0].kind, "race");
+}
+
+TEST(RaceChecker, ACopyIsVisibleToOthersOnlyAfterItsWaitAndABarrier) {
+    constexpr auto staged =
+        "S = shared(int32, (128,))\ncp_async(X[tid], S[tid])\ncp_async_commit()\n{}\n{}\nY[tid] = S[127 - tid]";
+    EXPECT_EQ(check(fmt::format(staged, "cp_async_wait(0)", "sync_threads()")), "");
+    EXPECT_THAT(check(fmt::format(staged, "sync_threads()", "cp_async_wait(0)")),
+                AllOf(leadsWith(6, "race"), HasSubstr("cp.async")));
+}
+
+TEST(BoundsChecker, NamesTheBufferAndDimension) {
+    EXPECT_THAT(
+        check("S = shared(int32, (4, 33))\nS[tid // 64, tid % 64] = 1"),
+        AllOf(leadsWith(2, "out-of-bounds"), HasSubstr("S[0, 33]"), HasSubstr("dimension 1, which has extent 33")));
+}
+
+TEST(BoundsChecker, AcceptsOnlyGuardedGlobalAccesses) {
+    EXPECT_EQ(check("Y[tid] = X[tid + 1]", {.implicit = true}), "");
+    EXPECT_THAT(check("Y[tid] = X[tid + 1]"), AllOf(leadsWith(1, "out-of-bounds"), HasSubstr("thread 127")));
+}
+
+TEST(BoundsChecker, AWildAddressIsAFindingEvenUnchecked) {
+    for (const char* body : {"Y[int64(tid) * 1000000000000000] = 1", "L = local(int32, (4,))\nL[tid - 999] = 1",
+                             "S = shared(int32, (8,))\nV = shared(int32, (8,), base=S, offset=tid * 100000)\nV[0] = 1",
+                             "S = shared(int32, (8,))\nmove(X[0:+4], S[tid * 4:+4])",
+                             "F = fragment(int32, (8,))\nfill(F[bx + 4:+8], 1)"}) {
+        const Module module = kernelOf(body);
+        const HostArguments arguments = makeInputs(module);
+        const SimulationResult result = Simulator(module).run(refsOf(arguments));
+        ASSERT_FALSE(result.findings.empty()) << body;
+        EXPECT_EQ(result.findings[0].kind, "out-of-bounds");
+    }
+}
+
+TEST(BoundsChecker, ReportsTheLastBlockBeforeTheMiddleOnes) {
+    std::stop_source stop;
+    std::atomic<std::int64_t> done = 0;
+    const SimulationOptions options{.stop = stop.get_token(),
+                                    .progress = [&](std::int64_t, std::int64_t) { ++done; },
+                                    .onFinding = [&](const Diagnostic&) { stop.request_stop(); }};
+    EXPECT_THAT(check("Y[bx + 1] = 1", {"Y = tensor(int32, (5000,))", 1, 5000}, options),
+                HasSubstr("block (4999, 0, 0)"));
+    EXPECT_LT(done, 2500);
+}
+
+TEST(DefinednessChecker, BlamesTheFirstReadOfAValueThatReachesAnOutput) {
+    EXPECT_THAT(check(R"(
+S = shared(int32, (128,))
+T = shared(int32, (128,))
+if tid != 70:
+    S[tid] = 1
+T[tid] = S[tid] * 2
+Y[tid] = T[tid] + 1)"),
+                AllOf(leadsWith(5, "uninitialized"), HasSubstr("thread 70 reads S[70]"),
+                      HasSubstr("body:6:1: note: the value reaches the output Y[70]")));
+}
+
+TEST(DefinednessChecker, IgnoresValuesThatGoNowhere) {
+    EXPECT_EQ(check(R"(
+S = shared(int32, (128,))
+if tid < 64:
+    S[tid] = 1
+value: int32 = S[tid] + 1
+Y[tid] = value if tid < 64 and value > 0 else 0)"),
+              "");
+}
+
+TEST(DefinednessChecker, FindsUndefinedAddressesAndBranches) {
+    EXPECT_THAT(check("i = local(int32, ())\nY[tid] = X[i & 127]"),
+                AllOf(leadsWith(2, "uninitialized"), HasSubstr("an address")));
+    EXPECT_THAT(check("i = local(int32, ())\nif i > 0:\n    Y[tid] = 1"),
+                AllOf(leadsWith(2, "uninitialized"), HasSubstr("a branch")));
+}
+
+TEST(DefinednessChecker, FollowsRowsThroughEveryKindOfGemm) {
+    for (const Arch arch : {Arch::Sm80, Arch::Sm90a}) {
+        for (const int rowsStored : {40, 41}) {
+            Module module =
+                kernelOf(fmt::format(R"(
+A = shared(float16, (64, 64))
+B = shared(float16, (64, 64))
+C = fragment(float32, (64, 64))
+copy(X[0:+40, 0:+64], A[0:+40, 0:+64])
+copy(X, B)
+gemm(A, B, C, True)
+for i, j in parallel(64, 64):
+    if i < {}:
+        Y[i, j] = C[i, j])",
+                                     rowsStored),
+                         {.tensors = "X = tensor(float16, (64, 64))\nY = tensor(float32, (64, 64))", .implicit = true});
+            module.arch = arch;
+            for (const Module& snapshot : {module, lower(module).snapshots.back().module}) {
+                const std::vector<Diagnostic> findings = findingsOf(snapshot);
+                ASSERT_EQ(findings.size(), rowsStored - 40) << (findings.empty() ? "" : toString(findings[0]));
+                EXPECT_TRUE(findings.empty() || (findings[0].kind == "uninitialized" && findings[0].span.line == 6));
+            }
+        }
+    }
+}
+
+TEST(DeadlockChecker, SaysWhoWaitsForWhatAndWhoShouldSignal) {
+    EXPECT_THAT(check(R"(
+ready = shared(mbarrier, (2,), arrivals=[1, 128])
+if threads(0, 32):
+    if tid == 0:
+        mbarrier_arrive_expect_tx(ready[0], 512)
+elif threads(32, 128):
+    mbarrier_wait(ready[0], 0))"),
+                AllOf(leadsWith(6, "deadlock"),
+                      HasSubstr("threads 32 to 127 wait for phase 0 (parity 0) of ready[0], which has 1 of 1 arrivals "
+                                "and 0 of 512 bytes"),
+                      HasSubstr("body:4:1: note: ready[0] is signalled here")));
+}
+
+TEST(DeadlockChecker, FindsDivergentBarriers) {
+    EXPECT_THAT(check("if tid < 16:\n    barrier_sync(0, 128)"), leadsWith(2, "divergent-barrier"));
+    EXPECT_THAT(check("if tid < 64:\n    barrier_sync(0, 128)"),
+                AllOf(leadsWith(2, "divergent-barrier"), HasSubstr("64 of 128")));
+    EXPECT_THAT(check("if tid < 64:\n    sync_threads()"), leadsWith(2, "divergent-barrier"));
+    EXPECT_THAT(check("if tid < 64:\n    sync_threads()\nelse:\n    sync_threads()"), HasSubstr("[divergent-barrier]"));
+    EXPECT_EQ(check("if tid >= 70:\n    return\nsync_threads()"), "");
+}
+
+TEST(DeadlockChecker, ALoopStopsAtItsBudget) {
+    EXPECT_THAT(check("while X[0] >= 0:\n    pass", {}, {.loopBudget = 1000}),
+                AllOf(leadsWith(1, "deadlock"), HasSubstr("after 1000 iterations")));
+}
+
+TEST(DeadlockChecker, ABlockThatSkipsAGridBarrierHangsTheRest) {
+    EXPECT_THAT(check("if bx != 1:\n    sync_grid()", {.blocks = 3}),
+                AllOf(leadsWith(2, "deadlock"), HasSubstr("2 of 3 blocks")));
+}
+
+TEST(Assertions, NameTheThreadThatFails) {
+    EXPECT_THAT(check("device_assert(tid != 77, message=\"no 77\")"),
+                AllOf(leadsWith(1, "assert"), HasSubstr("thread 77: no 77")));
+}
+
+}  // namespace
+}  // namespace tilescope
