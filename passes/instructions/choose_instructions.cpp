@@ -66,6 +66,8 @@ private:
         if (fit.swizzleBytes < widestSwizzle(shared->buffer)) {
             m_swizzles.require(shared->buffer, fit.swizzleBytes, copy->origin,
                                "TMA copies a slice of it in whole panels");
+        } else if (fit.swizzleBytes != 0 && tmaBoxCount(shared) > maxBoxes) {
+            m_swizzles.require(shared->buffer, fit.swizzleBytes, copy->origin, "its rows are longer than a box of TMA");
         }
     }
 

@@ -113,6 +113,23 @@ Exprs registerOffset(const Layout& layout, const Expr& reg) {
     return heldElement(layout, layout.firstThread(), reg).index;
 }
 
+/// The layout of the box alone, if all threads hold the same part of it wherever it starts.
+std::optional<Layout> layoutOfBox(const RegisterCopy& copy, const Analyzer& analyzer) {
+    const Shape& shape = copy.layout.shape();
+    for (const Digit& digit : digitsOn(copy.layout, Axis::Thread)) {
+        if (digit.dim != replicaDim && copy.extents[digit.dim] % (digit.divisor * digit.radix) != 0) {
+            return std::nullopt;
+        }
+    }
+    for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+        if (shape[dim] % copy.extents[dim] != 0 || !analyzer.isMultipleOf(copy.corner[dim], copy.extents[dim])) {
+            return std::nullopt;
+        }
+    }
+    const std::optional<Layout> box = slice(copy.layout, Shape(shape.size(), 0), copy.extents);
+    return box ? std::optional(compactRegisters(*box)) : std::nullopt;
+}
+
 Expr insideBox(const RegisterCopy& copy, const Exprs& index) {
     Expr inside = boolImm(true);
     for (std::size_t dim = 0; dim < index.size(); ++dim) {
@@ -180,7 +197,9 @@ Block copyMatrices(const RegisterCopy& copy, const MatrixPattern& pattern, const
     const Layout& layout = copy.layout;
     const std::int64_t packed = packedOf(copy);
     const std::int64_t count = pattern.matrices * packed;
-    const std::int64_t instructions = layout.extent(Axis::Register) / count;
+    // Where only some warps hold the box, each goes over all its registers and skips what lies outside.
+    const std::optional<Layout> box = layoutOfBox(copy, analyzer);
+    const std::int64_t instructions = box.value_or(layout).extent(Axis::Register) / count;
     const HeldElement warp = heldElement(layout, thread / warpSize * warpSize, 0);
 
     // Lane l gives the address of row l % 8 of matrix l / 8.
@@ -193,15 +212,18 @@ Block copyMatrices(const RegisterCopy& copy, const MatrixPattern& pattern, const
         if (instructions > 1) {
             analyzer.bindLoop(tile, instructions);
         }
-        const Exprs offset = registerOffset(layout, tile * count);
+        const Exprs offset =
+            box ? plus(copy.corner, registerOffset(*box, tile * count)) : registerOffset(layout, tile * count);
         const Exprs indices = sharedIndices(copy, plus(lane, offset), analyzer);
         Exprs extents(indices.size(), 1);
         extents[tileDims(copy.shared).back()] = 4 * packed;
         const Expr row = region(copy.shared->buffer, indices, extents);
-        return guarded(copy.origin, analyzer.simplify(insideBox(copy, plus(warp.index, offset))),
-                       moveMatrices(copy, pattern.transposed, row, registers, tile * count, count));
+        const bool walksAll = instructions * count == layout.extent(Axis::Register);
+        const Expr first = walksAll ? tile * count : analyzer.simplify(layout.coordinateExpr(Axis::Register, offset));
+        return guarded(copy.origin, box ? boolImm(true) : analyzer.simplify(insideBox(copy, plus(warp.index, offset))),
+                       moveMatrices(copy, pattern.transposed, row, registers, first, count));
     };
-    append(block, unrolled(copy.origin, "tile", instructions, instruction, Attrs().withFlag("independent")));
+    append(block, unrolled(copy.origin, "part", instructions, instruction, Attrs().withFlag("independent")));
     const Expr takesPart = copy.loads ? warp.valid : both(warp.valid, eq(warp.replica, 0));
     return guarded(copy.origin, analyzer.canProve(takesPart) ? boolImm(true) : analyzer.simplify(takesPart),
                    std::move(block));

@@ -21,6 +21,10 @@ std::int64_t factorFor(const Digit& digit, std::int64_t elements, std::int64_t e
     return digit.divisor * (highest || digit.radix % count == 0 ? count : digit.radix);
 }
 
+Layout swizzled(const Buffer& buffer, int swizzleBytes) {
+    return swizzledTile(shapeOf(buffer), bytesOf(buffer->type), swizzleBytes);
+}
+
 bool startsAtBase(const Stmt& view) {
     return view->args.empty() || isInt(view->args[0], 0);
 }
@@ -101,37 +105,82 @@ bool isShiftedView(const Buffer& buffer, const Kernel& kernel) {
 
 SwizzleChooser::SwizzleChooser(const Kernel& kernel) {
     forEachStmt(kernel.body, [&](const Stmt& stmt) {
-        if (stmt->kind == StmtKind::Alloc && stmt->buffer->base) {
-            m_settled[stmt->buffer] = !startsAtBase(stmt);
-            m_settled[stmt->buffer->base] = false;
+        const Buffer& view = stmt->buffer;
+        if (stmt->kind == StmtKind::Alloc && view->base && view->scope == Scope::Shared) {
+            m_views[view->base].push_back(view);
+            if (!startsAtBase(stmt) || !view->strides.empty()) {
+                m_shifted.insert(view);
+            }
+            if (m_shifted.contains(view) || view->layout || view->base->layout) {
+                m_leaders[view->base] = nullptr;
+            }
+        } else if (isCall(stmt, Op::Gemm)) {
+            noteGemmOperand(stmt->args[0]->buffer);
+            noteGemmOperand(stmt->args[1]->buffer);
         }
     });
     forEachExpr(kernel.body, [&](const Expr& expr) {
         if (expr->kind == ExprKind::SharedAddress || expr->kind == ExprKind::MatrixDescriptor) {
-            m_settled.emplace(expr->args[0]->buffer, false);
+            m_leaders[storageOf(expr->args[0]->buffer)] = nullptr;  // the source computes addresses of its own
         }
     });
 }
 
+void SwizzleChooser::noteGemmOperand(const Buffer& operand) {
+    Buffer& leader = m_leaders.try_emplace(storageOf(operand), operand).first->second;
+    if (leader != operand) {
+        leader = nullptr;
+    }
+}
+
+std::optional<BufferMap> SwizzleChooser::aliasesWith(const Buffer& buffer, const Layout& layout) const {
+    BufferMap aliases;
+    const auto views = m_views.find(storageOf(buffer));
+    if (views == m_views.end()) {
+        return aliases;
+    }
+    std::vector<Buffer> names = views->second;
+    names.push_back(views->first);
+    std::erase(names, buffer);
+    for (const Buffer& name : names) {
+        const std::optional<Layout> own =
+            storageBytes(name) == storageBytes(buffer)
+                ? reshape(layout, shapeOf(name), bytesOf(buffer->type), bytesOf(name->type))
+                : std::nullopt;
+        if (!own) {
+            return std::nullopt;
+        }
+        aliases[name] = withLayout(name, *own);
+    }
+    return aliases;
+}
+
 bool SwizzleChooser::isOpen(const Buffer& buffer) const {
-    return buffer->scope == Scope::Shared && !buffer->layout && !m_settled.contains(buffer);
+    const auto leader = m_leaders.find(storageOf(buffer));
+    if (buffer->scope != Scope::Shared || buffer->layout ||
+        (leader == m_leaders.end() ? m_views.contains(storageOf(buffer)) : leader->second != buffer)) {
+        return false;
+    }
+    for (int width = widestSwizzle(buffer); width > chunkBytes && m_views.contains(storageOf(buffer)); width /= 2) {
+        if (!aliasesWith(buffer, swizzled(buffer, width))) {
+            return false;
+        }
+    }
+    return true;
 }
 
 SwizzleChooser::Fit SwizzleChooser::fit(const Expr& region, const Test& test) const {
     const Buffer& buffer = region->buffer;
-    const auto settled = m_settled.find(buffer);
-    if (!buffer->strides.empty() || (settled != m_settled.end() && settled->second)) {
+    if (m_shifted.contains(buffer)) {
         return {0, fmt::format("{} is a view with an offset or strides of its own", buffer->name)};
     }
-    const Shape shape = shapeOf(buffer);
     const int widest = isOpen(buffer) ? widestSwizzle(buffer) : 0;
     if (widest == 0) {
         return {hardwareSwizzleOf(buffer).value_or(0), test(region)};
     }
     Obstacle obstacle;
     for (int width = widest; width > chunkBytes; width /= 2) {
-        obstacle =
-            test(withArgs(region, region->args, withLayout(buffer, swizzledTile(shape, bytesOf(buffer->type), width))));
+        obstacle = test(withArgs(region, region->args, withLayout(buffer, swizzled(buffer, width))));
         if (obstacle.empty()) {
             return {width, ""};
         }
@@ -151,18 +200,19 @@ void SwizzleChooser::require(const Buffer& buffer, int swizzleBytes, const Origi
 Kernel SwizzleChooser::apply(Kernel kernel, Decisions& decisions) const {
     BufferMap placed;
     for (const Need& need : m_needs) {
+        if (need.swizzleBytes != 0 && isOpen(need.buffer)) {
+            const Layout layout = swizzled(need.buffer, need.swizzleBytes);
+            placed.merge(*aliasesWith(need.buffer, layout));
+            placed[need.buffer] = withLayout(need.buffer, layout);
+            decisions.push_back(
+                {need.origin, need.buffer->name, swizzleName(layout, bytesOf(need.buffer->type)), need.reason});
+        }
+    }
+    for (const Need& need : m_needs) {
         const Buffer& storage = storageOf(need.buffer);
         BufferNode node = placed.contains(storage) ? *placed[storage] : *storage;
-        const int alignment = std::max(lineBytes, swizzleRows * need.swizzleBytes);
-        const bool swizzle = need.swizzleBytes != 0 && isOpen(need.buffer);
-        if (swizzle) {
-            node.layout =
-                std::make_shared<Layout>(swizzledTile(shapeOf(storage), bytesOf(node.type), need.swizzleBytes));
-            decisions.push_back(
-                {need.origin, node.name, fmt::format("{}-byte swizzle", need.swizzleBytes), need.reason});
-        }
-        if (swizzle || node.alignment < alignment) {
-            node.alignment = std::max(node.alignment, alignment);
+        if (const int alignment = std::max(lineBytes, swizzleRows * need.swizzleBytes); node.alignment < alignment) {
+            node.alignment = alignment;
             placed[storage] = makeBuffer(std::move(node));
         }
     }

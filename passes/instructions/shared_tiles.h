@@ -6,6 +6,8 @@
 // with the 16-byte chunks of each permuted so that any eight rows of one chunk lie in different banks. TMA writes
 // this form, wgmma and tcgen05 read it, and ldmatrix reads it without conflicts.
 
+#include <unordered_set>
+
 #include "core/arith/analyzer.h"
 #include "core/layout/layout.h"
 #include "passes/pass.h"
@@ -75,7 +77,13 @@ private:
         std::string reason;
     };
 
-    std::unordered_map<Buffer, bool> m_settled;  // by a view or an address; true for a view that is shifted
+    /// The other names of a buffer's storage, each in the layout that follows from `layout`. Nothing if one has none.
+    std::optional<BufferMap> aliasesWith(const Buffer& buffer, const Layout& layout) const;
+    void noteGemmOperand(const Buffer& operand);
+
+    std::unordered_map<Buffer, std::vector<Buffer>> m_views;  // by base
+    std::unordered_map<Buffer, Buffer> m_leaders;  // by storage: the one name that may choose its layout, or null
+    std::unordered_set<Buffer> m_shifted;
     std::vector<Need> m_needs;
 };
 
