@@ -152,7 +152,7 @@ Footprints Hazards::startedBy(const Stmt& stmt) const {
 
 Footprints Hazards::leftBy(const Stmt& stmt, bool wholeRole) const {
     Footprints left = startedBy(stmt);
-    std::erase_if(left, [&](std::size_t index) { return m_footprints[index].access.engine != Engine::Thread; });
+    std::erase_if(left, [&](std::size_t index) { return m_footprints[index].access.unit != AccessUnit::Thread; });
     // An mbarrier tells every thread that waits on it. The other waits tell only of the thread's own work.
     const auto ended = m_ended.find(stmt);
     if (ended != m_ended.end() && !(wholeRole && isCall(stmt, Op::MbarrierWait))) {
@@ -185,7 +185,7 @@ bool Hazards::conflict(const Footprint& earlier, const Footprint& later) const {
     // A pipeline's own mbarriers order its fills against everything else on the ring.
     const bool ring = m_accesses.attrsOf(first.buffer()).flag("ring");
     if (boxesAreApart(earlier, later) ||
-        (ring && (first.isBarrier() || first.engine == Engine::TmaLoad || second.engine == Engine::TmaLoad))) {
+        (ring && (first.isBarrier() || first.unit == AccessUnit::TmaLoad || second.unit == AccessUnit::TmaLoad))) {
         return false;
     }
     if (first.isBarrier()) {

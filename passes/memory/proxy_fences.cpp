@@ -11,7 +11,7 @@ namespace {
 bool publishes(const Stmt& stmt) {
     constexpr std::array signals{Op::SyncThreads, Op::BarrierSync,    Op::BarrierArrive,         Op::SyncGrid,
                                  Op::SyncWarp,    Op::MbarrierArrive, Op::MbarrierArriveExpectTx};
-    return isJump(stmt) || usesAsyncProxy(engineOf(stmt)) ||
+    return isJump(stmt) || usesAsyncProxy(unitOf(stmt)) ||
            std::ranges::any_of(signals, [&](Op op) { return isCall(stmt, op); });
 }
 
@@ -52,7 +52,7 @@ private:
     std::vector<Buffer> withProxyUses(std::vector<Buffer> buffers, const Stmt& root) const {
         forEachStmt({root}, [&](const Stmt& stmt) {
             for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
-                if (usesAsyncProxy(access.engine) && std::ranges::count(buffers, access.buffer()) == 0) {
+                if (usesAsyncProxy(access.unit) && std::ranges::count(buffers, access.buffer()) == 0) {
                     buffers.push_back(access.buffer());
                 }
             }
@@ -60,9 +60,9 @@ private:
         return buffers;
     }
 
-    bool writesAny(const SharedAccesses::List& accesses, Engine engine, const std::vector<Buffer>& buffers) const {
+    bool writesAny(const SharedAccesses::List& accesses, AccessUnit unit, const std::vector<Buffer>& buffers) const {
         return std::ranges::any_of(accesses, [&](const SharedAccess& access) {
-            return access.writes && access.engine == engine && std::ranges::any_of(buffers, [&](const Buffer& buffer) {
+            return access.writes && access.unit == unit && std::ranges::any_of(buffers, [&](const Buffer& buffer) {
                        return m_accesses.overlap(access.buffer(), buffer);
                    });
         });
@@ -72,8 +72,8 @@ private:
         if (usedLater.empty()) {
             return stmt;
         }
-        if (writesAny(m_accesses.startedBy(stmt), Engine::Thread, usedLater) ||
-            writesAny(m_accesses.endedBy(stmt), Engine::CpAsync, usedLater)) {
+        if (writesAny(m_accesses.startedBy(stmt), AccessUnit::Thread, usedLater) ||
+            writesAny(m_accesses.endedBy(stmt), AccessUnit::CpAsync, usedLater)) {
             unfenced = stmt;
         }
         Stmt inBody;

@@ -27,14 +27,14 @@ bool readsTensorMemory(const Stmt& stmt) {
 }
 
 bool mayEnd(const Stmt& stmt, const SharedAccess& access) {
-    switch (access.engine) {
-        case Engine::CpAsync: return isCall(stmt, Op::CpAsyncWait);
-        case Engine::TmaStore: return isCall(stmt, Op::TmaWait);
-        case Engine::Wgmma: return isCall(stmt, Op::WgmmaWait);
-        case Engine::TensorCore: return readsTensorMemory(stmt);
-        case Engine::TmaLoad:
+    switch (access.unit) {
+        case AccessUnit::CpAsync: return isCall(stmt, Op::CpAsyncWait);
+        case AccessUnit::TmaStore: return isCall(stmt, Op::TmaWait);
+        case AccessUnit::Wgmma: return isCall(stmt, Op::WgmmaWait);
+        case AccessUnit::TensorCore: return readsTensorMemory(stmt);
+        case AccessUnit::TmaLoad:
             return isCall(stmt, Op::MbarrierWait) && barrierOf(stmt)->buffer == barrierOf(access.stmt)->buffer;
-        case Engine::Thread: break;
+        case AccessUnit::Thread: break;
     }
     return false;
 }
@@ -53,24 +53,25 @@ bool onlyWaitsForStores(const Stmt& branch) {
 
 }  // namespace
 
-Engine engineOf(const Stmt& stmt) {
+AccessUnit unitOf(const Stmt& stmt) {
     if (stmt->kind != StmtKind::Call) {
-        return Engine::Thread;
+        return AccessUnit::Thread;
     }
     switch (stmt->op) {
         case Op::AsyncCopy:
-        case Op::CpAsync: return Engine::CpAsync;
-        case Op::TmaCopy: return stmt->args[0]->buffer->scope == Scope::Global ? Engine::TmaLoad : Engine::TmaStore;
-        case Op::TmaLoad: return Engine::TmaLoad;
-        case Op::TmaStore: return Engine::TmaStore;
-        case Op::Wgmma: return Engine::Wgmma;
-        case Op::TcMma: return Engine::TensorCore;
+        case Op::CpAsync: return AccessUnit::CpAsync;
+        case Op::TmaCopy:
+            return stmt->args[0]->buffer->scope == Scope::Global ? AccessUnit::TmaLoad : AccessUnit::TmaStore;
+        case Op::TmaLoad: return AccessUnit::TmaLoad;
+        case Op::TmaStore: return AccessUnit::TmaStore;
+        case Op::Wgmma: return AccessUnit::Wgmma;
+        case Op::TcMma: return AccessUnit::TensorCore;
         case Op::Gemm:
             if (!stmt->attrs.flag("asynchronous")) {
-                return Engine::Thread;
+                return AccessUnit::Thread;
             }
-            return stmt->args[2]->buffer->scope == Scope::Tensor ? Engine::TensorCore : Engine::Wgmma;
-        default: return Engine::Thread;
+            return stmt->args[2]->buffer->scope == Scope::Tensor ? AccessUnit::TensorCore : AccessUnit::Wgmma;
+        default: return AccessUnit::Thread;
     }
 }
 
@@ -95,7 +96,7 @@ SharedAccesses::SharedAccesses(const Kernel& kernel) {
     forEachStmt(kernel.body, [&](const Stmt& stmt) { collect(stmt); });
     follow(kernel.body, m_neverEnded);
     // A pipeline's last iterations skip their refills, which the walk cannot see. No load is left unawaited.
-    std::erase_if(m_neverEnded, [](const SharedAccess& access) { return access.engine == Engine::TmaLoad; });
+    std::erase_if(m_neverEnded, [](const SharedAccess& access) { return access.unit == AccessUnit::TmaLoad; });
 }
 
 const List& SharedAccesses::startedBy(const Stmt& stmt) const {
@@ -146,18 +147,18 @@ void SharedAccesses::collect(const Stmt& stmt) {
         m_descriptors[stmt->vars[0]] = described;
         return;
     }
-    const Engine engine = engineOf(stmt);
+    const AccessUnit unit = unitOf(stmt);
     for (const Buffer& buffer : described) {
-        addOnce(m_started[stmt], {wholeRegion(buffer), stmt, false, engine});
+        addOnce(m_started[stmt], {wholeRegion(buffer), stmt, false, unit});
     }
     for (const Access& access : ownAccesses(stmt)) {
         if (access.buffer()->scope != Scope::Shared || std::ranges::count(described, access.buffer()) > 0) {
             continue;
         }
         // The thread itself reads the indices that stand inside an operand.
-        const bool byEngine =
+        const bool byUnit =
             access.buffer()->type != DType::MBarrier && std::ranges::count(stmt->args, access.place) > 0;
-        addOnce(m_started[stmt], {access.place, stmt, access.writes, byEngine ? engine : Engine::Thread});
+        addOnce(m_started[stmt], {access.place, stmt, access.writes, byUnit ? unit : AccessUnit::Thread});
     }
 }
 
@@ -176,7 +177,7 @@ void SharedAccesses::follow(const Block& block, List& inFlight) {
     for (const Stmt& stmt : block) {
         endAt(stmt, inFlight);
         for (const SharedAccess& access : startedBy(stmt)) {
-            if (access.engine != Engine::Thread) {
+            if (access.unit != AccessUnit::Thread) {
                 addOnce(inFlight, access);
             }
         }

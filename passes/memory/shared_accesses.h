@@ -9,13 +9,13 @@
 namespace tilescope {
 
 /// What makes an access: the thread itself, or a unit that goes on working after the statement.
-enum class Engine : std::uint8_t { Thread, CpAsync, TmaLoad, TmaStore, Wgmma, TensorCore };
+enum class AccessUnit : std::uint8_t { Thread, CpAsync, TmaLoad, TmaStore, Wgmma, TensorCore };
 
-Engine engineOf(const Stmt& stmt);
+AccessUnit unitOf(const Stmt& stmt);
 
-/// These engines see what threads wrote only after a proxy fence.
-inline bool usesAsyncProxy(Engine engine) {
-    return engine != Engine::Thread && engine != Engine::CpAsync;
+/// These units see what threads wrote only after a proxy fence.
+inline bool usesAsyncProxy(AccessUnit unit) {
+    return unit != AccessUnit::Thread && unit != AccessUnit::CpAsync;
 }
 
 /// The mbarrier operand of a Call, if it has one.
@@ -25,7 +25,7 @@ struct SharedAccess {
     Expr place;  // a Load or a Region
     Stmt stmt;
     bool writes = false;
-    Engine engine = Engine::Thread;
+    AccessUnit unit = AccessUnit::Thread;
 
     const Buffer& buffer() const { return place->buffer; }
     bool isBarrier() const { return buffer()->type == DType::MBarrier; }

@@ -91,7 +91,7 @@ private:
         // A producer may fill a ring from the moment that it starts, but its consumers wait for every fill:
         // the ring is free once they are done with it.
         const bool fillsRing =
-            !ending && access.engine == Engine::TmaLoad && m_accesses.attrsOf(access.buffer()).flag("ring");
+            !ending && access.unit == AccessUnit::TmaLoad && m_accesses.attrsOf(access.buffer()).flag("ring");
         int number = lastNumber();
         for (std::size_t level = 0; level < m_enclosing.size(); ++level) {
             const Enclosing& enclosing = m_enclosing[level];

@@ -43,7 +43,7 @@ bool ordersOthers(const Stmt& stmt) {
         return isJump(stmt) || isStagedLoop(stmt);
     }
     return !isStep(stmt) && !isCall(stmt, Op::Assume) && !isCall(stmt, Op::Atomic) &&
-           (!isTileOp(stmt) || engineOf(stmt) != Engine::Thread);
+           (!isTileOp(stmt) || unitOf(stmt) != AccessUnit::Thread);
 }
 
 /// True if `a` and `b` must keep their order because of what they read, write or declare.
@@ -267,9 +267,12 @@ public:
     }
 
 private:
+    /// The wait for the last gemm's operand goes early on purpose. It is a branch, and without one there ptxas moves
+    /// the wait for the gemm in flight up to before the arithmetic.
     bool mustFollowLast(const Stmt& stmt) const {
-        return dependent(m_last, stmt) || holdsWgmma(stmt) || isStep(stmt) ||
-               std::ranges::any_of(m_late, [&](const Stmt& late) { return isStep(late) || dependent(late, stmt); });
+        return dependent(m_last, stmt) || holdsWgmma(stmt) || takes(stmt, Step::Frees) ||
+               std::ranges::any_of(
+                   m_late, [&](const Stmt& late) { return takes(late, Step::Awaits) || dependent(late, stmt); });
     }
 
     const Stmt& m_loop;

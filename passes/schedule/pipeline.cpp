@@ -388,10 +388,11 @@ void report(const LoopPlan& plan, const Target& target, Decisions& decisions) {
 }
 
 Module run(const Module& module, Decisions& decisions) {
-    return mapKernels(module, [&](const Kernel& kernel) {
+    return mapKernels(module, [&](const Kernel& source) {
+        const Kernel kernel = withLoadsApart(source);
         std::vector<LoopPlan> plans = planPipelines(kernel);
         if (plans.empty()) {
-            return kernel;
+            return source;
         }
         plans = fitted(kernel, plans, targetOf(module.arch));
         for (const LoopPlan& plan : plans) {

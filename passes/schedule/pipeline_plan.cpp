@@ -31,15 +31,34 @@ bool isLet(const Stmt& stmt) {
     return stmt->kind == StmtKind::Let;
 }
 
-/// True for a load of `buffer`, and for control flow that holds nothing else.
+/// True for a load of `buffer`, or of any if that is null, and for control flow that holds nothing else.
 bool onlyLoads(const Stmt& stmt, const Buffer& buffer) {
-    if (loadedBuffer(stmt) == buffer) {
-        return true;
+    if (const Buffer loaded = loadedBuffer(stmt)) {
+        return !buffer || loaded == buffer;
     }
     const bool control = (stmt->kind == StmtKind::If && !roleOf(stmt)) || isLoop(stmt, LoopKind::Serial) ||
                          isLoop(stmt, LoopKind::Unrolled);
     const auto allowed = [&](const Stmt& part) { return isLet(part) || onlyLoads(part, buffer); };
     return control && std::ranges::all_of(stmt->body, allowed) && std::ranges::all_of(stmt->orElse, allowed);
+}
+
+/// One copy of `control` for each buffer that it loads, if it does nothing else.
+Block oneForEachBuffer(const Stmt& control) {
+    std::vector<Buffer> buffers;
+    forEachStmt({control}, [&](const Stmt& stmt) {
+        if (const Buffer buffer = loadedBuffer(stmt); buffer && std::ranges::count(buffers, buffer) == 0) {
+            buffers.push_back(buffer);
+        }
+    });
+    if (buffers.size() < 2 || !onlyLoads(control, nullptr) ||
+        std::ranges::any_of(buffers, [&](const Buffer& buffer) { return reads({control}, buffer); })) {
+        return {control};
+    }
+    Block copies;
+    for (const Buffer& buffer : buffers) {
+        append(copies, duplicate(sliceOf({control}, [&](const Stmt& s) { return loadedBuffer(s) == buffer; }).code));
+    }
+    return copies;
 }
 
 /// The innermost block, reached through branches alone, that holds every access to `buffer`.
@@ -56,10 +75,10 @@ const Block& homeOf(const Block& block, const Buffer& buffer) {
 
 /// True if all that `use` starts asynchronously is over after `wait`.
 bool waitsFor(const Stmt& wait, const Stmt& use) {
-    if (engineOf(use) == Engine::TensorCore) {
+    if (unitOf(use) == AccessUnit::TensorCore) {
         return isCall(wait, Op::MbarrierWait) && barrierOf(use) && same(barrierOf(wait), barrierOf(use));
     }
-    return isCall(wait, engineOf(use) == Engine::Wgmma ? Op::WgmmaWait : Op::TmaWait) && isInt(wait->args[0], 0);
+    return isCall(wait, unitOf(use) == AccessUnit::Wgmma ? Op::WgmmaWait : Op::TmaWait) && isInt(wait->args[0], 0);
 }
 
 /// One buffer's part in a loop, as positions in its home block.
@@ -225,7 +244,7 @@ private:
         const Block& home = *candidate.home;
         for (std::size_t i = candidate.firstUse; i < home.size(); ++i) {
             for (const Access& access : accessesIn({home[i]})) {
-                if (access.buffer() != candidate.buffer || engineOf(access.stmt) == Engine::Thread) {
+                if (access.buffer() != candidate.buffer || unitOf(access.stmt) == AccessUnit::Thread) {
                     continue;
                 }
                 const auto wait = std::find_if(home.begin() + static_cast<std::ptrdiff_t>(i), home.end(),
@@ -319,6 +338,14 @@ Buffer loadedBuffer(const Stmt& stmt) {
         }
     }
     return destination && destination->buffer->scope == Scope::Shared ? destination->buffer : nullptr;
+}
+
+Kernel withLoadsApart(Kernel kernel) {
+    kernel.body = mapStmts(kernel.body, [](const Stmt& stmt) {
+        const bool stages = isLoop(stmt, LoopKind::Pipelined) && stmt->attrs.integer("num_stages") > 0;
+        return Block{stages ? withBody(stmt, mapStmts(stmt->body, oneForEachBuffer)) : stmt};
+    });
+    return kernel;
 }
 
 std::vector<LoopPlan> planPipelines(const Kernel& kernel) {

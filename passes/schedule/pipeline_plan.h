@@ -37,7 +37,10 @@ struct LoopPlan {
     std::vector<SynchronousLoad> synchronous;
 };
 
-/// One for each Pipelined loop, in program order. Expects instructions to have been chosen.
+/// Splits each branch or loop that loads several buffers, and does nothing else, so that each can be staged by itself.
+Kernel withLoadsApart(Kernel kernel);
+
+/// One for each Pipelined loop, in program order. Expects instructions chosen and loads apart.
 std::vector<LoopPlan> planPipelines(const Kernel& kernel);
 
 /// The shared buffer that `stmt` fills from global memory, if it is a copy or a Parallel loop that does nothing else.

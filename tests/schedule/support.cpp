@@ -20,12 +20,19 @@ Snapshot runPass(std::string_view name, const Module& module) {
     return snapshot;
 }
 
-Lowering lowerWhole(const Module& module, const std::vector<std::string>& disabled) {
-    Lowering lowering = lower(module, {.disabledPasses = disabled});
+Lowering lowerWhole(const Module& module) {
+    Lowering lowering = lower(module);
     if (lowering.error) {
         throw CompileError(*lowering.error);
     }
     return lowering;
+}
+
+Lowering lowerAndCheck(const Module& module, bool allSnapshots, const std::vector<std::string>& disabled) {
+    return expectSnapshotsAgree(module, {.inputs = {.integerLimit = 1000},
+                                         .allSnapshots = allSnapshots,
+                                         .checked = true,
+                                         .lowering = {.disabledPasses = disabled}});
 }
 
 const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass) {

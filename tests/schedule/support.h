@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "passes/pipeline.h"
+#include "tests/support/simulate.h"
 
 namespace tilescope {
 
@@ -23,7 +23,11 @@ Module parseKernel(const KernelText& text);
 Snapshot runPass(std::string_view name, const Module& module);
 
 /// The whole lowering, which must succeed.
-Lowering lowerWhole(const Module& module, const std::vector<std::string>& disabled = {});
+Lowering lowerWhole(const Module& module);
+
+/// The same, expecting the source's values and no finding from the last snapshot, or from all.
+Lowering lowerAndCheck(const Module& module, bool allSnapshots = false, const std::vector<std::string>& disabled = {});
+
 const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass);
 
 std::string bodyOf(const Snapshot& snapshot);

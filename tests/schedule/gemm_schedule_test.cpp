@@ -1,0 +1,128 @@
+#include "tests/schedule/support.h"
+#include "tests/support/kernels.h"
+
+namespace tilescope {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+struct Gemm {
+    int m = 4096;
+    int n = 4096;
+    int k = 4096;
+    std::array<int, 3> tile{128, 128, 32};
+    int stages = 3;
+    int threads = 128;
+    std::string arch = "sm_90a";
+};
+
+Module moduleOf(const Gemm& gemm) {
+    return loadTestKernel("gemm", {{"ARCH", gemm.arch},
+                                   {"M", std::to_string(gemm.m)},
+                                   {"N", std::to_string(gemm.n)},
+                                   {"K", std::to_string(gemm.k)},
+                                   {"BM", std::to_string(gemm.tile[0])},
+                                   {"BN", std::to_string(gemm.tile[1])},
+                                   {"BK", std::to_string(gemm.tile[2])},
+                                   {"STAGES", std::to_string(gemm.stages)},
+                                   {"THREADS", std::to_string(gemm.threads)}});
+}
+
+Module attention(const std::string& keys, int stages) {
+    return loadTestKernel("attention", {{"ARCH", "sm_90a"},
+                                        {"HEADS", "1"},
+                                        {"LENGTH", "256"},
+                                        {"DIM", "64"},
+                                        {"BM", "64"},
+                                        {"BN", "64"},
+                                        {"KEYS", keys},
+                                        {"STAGES", std::to_string(stages)},
+                                        {"THREADS", "128"}});
+}
+
+const Kernel& lastKernel(const Lowering& lowering) {
+    return lowering.snapshots.back().module.kernels.front();
+}
+
+TEST(SpecializeWarps, OneWarpLeavesRoomForTwoBlocks) {
+    const Lowering lowering = lowerWhole(moduleOf({}));
+    EXPECT_EQ(lastKernel(lowering).threads, 160);
+    EXPECT_EQ(lastKernel(lowering).attrs.integer("min_blocks"), 2);
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("persistent, 2 on each SM"));
+    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("wgmma_wait(1)"));
+}
+
+TEST(SpecializeWarps, AWarpgroupHandsOverItsRegisters) {
+    const Lowering lowering = lowerWhole(moduleOf({.tile = {128, 256, 64}, .threads = 256}));
+    EXPECT_EQ(lastKernel(lowering).threads, 384);
+    EXPECT_THAT(bodyOf(lowering.snapshots.back()), HasSubstr("set_max_registers(240, increase=1)"));
+}
+
+TEST(Prefetch, AnAmpereGemmHasOneBarrierInItsLoop) {
+    const Lowering lowering = lowerWhole(moduleOf({.arch = "sm_80"}));
+    const std::string body = bodyOf(lowering.snapshots.back());
+    const std::size_t loop = body.find("cp_async_wait(1");
+    EXPECT_EQ(occurrences(body.substr(loop, body.find("cp_async_wait(0") - loop), "sync_threads"), 1);
+}
+
+TEST(Pipeline, StagesOverTheLimitByThemselvesAreAnError) {
+    const Lowering lowering = lower(moduleOf({.tile = {128, 256, 64}, .stages = 5, .threads = 256}));
+    ASSERT_TRUE(lowering.error);
+    EXPECT_EQ(lowering.error->kind, "shared-memory-limit");
+    EXPECT_THAT(lowering.error->message, HasSubstr("'B_shared' takes 160 KB, in 5 stages of 32 KB"));
+}
+
+TEST(Pipeline, TakesFewerStagesBesideOtherBuffers) {
+    const Lowering lowering =
+        lowerWhole(parseKernel({.arch = "sm_86", .params = "X = tensor(float32, (8, 4096))", .body = R"(
+    kept = shared(float32, (12288,))
+    tile = shared(float32, (4096,))
+    fill(kept, 0.0)
+    for k in pipelined(8, num_stages=4):
+        copy(X[k, 0:+4096], tile)
+        for i in parallel(4096):
+            kept[i * 3] = kept[i * 3] + tile[i])"}));
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "pipeline")),
+                HasSubstr("tile: 3 stages, 16 KB to 48 KB, filled by cp.async (4 stages would not fit"));
+}
+
+TEST(ScheduleBlocks, PersistentBlocksVisitEveryTileOfARaggedGrid) {
+    const Lowering lowering =
+        lowerAndCheck(moduleOf({.m = 64 * 11 - 8, .n = 32 * 24, .k = 32, .tile = {64, 32, 16}, .stages = 3}));
+    const std::string decisions = decisionsOf(snapshotAfter(lowering, "schedule-blocks"));
+    EXPECT_THAT(decisions, HasSubstr("persistent"));
+    EXPECT_THAT(decisions, HasSubstr("in panels of 8 rows"));
+    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("tma_wait(0, read=1)"));
+}
+
+TEST(ScheduleBlocks, HonoursTheOrderThatTheSourceAsksFor) {
+    Module module = moduleOf({.m = 96, .n = 160, .k = 32, .tile = {32, 32, 16}, .arch = "sm_80"});
+    module.kernels.front().attrs = Attrs{{"swizzle_panel", 3}, {"swizzle_order", "column"}};
+    const Lowering lowering = lowerAndCheck(module);
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("in panels of 3 columns"));
+}
+
+TEST(OverlapGemms, AttentionRunsItsSecondGemmUnderTheSoftmax) {
+    const Lowering lowering = lowerAndCheck(attention("bx + 1", 2));
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("the last gemm runs under"));
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("from the last bx down"));
+}
+
+TEST(OverlapGemms, OneSlotIsNotHeldBack) {
+    const Lowering lowering = lowerAndCheck(attention("4", 1));
+    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-gemms")), Not(HasSubstr("asynchronous")));
+}
+
+TEST(Schedule, EachPassCanBeLeftOut) {
+    Module module = moduleOf({.m = 64, .n = 64, .k = 160, .tile = {64, 64, 32}});
+    lowerAndCheck(module, false, {"pipeline"});
+    lowerAndCheck(module, false, {"specialize-warps"});
+    lowerAndCheck(module, false, {"specialize-warps", "prefetch"});
+    module.options = module.options.withFlag("disable_tma");
+    lowerAndCheck(module);
+    lowerAndCheck(module, false, {"prefetch"});
+}
+
+}  // namespace
+}  // namespace tilescope
