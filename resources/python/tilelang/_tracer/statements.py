@@ -168,7 +168,7 @@ def returns() -> bool:
 
 def check(condition: Any, message: Deferred) -> None:
     if _is_traced(condition):
-        current().call("assert", ir.cast("bool", condition), message=str(message()))
+        current().call("device_assert", ir.cast("bool", condition), message=str(message()))
     elif not condition:
         raise AssertionError(message())
 

@@ -63,7 +63,7 @@ def assume(cond: Any) -> None:
 
 
 def device_assert(condition: Any, msg: str = "", no_stack_info: bool = False) -> None:
-    current().call("assert", ir.cast("bool", condition), message=msg or repr(condition))
+    current().call("device_assert", ir.cast("bool", condition), message=msg or repr(condition))
 
 
 Assert = device_assert
