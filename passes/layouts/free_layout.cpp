@@ -14,7 +14,7 @@ constexpr double stepCost = 2;  // an address and an access, besides one for eac
 constexpr double shuffleCost = 2;
 constexpr double paddingFactor = 1.1;  // a test at each step, and a layout that reshapes badly
 constexpr int sectorBytes = 32;
-constexpr int lineBytes = 128;
+
 constexpr int leastAsynchronousBytes = 4;
 
 std::int64_t divideUp(std::int64_t a, std::int64_t b) {

@@ -27,6 +27,24 @@ bool anyAccessTo(const Site& site, const Buffer& fragment, bool FragmentAccess::
     });
 }
 
+/// How many more cache lines a warp's global accesses touch than they need to, as a multiple.
+double scatterOf(const Site& site, const Layout& layout) {
+    const AccessPattern& pattern = site.pattern;
+    if (!pattern.global) {
+        return 0;
+    }
+    std::int64_t run = 1;
+    for (const Digit& digit : layout.digits()) {
+        if (digit.dim == pattern.dimOrder[0] && digit.divisor == run) {
+            const bool inOneAccess = digit.axis == Axis::Thread ? digit.stride < warpSize : run == 1;
+            run *= !inOneAccess ? 1 : digit.axis == Axis::Thread ? digit.radix : std::min(digit.radix, pattern.width);
+        }
+    }
+    const std::int64_t line =
+        std::min<std::int64_t>(lineBytes / pattern.elementBytes, layout.shape()[pattern.dimOrder[0]]);
+    return std::clamp(static_cast<double>(line) / static_cast<double>(run) - 1, 0.0, 7.0);
+}
+
 void addCosts(const Site& site, LoopChoice& choice) {
     for (const Buffer& fragment : choice.misfits) {
         choice.cost +=
@@ -71,7 +89,7 @@ Layout trimmedTo(const Layout& layout, ThreadRange role) {
 }  // namespace
 
 FragmentPlacement declaredPlacement(const Buffer& fragment) {
-    return {fragment->layout};
+    return {.layout = fragment->layout, .settled = true};
 }
 
 double transferCost(const Buffer& fragment, ThreadRange role) {
@@ -89,11 +107,12 @@ LoopChoice assessAsItIs(const Site& site, const Layout& layout, const PlacementO
         if (!ownership.owned || (placement.pinned && !ownership.constantRegister)) {
             choice.misfits.push_back(access.fragment);
             std::erase(choice.spilled, access.fragment);
+            choice.cost += placement.settled ? std::numeric_limits<double>::infinity() : 0;
         } else if (!ownership.constantRegister) {
             addOnce(choice.spilled, access.fragment);
         }
     }
-    choice.cost = static_cast<double>(layout.extent(Axis::Register));
+    choice.cost += static_cast<double>(layout.extent(Axis::Register)) * (1 + scatterOf(site, layout) / 2);
     addCosts(site, choice);
     return choice;
 }

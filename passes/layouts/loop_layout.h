@@ -12,6 +12,7 @@ namespace tilescope {
 struct FragmentPlacement {
     LayoutRef layout;       // null if it is not chosen yet, or the fragment is in shared memory
     bool inShared = false;  // for good
+    bool settled = false;   // inference is over, so it can no longer be converted
     bool pinned = false;    // an instruction names its registers, so it must not be indexed at run time
 };
 

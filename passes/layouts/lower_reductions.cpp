@@ -103,7 +103,8 @@ private:
                                             shapeOf(totals), origin.span);
             out.push_back(makeAlloc(origin, parts));
             out.push_back(makeCall(origin, Op::Copy, {wholeRegion(totals), wholeRegion(parts)}));
-            ensure(tryToFinish(reduce, parts, dim, out), "the threads of a reduction hold its destination");
+            const bool finished = tryToFinish(reduce, parts, dim, out);
+            ensure(finished, "the threads of a reduction hold its destination");
         }
         report(reduce, distances.size(), direct ? 0 : totals->layout->shape()[dim]);
     }

@@ -161,8 +161,12 @@ std::vector<Digit> replicaDigits(const Layout& layout) {
 
 }  // namespace
 
+bool isAlike(const FragmentAccess& access, const Layout& loop, const Layout& fragment) {
+    return access.isIdentity && (loop == fragment || reshape(fragment, loop.shape()) == loop);
+}
+
 Ownership prove(const FragmentAccess& access, const Layout& loop, const Layout& fragment) {
-    if (access.isIdentity && loop == fragment) {
+    if (isAlike(access, loop, fragment)) {
         return {true, true, true};
     }
     if (hasDigit(fragment, access.opaqueDims, Axis::Thread) ||
@@ -198,7 +202,7 @@ Ownership prove(const FragmentAccess& access, const Layout& loop, const Layout& 
 std::optional<Layout> loopLayoutFor(const Site& site, const FragmentAccess& access, const Layout& fragment,
                                     bool spread) {
     if (access.isIdentity) {
-        return fragment;
+        return reshape(fragment, *site.shape);
     }
     std::vector<Digit> digits;
     std::vector<Digit> replicas = replicaDigits(fragment);
@@ -226,7 +230,7 @@ std::optional<Layout> loopLayoutFor(const Site& site, const FragmentAccess& acce
 
 std::optional<Layout> fragmentLayoutFor(const FragmentAccess& access, const Layout& loop) {
     if (access.isIdentity) {
-        return loop;
+        return reshape(loop, shapeOf(access.fragment));
     }
     const Shape shape = shapeOf(access.fragment);
     const int rank = static_cast<int>(shape.size());

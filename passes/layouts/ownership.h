@@ -18,6 +18,9 @@ struct Ownership {
     bool constantRegister = false;
 };
 
+/// True if each iteration takes the element of its own thread and register, which needs no proof.
+bool isAlike(const FragmentAccess& access, const Layout& loop, const Layout& fragment);
+
 Ownership prove(const FragmentAccess& access, const Layout& loop, const Layout& fragment);
 
 /// Runs each iteration on the threads that hold its element. With `spread`, iterations that read the same element are

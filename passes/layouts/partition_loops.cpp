@@ -144,13 +144,13 @@ private:
     /// One flat loop over the registers, if the iterations only pair up elements of fragments with the loop's layout.
     Stmt overRegisters(const Stmt& loop, const Site& site) {
         const Layout& layout = *loop->layout;
-        const auto isAlike = [&](const FragmentAccess& access) {
-            return access.isIdentity && *access.fragment->layout == layout;
+        const auto alike = [&](const FragmentAccess& access) {
+            return isAlike(access, layout, *access.fragment->layout);
         };
         const bool fillsAll =
             layout.extent(Axis::Register) * m_role.size() == product(layout.shape()) * layout.replicas();
         if (!fillsAll || !site.memory.empty() || site.fragments.empty() ||
-            !std::ranges::all_of(site.fragments, isAlike) ||
+            !std::ranges::all_of(site.fragments, alike) ||
             anyStmt(loop->body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Call; })) {
             return nullptr;
         }

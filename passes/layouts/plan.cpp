@@ -10,8 +10,9 @@
 namespace tilescope {
 namespace {
 
-constexpr int mostAttempts = 32;
+constexpr int mostAttempts = 48;
 constexpr std::int64_t largestReplicated = 16;
+constexpr std::int64_t largestLocal = 128;
 
 LoopChoice assess(const SiteUse& use, const LayoutRef& proposal, const PlacementOf& placementOf) {
     if (use.kind == UseKind::PerThread) {
@@ -68,7 +69,7 @@ LayoutPlan attempt(const KernelUses& uses, Steering& steering) {
         for (const Buffer& fragment : choice.misfits) {
             if (std::string reason = obstacleToConversion(use, fragment, *placementOf(fragment).layout);
                 !reason.empty()) {
-                steering.inShared.emplace_back(fragment, std::move(reason));
+                steering.inShared.emplace(fragment, std::move(reason));
                 return attempt(uses, steering);
             }
         }
@@ -91,7 +92,8 @@ std::vector<Steering> remediesFor(const KernelUses& uses, const LayoutPlan& plan
         bool hasFreeFragment = false;
         for (const auto* fragments : {&plan.sites[i].misfits, &plan.sites[i].spilled}) {
             for (const Buffer& fragment : *fragments) {
-                const bool free = !fragment->layout && !plan.propagation.placementOf(fragment).pinned;
+                const bool free = !fragment->layout && !steering.replicated.contains(fragment) &&
+                                  !plan.propagation.placementOf(fragment).pinned;
                 hasFreeFragment = hasFreeFragment || free;
                 if (free && std::ranges::count(troubled, fragment) == 0) {
                     troubled.push_back(fragment);
@@ -104,14 +106,15 @@ std::vector<Steering> remediesFor(const KernelUses& uses, const LayoutPlan& plan
         }
     }
     for (const Buffer& fragment : troubled) {
-        if (product(shapeOf(fragment)) <= largestReplicated && std::ranges::count(steering.replicated, fragment) == 0) {
+        if (product(shapeOf(fragment)) <= largestReplicated) {
             remedies.push_back(steering);
-            remedies.back().replicated.push_back(fragment);
+            remedies.back().replicated.emplace(fragment,
+                                               "its uses disagree, and it is small enough for every thread to hold");
         }
     }
     for (const Buffer& fragment : troubled) {
         remedies.push_back(steering);
-        remedies.back().inShared.emplace_back(fragment, "its uses disagree, and converting at each would cost more");
+        remedies.back().inShared.emplace(fragment, "its uses disagree, and converting at each would cost more");
     }
     return remedies;
 }
@@ -120,6 +123,12 @@ std::vector<Steering> remediesFor(const KernelUses& uses, const LayoutPlan& plan
 
 LayoutPlan planLayouts(const KernelUses& uses) {
     Steering steering;
+    for (const FragmentDeclaration& declared : uses.fragments) {
+        if (declared.usedAsLocal && !declared.alloc->buffer->layout &&
+            product(shapeOf(declared.alloc->buffer)) <= largestLocal) {
+            steering.replicated.emplace(declared.alloc->buffer, "each thread stores values of its own to it");
+        }
+    }
     LayoutPlan plan = attempt(uses, steering);
     int attempts = plan.unmetNeeds.empty() ? 0 : mostAttempts;  // else the caller plans again anyway
     for (bool improved = true; improved;) {
@@ -132,7 +141,6 @@ LayoutPlan planLayouts(const KernelUses& uses) {
                 plan = std::move(other);
                 steering = std::move(remedy);
                 improved = true;
-                break;
             }
         }
     }

@@ -126,20 +126,18 @@ private:
             if (fragment->base && !isPlainView(declared.alloc)) {
                 placeInShared(declared, fmt::format("it views only a part of '{}'", fragment->base->name));
             }
-            for (const auto& [moved, reason] : m_steering.inShared) {
-                if (moved == fragment) {
-                    placeInShared(declared, reason);
-                }
+            if (m_steering.inShared.contains(fragment)) {
+                placeInShared(declared, m_steering.inShared.at(fragment));
             }
         }
         for (const FragmentDeclaration& declared : m_uses.fragments) {
             const Buffer& fragment = declared.alloc->buffer;
-            if (!isPlaced(fragment) && std::ranges::count(m_steering.replicated, fragment) != 0) {
+            if (!isPlaced(fragment) && m_steering.replicated.contains(fragment)) {
                 const Shape shape = shapeOf(fragment);
                 const Layout everywhere = compose(replicatedElement(shape.size(), declared.role.size()),
                                                   Layout::rowMajor(shape, Axis::Register));
                 place(fragment, withFirstThread(everywhere, declared.role.begin), declared.alloc,
-                      "its uses disagree, and it is small enough for every thread to hold");
+                      m_steering.replicated.at(fragment));
             }
         }
     }

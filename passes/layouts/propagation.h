@@ -17,9 +17,11 @@ struct FragmentPlan {
 
 /// Choices made before propagation, to steer it around a conflict.
 struct Steering {
-    std::vector<std::size_t> seeds;                        // uses that choose their layout first
-    std::vector<Buffer> replicated;                        // held whole by every thread
-    std::vector<std::pair<Buffer, std::string>> inShared;  // with the reason
+    using Reasons = std::unordered_map<Buffer, std::string>;
+
+    std::vector<std::size_t> seeds;  // uses that choose their layout first
+    Reasons replicated;              // fragments that every thread holds whole
+    Reasons inShared;
 };
 
 struct Propagation {

@@ -108,6 +108,27 @@ void groupIndices(const Site& site, FragmentAccess& access, const Exprs& extents
     }
 }
 
+bool isIdentity(const Site& site, const FragmentAccess& access) {
+    std::vector<std::pair<Expr, std::int64_t>> ofSite;
+    std::vector<std::pair<Expr, std::int64_t>> ofFragment;
+    Exprs zeros;
+    for (std::size_t dim = 0; dim < site.vars.size(); ++dim) {
+        if ((*site.shape)[dim] == 1) {
+            zeros.push_back(site.vars[dim]);
+        } else {
+            ofSite.emplace_back(site.vars[dim], (*site.shape)[dim]);
+        }
+    }
+    const Shape shape = shapeOf(access.fragment);
+    for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+        const Expr& index = access.indices[dim];
+        if (shape[dim] != 1 || !(isInt(index, 0) || std::ranges::count(zeros, index) != 0)) {
+            ofFragment.emplace_back(index, shape[dim]);
+        }
+    }
+    return ofSite == ofFragment;
+}
+
 /// How far apart in memory, in elements, neighbours along `var` are; 0 if the access does not move with it.
 std::int64_t strideAlong(const Expr& element, const Var& var) {
     const Buffer& buffer = element->buffer;
@@ -253,7 +274,7 @@ FragmentAccess SiteRewriter::describeAccess(const Site& site, const Expr& place)
     }
     if (site.shape) {
         groupIndices(site, access, extentsOf(place), m_analyzer);
-        access.isIdentity = access.indices == site.vars && shapeOf(access.fragment) == *site.shape;
+        access.isIdentity = access.opaqueDims.empty() && isIdentity(site, access);
     }
     return access;
 }
@@ -326,6 +347,7 @@ AccessPattern SiteRewriter::patternOf(const Site& site) const {
         if (standing > leader || (standing == leader && (access.scalar || width > pattern.width))) {
             leader = standing;
             pattern.width = width;
+            pattern.global = standing.first;
             pattern.elementBytes = standing.second;
         }
     }

@@ -29,7 +29,7 @@ struct FragmentAccess {
     std::vector<IndexGroup> groups;  // every dimension of the site is in one
     std::vector<int> opaqueDims;     // whose index cannot be enumerated
     std::vector<int> runTimeDims;    // whose index is not a constant even with serial loops unrolled
-    bool isIdentity = false;         // the indices are the site's variables, and the shapes are equal
+    bool isIdentity = false;         // the site is the fragment, but for dimensions of extent 1
     bool coversSite = false;         // every variable of the site is in the indices: it is no broadcast
 };
 
@@ -45,7 +45,8 @@ struct AccessPattern {
     std::vector<int> dimOrder;  // the site's dimensions, from the one that is contiguous in memory
     std::int64_t width = 1;     // elements along that one which a wide access takes
     int elementBytes = 4;
-    int weight = 0;  // how much the accesses care; 0 if there are none
+    bool global = false;  // a global tensor is contiguous along that dimension
+    int weight = 0;       // how much the accesses care; 0 if there are none
 };
 
 struct Site {

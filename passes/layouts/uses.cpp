@@ -118,13 +118,18 @@ private:
         Site each = threadSite();
         Site all = each;
         all.shape = Shape{1};
+        const bool reachedByAll = stmt->kind == StmtKind::Store && !m_context.divergent;
         for (const Access& own : ownAccesses(stmt)) {
             if (!isFragment(own) || (isTileOp(stmt) && own.place->kind == ExprKind::Region)) {
                 continue;
             }
-            const bool sameInAllThreads = stmt->kind == StmtKind::Store && own.writes && !m_context.divergent &&
-                                          m_uniformity.isUniform(own.place);
-            Site& site = sameInAllThreads ? all : each;
+            const bool toEveryCopy = own.writes && m_uniformity.isUniform(own.place);
+            Site& site = toEveryCopy ? all : each;
+            for (FragmentDeclaration& declared : m_uses.fragments) {
+                declared.usedAsLocal =
+                    declared.usedAsLocal || (declared.alloc->buffer == own.buffer() && toEveryCopy &&
+                                             (!reachedByAll || !m_uniformity.isUniform(stmt->args[1])));
+            }
             FragmentAccess access = describeAccess(site, own.place);
             access.reads = own.reads;
             access.writes = own.writes;
@@ -143,7 +148,7 @@ private:
         };
         if (!each.fragments.empty() || !all.fragments.empty()) {
             addSite(std::move(each), Layout::rowMajor({m_role.size()}, Axis::Thread), false);
-            addSite(std::move(all), replicatedElement(1, m_role.size()), true);
+            addSite(std::move(all), replicatedElement(1, m_role.size()), reachedByAll);
         }
     }
 

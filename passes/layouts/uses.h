@@ -39,6 +39,10 @@ struct OperandNeed {
 struct FragmentDeclaration {
     Stmt alloc;
     ThreadRange role;  // the narrowest that uses it
+
+    /// Threads store values of their own to one element, outside Parallel loops. That makes sense only if each has a
+    /// copy.
+    bool usedAsLocal = false;
 };
 
 struct KernelUses {

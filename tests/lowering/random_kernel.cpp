@@ -365,7 +365,7 @@ private:
             nested(format("if tid >= {}", pick({0, 5, 32})), [&] {
                 line(format("{}[bx, tid] = {}[{}]", tensor("Out", "float32", {m_threads}), tile.name, joined(at)));
             });
-        } else if (tile.scope == "fragment" && oneIn(2)) {
+        } else if (tile.scope == "fragment") {
             line(bump);
         } else {
             nested(format("if tid == {}", below(m_threads)), [&] { line(bump); });

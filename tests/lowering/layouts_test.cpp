@@ -1,0 +1,234 @@
+// What the layout passes choose for small kernels, and that every snapshot still gives the source's values.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "core/ir/text.h"
+#include "passes/layouts/remap_buffer.h"
+#include "tests/support/kernels.h"
+#include "tests/support/simulate.h"
+
+namespace tilescope {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+Module kernelOf(std::string_view params, int threads, std::string_view body) {
+    return parseModule(
+        fmt::format("module(name=\"test\", arch=\"sm_80\")\n{}\n@kernel(grid=(1, 1, 1), threads={}, "
+                    "implicit_ordering=1, implicit_guards=1)\ndef main(bx, by, bz, tid):{}\n",
+                    params, threads, body));
+}
+
+Lowering lowered(const Module& module, const InputOptions& inputs = {}) {
+    return expectSnapshotsAgree(module, {.inputs = inputs, .checked = true});
+}
+
+const Snapshot& after(const Lowering& lowering, std::string_view pass) {
+    const auto found = std::ranges::find(lowering.snapshots, pass, &Snapshot::pass);
+    ensure(found != lowering.snapshots.end(), "the pass ran");
+    return *found;
+}
+
+std::string textAfter(const Lowering& lowering, std::string_view pass) {
+    return listModule(after(lowering, pass).module).text();
+}
+
+/// A line for each: `subject: choice <- because`.
+std::string decisionsOf(const Lowering& lowering, std::string_view pass) {
+    std::string text;
+    for (const Decision& decision : after(lowering, pass).decisions) {
+        text += fmt::format("{}: {} <- {}\n", decision.subject, decision.choice, decision.because);
+    }
+    return text;
+}
+
+const auto staysInRegisters = AllOf(Not(HasSubstr("converted")), Not(HasSubstr("memory")));
+
+TEST(InferLayouts, AttentionNeedsNoConversion) {
+    for (const std::string arch : {"sm_80", "sm_90a"}) {
+        const Lowering lowering = lower(loadTestKernel("attention", {{"ARCH", arch},
+                                                                     {"HEADS", "1"},
+                                                                     {"LENGTH", "256"},
+                                                                     {"DIM", "64"},
+                                                                     {"BM", "128"},
+                                                                     {"BN", "64"},
+                                                                     {"THREADS", "256"},
+                                                                     {"STAGES", "2"},
+                                                                     {"KEYS", "4"}}));
+        EXPECT_THAT(decisionsOf(lowering, "infer-layouts"),
+                    AllOf(staysInRegisters, HasSubstr("each held by 4 threads <- scores")));
+        EXPECT_THAT(decisionsOf(lowering, "lower-reductions"), AllOf(staysInRegisters, HasSubstr("by 2 shuffles")));
+    }
+}
+
+TEST(InferLayouts, ATransposeGoesThroughSharedMemory) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (32, 32))\nB = tensor(float32, (32, 32))", 128, R"(
+    x = fragment(float32, (32, 32))
+    y = fragment(float32, (32, 32))
+    copy(A, x)
+    for i, j in parallel(32, 32):
+        y[i, j] = x[i, j] + x[j, i]
+    copy(y, B))"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"),
+                testing::ContainsRegex("x: (converted through|moved to shared memory,) 4 KB"));
+}
+
+TEST(InferLayouts, ASerialLoopOverARowKeepsTheRowInOneThread) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (96, 8))\nB = tensor(float32, (96,))", 96, R"(
+    x = fragment(float32, (96, 8))
+    copy(A, x)
+    for i in parallel(96):
+        total = local(float32, ())
+        total = 0.0
+        for k in range(8):
+            total = total * 0.5 + x[i, k]
+        B[i] = total)"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), staysInRegisters);
+    EXPECT_THAT(textAfter(lowering, "partition-loops"), HasSubstr("for k in unrolled(8)"));
+}
+
+TEST(InferLayouts, AReplicatedLoopMakesEachAtomicOnce) {
+    const Lowering lowering =
+        lowered(kernelOf("A = tensor(int32, (8, 128))\nB = tensor(int32, (8, 128))\nSum = tensor(int32, (1,))", 128, R"(
+    x = fragment(int32, (8, 128))
+    peak = fragment(int32, (8,))
+    copy(A, x)
+    reduce(x, peak, kind="max", dim=1)
+    for i in parallel(8):
+        peak[i] = peak[i] + i
+        atomic(Sum[0], peak[i], kind="add")
+    for i, j in parallel(8, 128):
+        B[i, j] = x[i, j] - peak[i])"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), AllOf(staysInRegisters, HasSubstr("each held by")));
+}
+
+TEST(InferLayouts, AScalarFragmentServesPerThreadCode) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (576,))\nB = tensor(float32, (384,))", 384, R"(
+    x = fragment(float32, (576,))
+    total = fragment(float32, (1,))
+    copy(A, x)
+    reduce(x, total, kind="sum", dim=0)
+    total[0] = total[0] * 0.5 + 1.0
+    B[tid] = total[0] + x[575 - tid])"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"),
+                HasSubstr("total: 1 element in each of threads 0 to 383, each held by 384"));
+}
+
+TEST(InferLayouts, ThreadsKeepTheirOwnValuesInAFragmentThatTheyUseAsALocal) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (64, 4))\nB = tensor(float32, (64,))", 64, R"(
+    sums = fragment(float32, (2,))
+    for i in parallel(2):
+        sums[i] = 1.0
+    for k in range(tid % 5):
+        sums[1] = sums[1] + A[tid, k]
+    B[tid] = sums[tid % 2])"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), HasSubstr("each held by 64 threads"));
+}
+
+TEST(InferLayouts, AViewSharesItsBasesRegisters) {
+    const Lowering lowering = lowered(
+        kernelOf("A = tensor(float16, (16, 128))\nB = tensor(float32, (16, 4))\nC = tensor(uint32, (16, 64))", 64, R"(
+    x = fragment(float16, (16, 128))
+    groups = fragment(float16, (16, 4, 32), base=x)
+    pairs = fragment(uint32, (16, 64), base=x)
+    scale = fragment(float32, (16, 4))
+    copy(A, x)
+    reduce(groups, scale, kind="absmax", dim=2)
+    copy(scale, B)
+    copy(pairs, C))"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), staysInRegisters);
+    EXPECT_THAT(decisionsOf(lowering, "lower-reductions"), staysInRegisters);
+}
+
+TEST(InferLayouts, AFragmentThatTwoRolesUseMovesToSharedMemory) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (64,))\nB = tensor(float32, (64,))", 128, R"(
+    x = fragment(float32, (64,))
+    if threads(0, 64):
+        copy(A, x)
+    sync_threads()
+    if threads(64, 128):
+        copy(x, B))"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), HasSubstr("x: moved to shared memory"));
+}
+
+TEST(InferLayouts, ATransposedSharedTileIsSwizzled) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (64, 64))\nB = tensor(float32, (64, 64))", 256, R"(
+    tile = shared(float32, (64, 64))
+    copy(A, tile)
+    for i, j in parallel(64, 64):
+        B[j, i] = tile[i, j])"));
+    EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), HasSubstr("tile: address bits"));
+    EXPECT_THAT(decisionsOf(lowering, "vectorize"),
+                AllOf(HasSubstr("A: 16-byte loads"), HasSubstr("B: 16-byte stores")));
+}
+
+TEST(LowerReductions, ThreadCountsWithNoShufflesMeetInSharedMemory) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (3, 72))\nB = tensor(float32, (3,))", 72, R"(
+    x = fragment(float32, (3, 72))
+    copy(A, x)
+    reduce(x, B, kind="min", dim=1))"));
+    EXPECT_THAT(decisionsOf(lowering, "lower-reductions"),
+                AllOf(HasSubstr("through shared memory"), Not(HasSubstr("shuffle"))));
+}
+
+TEST(LowerReductions, ScansRunByWarpsAlongRowsAndByThreadsDownColumns) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(int32, (5, 72))\nB = tensor(int32, (5, 72))", 64, R"(
+    x = fragment(int32, (5, 72))
+    copy(A, x)
+    scan(x, x, kind="sum", dim=1, reverse=1)
+    scan(x, x, kind="max", dim=0)
+    copy(x, B))"));
+    EXPECT_THAT(decisionsOf(lowering, "lower-reductions"),
+                AllOf(HasSubstr("one warp for each"), HasSubstr("one thread for each")));
+}
+
+TEST(Vectorize, CastsAndPackedElementsKeepTheirAccessesWide) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(uint8, (32, 64))\nB = tensor(float16, (32, 128))", 128, R"(
+    for i, j in parallel(32, 128):
+        B[i, j] = float16(int32(A[i, j // 2]) >> j % 2 * 4 & 15))"));
+    EXPECT_THAT(decisionsOf(lowering, "vectorize"),
+                AllOf(HasSubstr("A: 4-byte loads"), HasSubstr("B: 16-byte stores")));
+}
+
+TEST(Vectorize, RunTimeSizesGetACheckedWidePath) {
+    const Module module =
+        kernelOf("m = size(int32)\nn = size(int32)\nA = tensor(float32, (m, n))\nB = tensor(float32, (m, n))", 64, R"(
+    for i, j in parallel(m, n):
+        if j >= 5:
+            B[i, j] = A[i, j] * 2.0)");
+    for (const double columns : {7, 40, 131}) {
+        const Lowering lowering = lowered(module, {.scalars = {{"m", 9}, {"n", columns}}});
+        EXPECT_THAT(textAfter(lowering, "vectorize"), AllOf(HasSubstr("n % 4 == 0"), HasSubstr("move(")));
+    }
+}
+
+TEST(Vectorize, MisalignedRowsAreNotWidened) {
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (8, 131))\nB = tensor(float32, (8, 131))", 64, R"(
+    copy(A[0:+8, 0:+128], B[0:+8, 0:+128]))"));
+    EXPECT_EQ(decisionsOf(lowering, "vectorize"), "");
+}
+
+TEST(RemapBuffer, ALayoutThatFitsNoDigitsKeepsTheValues) {
+    const Module module = kernelOf("A = tensor(float32, (12, 12))\nB = tensor(float32, (12, 12))", 32, R"(
+    tile = shared(float32, (12, 12))
+    copy(A, tile)
+    for i, j in parallel(12, 12):
+        B[i, j] = tile[j, i])");
+    Module skewed = module;
+    const Block& body = module.kernels[0].body;
+    const auto skew = [](const Exprs& index) { return Exprs{index[0] * 12 + (index[0] + index[1]) % 12}; };
+    skewed.kernels[0].body =
+        *remapBuffer(body, body[0]->buffer, makeBuffer("tile", DType::Float32, Scope::Shared, {144}), skew);
+    EXPECT_THAT(listModule(skewed).text(), HasSubstr("tile[j * 12 + (j + i) % 12]"));
+    const HostArguments expected = makeInputs(module);
+    const HostArguments actual = makeInputs(module);
+    simulate(module, expected);
+    simulate(skewed, actual);
+    EXPECT_EQ(differenceOf(module, actual, expected), "");
+}
+
+}  // namespace
+}  // namespace tilescope
