@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <random>
 
 #include "codegen/cuda/nvrtc.h"
 #include "core/ir/effects.h"
@@ -24,6 +25,17 @@ std::uint64_t setting(const char* name, std::uint64_t fallback) {
     return value != nullptr ? std::stoull(value) : fallback;
 }
 
+/// Outputs get numbers too, since a random condition may leave one unwritten.
+void makeIntegers(HostArguments& arguments) {
+    std::mt19937_64 random(1);
+    for (const HostArgument& argument : arguments) {
+        const auto& tensor = std::get<HostTensor>(argument);
+        for (std::int64_t position = 0; position < tensor.size(); ++position) {
+            writeElement(tensor.type, tensor.address(position), static_cast<double>(random() % 13) - 6);
+        }
+    }
+}
+
 void forEachKernel(std::uint64_t defaultCount,
                    const std::function<void(const Module&, const AgreementOptions&)>& check) {
     const std::uint64_t first = setting("TILESCOPE_RANDOM_SEED", 0);
@@ -31,19 +43,7 @@ void forEachKernel(std::uint64_t defaultCount,
         const RandomKernel kernel = randomKernel(seed);
         SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, kernel.text));
         const Module module = parseModule(kernel.text, "random.tile");
-        const auto makeIntegers = [&](HostArguments& arguments) {
-            for (const HostArgument& argument : arguments) {
-                const auto& tensor = std::get<HostTensor>(argument);
-                for (std::int64_t position = 0; position < tensor.size(); ++position) {
-                    const double value = tensor.at(position);
-                    if (!isPoison(tensor.type, tensor.address(position))) {
-                        writeElement(tensor.type, tensor.address(position),
-                                     isFloat(tensor.type) ? std::round(value * 6) : value - 6);
-                    }
-                }
-            }
-        };
-        EXPECT_NO_THROW(check(module, {.inputs = {seed, kernel.sizes, 13}, .checked = true, .prepare = makeIntegers}));
+        EXPECT_NO_THROW(check(module, {.inputs = {.scalars = kernel.sizes}, .checked = true, .prepare = makeIntegers}));
     }
 }
 
@@ -61,8 +61,15 @@ void runOnGpu(const Gpu& gpu, const Module& module, const HostArguments& argumen
 }
 
 TEST(RandomKernels, TheFirstAndLastSnapshotsAgree) {
-    forEachKernel(12,
+    forEachKernel(40,
                   [](const Module& module, const AgreementOptions& options) { expectSnapshotsAgree(module, options); });
+}
+
+TEST(RandomKernels, EverySnapshotAgrees) {
+    forEachKernel(8, [](const Module& module, AgreementOptions options) {
+        options.allSnapshots = true;
+        expectSnapshotsAgree(module, options);
+    });
 }
 
 TEST(RandomKernels, EverySnapshotParsesBack) {
