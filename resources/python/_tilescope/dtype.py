@@ -70,6 +70,8 @@ class DType(str):
         return "float" in self
 
     def with_lanes(self, lanes: int) -> DType:
+        if lanes == self.lanes:
+            return self
         scalar = self.removesuffix(f"x{self.lanes}")
         return DType(scalar if lanes == 1 else f"{scalar}x{lanes}")
 

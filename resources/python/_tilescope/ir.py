@@ -88,12 +88,17 @@ def apply(name: str, *operands: Any) -> Expr:
     return request("apply", name, _operands(operands))
 
 
+def typed(value: Any) -> Expr:
+    """A Python number as the constant that it stands for."""
+    return value if isinstance(value, Expr) else apply("select", True, value, value)
+
+
 def cast(dtype: Any, value: Any) -> Expr:
-    return request("cast", DType(dtype).stored, operand(value))
+    return request("cast", DType(dtype).with_lanes(1).stored, operand(value))
 
 
 def reinterpret(dtype: Any, value: Any) -> Expr:
-    return request("reinterpret", DType(dtype).stored, operand(value))
+    return request("reinterpret", DType(dtype).with_lanes(1).stored, operand(value))
 
 
 def variable(name: str, dtype: Any = "int32") -> Expr:

@@ -1,14 +1,11 @@
 """Tilescope's stand-in for TileLang. It traces kernels for Tilescope's own compiler."""
 
-import os
 import sys
-import tempfile
-import types
 from typing import Any
 
 from _tilescope.dtype import DType as DataType  # noqa: F401
 
-from . import _missing, cache, carver, contrib, language, layout, math, profiler, testing, transform, utils  # noqa: F401
+from . import _missing, cache, carver, contrib, env, language, layout, math, profiler, testing, transform, utils  # noqa: F401
 from .autotuner import autotune  # noqa: F401
 from .cache import cached, clear_cache, disable_cache, enable_cache, is_cache_enabled  # noqa: F401
 from .jit import JITKernel, compile, jit, par_compile  # noqa: F401
@@ -24,7 +21,11 @@ __version__ = "0.1.13"
 sys.meta_path.append(_missing.Finder())
 
 lazy_jit = jit
-env = types.SimpleNamespace(TILELANG_CACHE_DIR=os.path.join(tempfile.gettempdir(), "tilelang"))
+
+
+def lower(func: Any, target: Any = "auto", **options: Any) -> JITKernel:
+    """Scripts call this for its `kernel_source`."""
+    return compile(func, target=target)
 
 
 def set_log_level(level: Any) -> None:
@@ -36,6 +37,6 @@ def __getattr__(name: str) -> Any:
         import tvm
 
         return tvm
-    if name in ("lower", "engine", "tools", "analysis", "register_cuda_postproc"):
+    if name in ("engine", "tools", "analysis", "register_cuda_postproc"):
         return _missing.Missing(f"tilelang.{name}")
     raise AttributeError(f"module 'tilelang' has no attribute '{name}'")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.abc
 import importlib.machinery
 import types
@@ -17,6 +18,24 @@ _MISSING = tuple(
         "tilelang.tools", "tilelang.utils", "tvm",
     )
 )  # fmt: skip
+
+
+# Names that we have, by the packages that TileLang has kept them under. The first match counts.
+_HOMES = [
+    ("tilelang.intrinsics.", "tilelang._mma", {"get_swizzle_layout": "get_swizzle_layout_in_row"}),
+    ("tilelang.cuda.", "tilelang._mma", {}),
+    (("tilelang.backend.", "tilelang.cuda.", "tilelang.rocm."), "tilelang.utils.target", {}),
+]
+
+
+def _attribute_of(module: str, name: str) -> Any:
+    if (module, name) == ("tilelang.tools.cuda", "iket"):
+        return importlib.import_module("tilelang._iket")
+    for packages, home, renamed in _HOMES:
+        if f"{module}.".startswith(packages) and not name.startswith("_"):
+            if found := getattr(importlib.import_module(home), renamed.get(name, name), None):
+                return found
+    return Missing.attribute(module, name)
 
 
 class Missing:
@@ -48,7 +67,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return importlib.machinery.ModuleSpec(name, self, is_package=True) if f"{name}.".startswith(_MISSING) else None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        vars(module)["__getattr__"] = lambda name: Missing.attribute(module.__name__, name)
+        vars(module)["__getattr__"] = functools.partial(_attribute_of, module.__name__)
         module.__class__ = _MissingModule
 
 

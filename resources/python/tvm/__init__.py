@@ -7,7 +7,7 @@ from _tilescope.dtype import DType as DataType  # noqa: F401
 from tilelang import testing
 from tilelang._missing import Missing
 
-from . import tirx
+from . import target, tirx  # noqa: F401
 
 tir = tirx
 sys.modules.update({"tvm.tir": tirx, "tvm.testing": testing})

@@ -176,6 +176,16 @@ def macro(func: Callable[..., Any] | None = None, **options: Any) -> Any:
     return Macro(func) if func else macro
 
 
+def meta_class(cls: type) -> type:
+    """Makes a macro of each method that stores to a buffer."""
+    for name, method in list(vars(cls).items()):
+        if inspect.isfunction(method) and not name.startswith("__"):
+            parts = ast.walk(source_of(method).node)
+            if any(isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store) for part in parts):
+                setattr(cls, name, Macro(method))
+    return cls
+
+
 def _last_name(node: ast.expr) -> str:
     """`Tensor` for `T.Tensor(...)`, `T.Tensor[...]` and `Tensor`."""
     if isinstance(node, (ast.Call, ast.Subscript)):

@@ -1,15 +1,16 @@
 """`import tilelang.language as T`. docs/language.md lists what is supported."""
 
+import contextlib
 import difflib
 import typing
 
 from _tilescope import ir
 from _tilescope.library import CompileError, Diagnostic
 
-from .._tracer.functions import Macro, PrimFunc, Ref, macro, prim_func  # noqa: F401
+from .._tracer.functions import Macro, PrimFunc, Ref, macro, meta_class, prim_func  # noqa: F401
 from .._tracer.trace import caller_span
 from ..layout import Fragment, Layout  # noqa: F401
-from . import dtypes, scalars
+from . import dtypes, memory, scalars
 from .annotations import *  # noqa: F403
 from .annotations import IGNORED
 from .buffers import *  # noqa: F403
@@ -27,8 +28,8 @@ inline = macro
 Var = Ref
 PrimExpr = ir.Expr
 
-globals().update(dtypes.BY_NAME, **scalars.BY_NAME)
-globals().update(dict.fromkeys(IGNORED, lambda *args, **kwargs: None))
+globals().update(dtypes.BY_NAME, **memory.BY_NAME, **scalars.BY_NAME)
+globals().update(dict.fromkeys(IGNORED, lambda *args, **kwargs: contextlib.nullcontext()))
 
 
 class _UnknownOperation(CompileError, AttributeError):

@@ -9,7 +9,7 @@ from typing import Any
 
 from _tilescope import ir
 
-from .._tracer.trace import Variable, current, launch
+from .._tracer.trace import current, launch
 from ..layout import Layout
 from ..transform import PassConfigKey
 from .kernel import WARP, WARP_GROUP
@@ -24,8 +24,8 @@ __all__ = [
 # Hints that change no result, and that this compiler has no use for.
 IGNORED = [
     "annotate_consumer_reg_alloc", "annotate_l2_hit_ratio", "annotate_producer_reg_dealloc",
-    "annotate_restrict_buffers", "block_attr", "deallocate_tmem", "disable_warp_group_reg_alloc", "evaluate",
-    "func_attr", "import_source", "no_set_max_nreg", "pdl_sync", "pdl_trigger", "reads", "sblock_attr",
+    "annotate_restrict_buffers", "block", "block_attr", "deallocate_tmem", "disable_warp_group_reg_alloc", "evaluate",
+    "func_attr", "import_source", "no_set_max_nreg", "pdl_sync", "pdl_trigger", "reads", "sblock", "sblock_attr",
     "warpgroup_fence_operand", "writes",
 ]  # fmt: skip
 
@@ -96,7 +96,7 @@ def print(obj: Any = None, msg: str = "", warp_group_id: int = 0, warp_id: int =
         printer = launch().linear_thread == warp_group_id * WARP_GROUP + warp_id * WARP
         _print_buffer(obj, msg or f"buffer<{obj.name}, {obj.dtype}>", obj.storage in ("local", "global") or printer)
     elif ir.is_number(obj):
-        value = obj.element if isinstance(obj, Variable) else ir.apply("select", True, obj, obj)
+        value = ir.typed(obj)
         _print_line(msg or f"expr<{value}>", f": {_value_field(value)}", value)
     else:
         _print_line(msg or str(obj))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import re
 from typing import Any
 
 from _tilescope import ir
 from _tilescope.library import error
 
-from .._tracer.trace import current, place_of
+from .._tracer.trace import current, place_of, unsupported
+from .kernel import WARP
 
 __all__ = [
     "access_ptr", "address_of", "atomic_add", "atomic_addx2", "atomic_addx4", "atomic_and", "atomic_cas",
     "atomic_exchange", "atomic_load", "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_xor", "dp4a",
-    "ptx_commit_group", "ptx_cp_async", "ptx_wait_group", "__ldg",
+    "ptx_commit_group", "ptx_cp_async", "ptx_ldmatrix", "ptx_mma", "ptx_wait_group", "__ldg",
 ]  # fmt: skip
 
 
@@ -86,7 +89,7 @@ def dp4a(A: Any, B: Any, C: Any) -> None:
     current().store(address_of(C), sum(products, address_of(C)))
 
 
-def _run_at(address: Any, count: int) -> ir.Expr:
+def run_at(address: Any, count: int) -> ir.Expr:
     first = address_of(address)
     *outer, last = first.indices
     return first.buffer[[*outer, slice(last, last + count)]]  # type: ignore[index]
@@ -94,7 +97,60 @@ def _run_at(address: Any, count: int) -> ir.Expr:
 
 def ptx_cp_async(dst_access_ptr: Any, src_access_ptr: Any, num_elems: int, predicate: Any = None) -> None:
     valid = [] if predicate is None else [ir.cast("bool", predicate)]
-    current().call("cp_async", _run_at(src_access_ptr, num_elems), _run_at(dst_access_ptr, num_elems), *valid)
+    if num_elems * address_of(src_access_ptr).dtype.bytes < 4:  # too narrow for the instruction
+        value = run_at(src_access_ptr, num_elems)
+        current().store(run_at(dst_access_ptr, num_elems), ir.apply("select", *valid, value, 0) if valid else value)
+        return
+    current().call("cp_async", run_at(src_access_ptr, num_elems), run_at(dst_access_ptr, num_elems), *valid)
+
+
+def ptx_ldmatrix(trans: Any, num: int, src_access_ptr: Any, dst_access_ptr: Any) -> None:
+    row, held = (address_of(address) for address in (src_access_ptr, dst_access_ptr))
+    registers = run_at(held, 4 * num // held.dtype.bytes)
+    current().call("ldmatrix", run_at(row, 16 // row.dtype.bytes), registers, transposed=bool(trans))
+
+
+def ptx_mma(dtype: Any, shape: str, A_layout: str, B_layout: str, *operands: Any) -> None:
+    """After the three types, which are the buffers' own, come each operand's buffer and its offset."""
+    m, n, k = map(int, re.findall(r"\d+", shape))
+    if (A_layout, B_layout) != ("row", "col"):
+        raise unsupported(f"mma.sync takes its operands as row and col, not {A_layout} and {B_layout}")
+    firsts = (address_of(*operands[position : position + 2]) for position in (3, 5, 7))
+    runs = (run_at(first, size // WARP) for first, size in zip(firsts, (m * k, n * k, m * n), strict=True))
+    current().call("mma", *runs, m=m, n=n, k=k)
+
+
+def _parts_of_words(address: Any, words: int) -> list[ir.Expr]:
+    """For each element within a 32-bit word, the vector of that element of each word."""
+    first = address_of(address)
+    if first.dtype.bytes > 4:
+        raise unsupported(f"words cannot be moved to or from a buffer of {first.dtype}")
+    per_word = 4 // first.dtype.bytes
+    word = ir.request("lane", words) if words > 1 else 0
+    return [address_of(first, word * per_word + part) for part in range(per_word)]
+
+
+def _load_words(words: int, src: Any, pred: Any = None) -> ir.Expr:
+    value = ir.cast("uint32", 0)
+    for position, part in enumerate(_parts_of_words(src, words)):
+        value |= ir.reinterpret(f"uint{part.dtype.bits}", part).astype("uint32") << (position * part.dtype.bits)
+    return value if pred is None else ir.apply("select", pred, value, ir.cast("uint32", 0))
+
+
+def _store_words(words: int, dst: Any, value: Any, pred: Any = None) -> None:
+    trace = current()
+    with contextlib.nullcontext() if pred is None else trace.if_(pred):
+        bits = trace.let("words", ir.reinterpret("uint32", value))
+        for position, part in enumerate(_parts_of_words(dst, words)):
+            narrow = (bits >> (position * part.dtype.bits)).astype(f"uint{part.dtype.bits}")
+            trace.store(part, ir.reinterpret(part.dtype, narrow))
+
+
+BY_NAME = {
+    f"{name}{32 * words}": functools.partial(move, words)
+    for name, move in [("ldg", _load_words), ("lds", _load_words), ("stg", _store_words), ("sts", _store_words)]
+    for words in (1, 2, 4, 8)
+}
 
 
 def ptx_commit_group() -> None:

@@ -12,7 +12,7 @@ from _tilescope import ir
 from _tilescope.dtype import DType
 from _tilescope.library import error
 
-from .._tracer.trace import folded, place_of, unsupported
+from .._tracer.trace import current, folded, place_of, unsupported
 
 _MATH = [
     "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "cbrt", "sin", "cos", "tan",
@@ -37,7 +37,8 @@ _SPELLINGS = {
 _CUDA_NAMES = {
     **{name: name for name in (*_MATH, "ffs", "brev", "mulhi", "byte_perm", "min", "max", "round")},
     "fabs": "abs", "fmin": "min", "fmax": "max", "rint": "nearbyint", "popc": "popcount", "umulhi": "mulhi",
-    "fdivide": "div", "frsqrt_rn": "rsqrt", "fmaf_rn": "fma",
+    "shfl_sync": "shuffle_index", "shfl_xor_sync": "shuffle_xor", "shfl_up_sync": "shuffle_up",
+    "shfl_down_sync": "shuffle_down", "ballot_sync": "ballot", "clock64": "clock", "fdivide": "div", "frsqrt_rn": "rsqrt", "fmaf_rn": "fma",
 }  # fmt: skip
 
 
@@ -87,11 +88,11 @@ def round(x: Any, rounding_mode: str = "ties-to-even", span: Any = None) -> Any:
 
 
 def ldexp(x1: Any, x2: Any) -> Any:
-    return (x1 * ir.apply("exp2", x2)).astype(x1.dtype)
+    return (x1 * ir.apply("exp2", x2)).astype(ir.typed(x1).dtype)
 
 
 def fast_rcp(x: Any) -> Any:
-    return x.dtype(1) / x
+    return ir.typed(x).dtype(1) / x
 
 
 def likely(cond: Any, span: Any = None) -> Any:
@@ -164,15 +165,32 @@ def all_of(buffer: Any) -> Any:
     return all(True, *elements_of(buffer))
 
 
-def call_extern(dtype: Any, func_name: str, *args: Any, span: Any = None) -> Any:
-    """Only the functions of CUDA's math library that the IR has too."""
+# CUDA's functions that are statements, as operations of the IR.
+_CUDA_STATEMENTS: dict[str, tuple[str, dict[str, str]]] = {
+    "__syncthreads": ("sync_threads", {}),
+    "__threadfence": ("thread_fence", {"scope": "gpu"}),
+    "__threadfence_block": ("thread_fence", {"scope": "block"}),
+    "__threadfence_system": ("thread_fence", {"scope": "system"}),
+}
+
+
+def call_extern(*args: Any, dtype: Any = None, span: Any = None) -> Any:
+    """Takes the result's type, the function's name and its arguments. Only what the IR has too can be called."""
+    dtype, func_name, *operands = args if dtype is None else (dtype, *args)
+    if func_name == "__nanosleep":  # which may sleep for no time at all
+        return None
+    if func_name in _CUDA_STATEMENTS:
+        operation, attributes = _CUDA_STATEMENTS[func_name]
+        return current().call(operation, **attributes)
     bare = func_name.removeprefix("__nv_").lstrip("_")
     name = _CUDA_NAMES.get(bare) or _CUDA_NAMES.get(re.sub("(f|ll)$", "", bare))
     if name is None:
         raise unsupported(f"the external function '{func_name}' is C code, which cannot be simulated or lowered")
-    if name == "mulhi" and bare.startswith("u"):
-        args = tuple(ir.cast("uint32", value) for value in args)
-    return ir.cast(dtype, ir.apply(name, *args))
+    if bare == "umulhi":
+        operands = [ir.cast("uint32", value) for value in operands]
+    if name.startswith("shuffle") and len(operands) == 3:
+        operands.append(32)
+    return ir.cast(dtype, ir.apply(name, *operands))
 
 
 def call_intrin(dtype: Any, func_name: Any, *args: Any, **options: Any) -> Any:
@@ -194,7 +212,9 @@ BY_NAME: dict[str, Any] = {
             ("ieee_frsqrt", 1, _function("rsqrt")),
         ]
     },
+    **{f"{name}2": _function(name) for name in ("add", "sub", "mul", "fma", "max", "min", "abs")},
     "cdiv": ceildiv,
+    "meta_var": likely,
     "call_pure_extern": call_extern,
 }
 

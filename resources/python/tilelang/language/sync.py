@@ -18,7 +18,7 @@ __all__ = [
     "mbarrier_expect_tx", "mbarrier_wait_parity", "named_barrier_arrive", "ptx_arrive_barrier",
     "ptx_arrive_barrier_expect_tx", "set_max_nreg", "sync_global", "sync_grid", "sync_threads", "sync_warp",
     "syncthreads_and", "syncthreads_count", "syncthreads_or", "tcgen05_after_thread_sync", "tcgen05_before_thread_sync",
-    "tma_store_arrive", "tma_store_wait", "tvm_storage_sync", "wait_wgmma", "warpgroup_arrive",
+    "tcgen05_mma_arrive", "tma_store_arrive", "tma_store_wait", "tvm_storage_sync", "wait_wgmma", "warpgroup_arrive",
     "warpgroup_commit_batch", "warpgroup_wait",
 ]  # fmt: skip
 
@@ -105,6 +105,10 @@ def mbarrier_arrive(mbarrier: Any, cta_id: Any = None) -> None:
     if cta_id is not None:
         raise unsupported("another block's barrier is out of reach, because clusters of blocks are not supported")
     current().call("mbarrier_arrive", barrier_of(mbarrier))
+
+
+def tcgen05_mma_arrive(mbar: Any, arrive_2cta: bool = False) -> None:
+    raise unsupported("T.tcgen05_mma_arrive is not supported; give T.tcgen05_gemm the barrier as mbar")
 
 
 def mbarrier_expect_tx(mbarrier: Any, tx: Any) -> None:

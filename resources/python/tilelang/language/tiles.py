@@ -9,7 +9,7 @@ from typing import Any
 from _tilescope import ir
 from _tilescope.library import error
 
-from .._tracer.trace import current, place_of, unsupported
+from .._tracer.trace import current, launch, place_of, unsupported
 from .sync import barrier_of
 
 __all__ = [
@@ -58,7 +58,12 @@ def tma_copy(
 ) -> None:
     if cluster_mask is not None:
         raise unsupported("a copy cannot be multicast, because clusters of blocks are not supported")
-    _copy("tma_copy", src, dst, None if barrier is None else barrier_of(barrier))
+    operands = (src, dst, None if barrier is None else barrier_of(barrier))
+    if leader_scope_threads is None:
+        return _copy("tma_copy", *operands)
+    for first in range(0, launch().threads, leader_scope_threads):  # each group issues a copy of its own
+        with current().role(first, first + leader_scope_threads):
+            _copy("tma_copy", *operands)
 
 
 def fill(buffer: Any, value: Any, annotations: Any = None) -> None:

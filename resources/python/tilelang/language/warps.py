@@ -19,7 +19,7 @@ from .memory import address_of
 from .sync import FULL_MASK, sync_threads
 
 __all__ = [
-    "activemask", "all_sync", "any_sync", "attr", "ballot", "ballot_sync", "comm_reducer", "match_all_sync",
+    "__fns", "activemask", "all_sync", "any_sync", "attr", "ballot", "ballot_sync", "comm_reducer", "match_all_sync",
     "match_any_sync", "shfl_down", "shfl_sync", "shfl_up", "shfl_xor", "tvm_thread_allreduce", "tvm_warp_activemask",
     "tvm_warp_shuffle", "tvm_warp_shuffle_down", "tvm_warp_shuffle_up", "warp_reduce_bitand", "warp_reduce_bitor",
     "warp_reduce_max", "warp_reduce_min", "warp_reduce_sum",
@@ -73,6 +73,7 @@ def activemask() -> ir.Expr:
 def match_any_sync(value: Any, mask: Any = FULL_MASK) -> ir.Expr:
     """The lanes that agree with this one on every bit."""
     trace = current()
+    value = ir.typed(value)
     bits = trace.let("bits", ir.reinterpret(f"uint{value.dtype.bits}", value))
     peers = alloc_var("uint32", mask)
     with trace.loop(0, value.dtype.bits) as position:
@@ -85,6 +86,20 @@ def match_any_sync(value: Any, mask: Any = FULL_MASK) -> ir.Expr:
 def match_all_sync(value: Any, mask: Any = FULL_MASK) -> ir.Expr:
     lanes = ir.cast("uint32", mask)
     return ir.apply("select", match_any_sync(value, mask) == lanes, lanes, ir.cast("uint32", 0))
+
+
+def __fns(mask: Any, base: Any, offset: Any) -> ir.Expr:
+    """The position of the `offset`-th set bit from `base` on, downwards if it is negative; all ones if there is none."""
+    trace = current()
+    offset = trace.let("offset", ir.cast("int32", offset))
+    found, seen = alloc_var("uint32", FULL_MASK), alloc_var("int32")
+    with trace.loop(0, ir.apply("select", offset == 0, 1, WARP)) as step:
+        position = trace.let("position", ir.cast("int32", base) + ir.apply("select", offset < 0, -step, step))
+        with trace.if_((position >= 0) & (position < WARP) & ((ir.cast("uint32", mask) >> position) & 1 != 0)):
+            seen[0] += 1
+            with trace.if_(seen == ir.apply("max", abs(offset), 1)):
+                found[0] = position
+    return found.element
 
 
 def _butterfly(combine: Callable[[Any, Any], Any], value: Any, lanes: int = WARP, mask: Any = FULL_MASK) -> ir.Expr:
