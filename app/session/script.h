@@ -15,7 +15,8 @@ struct LoadRequest {
     std::filesystem::path file;       // Python, a notebook or a .tile snapshot
     std::optional<std::string> text;  // stands in for the file's content: an unsaved edit
 
-    /// With a factory, the file's main block does not run; the factory is called with `arguments` instead.
+    /// With `arguments`, the factory is called in place of the file's main block; by default the first that takes them.
+    /// With none, the script runs as usual, and the factory is called only if the script has not called it.
     std::string factory;
     std::vector<std::pair<std::string, std::string>> arguments;  // values are Python expressions or bare words
 
@@ -25,6 +26,7 @@ struct LoadRequest {
     /// Whether the script's kernel calls execute and are recorded, which gives Evidence. Otherwise they return at
     /// once, and the script's comparisons are skipped.
     bool execute = false;
+    std::string at = "last";  // the snapshot that executes; see snapshotsAt
 
     bool operator==(const LoadRequest&) const = default;
 };
@@ -37,15 +39,21 @@ struct Factory {
     };
     std::string name;
     int line = 0;
+    int endLine = 0;
     std::vector<Parameter> parameters;
+};
+
+/// What the script compared a result with, and within what tolerance.
+struct ExpectedTensor {
+    HostTensor values;
+    double relative = 0;
+    double absolute = 0;
 };
 
 /// The arguments of one call, as they were before it.
 struct RecordedCall {
-    HostArguments arguments;  // one for each parameter of kind Argument
-
-    /// What the script compared the results with, by the position of the argument.
-    std::map<std::size_t, HostTensor> expected;
+    HostArguments arguments;                         // one for each parameter of kind Argument
+    std::map<std::size_t, ExpectedTensor> expected;  // by the position of the argument
 };
 
 enum class OwnCheck : std::uint8_t { NotRun, Passed, Failed };
@@ -57,6 +65,9 @@ struct Evidence {
     std::vector<RecordedCall> calls;  // one for each distinct set of shapes, up to recordedCallLimit
     OwnCheck ownCheck = OwnCheck::NotRun;
     std::string ownCheckDetail;  // why it failed or did not run
+
+    /// What stopped one of the script's calls: arguments that do not fit, a deadlock, a fault.
+    std::optional<Diagnostic> callError;
 };
 
 constexpr std::size_t recordedCallLimit = 4;
@@ -72,6 +83,7 @@ struct LoadedFile {
 
     /// Errors kept a kernel from being traced. Warnings tell of what happened around the kernels that were.
     std::vector<Diagnostic> diagnostics;
+    bool brokenDefinition = false;  // a syntax error lies within a function, which may be a kernel
     bool cancelled = false;
 };
 
@@ -79,6 +91,11 @@ struct LoadedFile {
 struct LoadEvents {
     std::function<bool(std::size_t index, const Module&)> onKernel;  // false ends the script
     std::function<void(std::string_view)> onOutput;                  // unset: the output goes to standard error
+
+    std::function<void(const std::vector<Factory>&)> onFactories;  // before the first kernel, and again at the end
+
+    /// With `execute`: a call has been recorded. The script waits, and runs it once this returns.
+    std::function<void(std::size_t kernel, const RecordedCall&)> onCall;
 };
 
 /// Throws a UsageError if the file, Python or the GPU that was asked for is not there.

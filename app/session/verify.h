@@ -20,6 +20,7 @@ struct VerifyOptions {
 
     std::optional<Tolerance> tolerance;  // in place of the derived one
     bool timed = true;                   // on a GPU, time a kernel that passes
+    bool findCulprit = true;             // after a mismatch, simulate the snapshots to find the first wrong pass
 };
 
 /// Who is to blame for a failure.

@@ -1,0 +1,83 @@
+#pragma once
+
+// The options that all commands share, and the window too.
+
+#include <CLI/CLI.hpp>
+
+#include "app/session/script.h"
+#include "passes/pipeline.h"
+
+namespace tilescope {
+
+struct CommonOptions {
+    LoadRequest request;
+    std::string kernel;  // a name or an index; empty if none was chosen
+    bool json = false;
+    double scriptSeconds = 0;  // 0 for no limit
+};
+
+inline void addSettingsOptions(CLI::App& app, Settings& settings) {
+    const std::map<std::string, Device> devices{{"auto", Device::Auto}, {"gpu", Device::Gpu}, {"sim", Device::Sim}};
+    std::vector<std::string> archs;
+    for (const Target& target : allTargets()) {
+        archs.emplace_back(target.name);
+    }
+    const auto checkPass = [](const std::string& name) {
+        return findPass(name) ? "" : "there is no pass named " + name + "; `tilescope passes FILE` lists them";
+    };
+    app.add_option_function<std::string>(
+           "--device", [&settings, devices](const std::string& name) { settings.device = devices.at(name); },
+           "Where kernels run; auto takes a GPU if there is one")
+        ->check(CLI::IsMember(devices));
+    app.add_option_function<std::string>(
+           "--arch", [&settings](const std::string& name) { settings.arch = archNamed(name); },
+           "The target; by default the GPU's, or sm_90a")
+        ->check(CLI::IsMember(archs));
+    app.add_option("--python", settings.python, "The Python that runs the file")->type_name("PATH");
+    app.add_option("--disable-pass", settings.disabledPasses, "Leaves a pass out; may be repeated")
+        ->type_name("NAME")
+        ->allow_extra_args(false)
+        ->check(checkPass);
+    app.add_option("--seed", settings.seed, "For random inputs and the simulator's order of warps");
+    app.add_option("--timeout", settings.timeoutSeconds, "After so many seconds a kernel on the GPU counts as hung")
+        ->check(CLI::Range(1e-3, 1e6).description(""))
+        ->capture_default_str();
+    app.add_option("--budget", settings.budgetSeconds, "A simulation of more seconds runs on sampled blocks")
+        ->check(CLI::Range(0.0, 1e6).description(""))
+        ->capture_default_str();
+}
+
+/// An option that takes NAME=VALUE, and may be repeated.
+inline void addAssignmentOption(CLI::App& app, const std::string& option, const std::string& description,
+                                const std::function<void(std::string name, std::string value)>& take) {
+    const auto takeAll = [take](const std::vector<std::string>& assignments) {
+        for (const std::string& text : assignments) {
+            take(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
+        }
+    };
+    const auto checkForm = [](const std::string& text) {
+        return text.find('=') == std::string::npos || text.starts_with('=') ? text + " is not NAME=VALUE" : "";
+    };
+    app.add_option_function<std::vector<std::string>>(option, takeAll, description)
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false)
+        ->check(checkForm);
+}
+
+/// All but FILE.
+inline void addCommonOptions(CLI::App& app, CommonOptions& options) {
+    addSettingsOptions(app, options.request.settings);
+    app.add_option_function<std::string>(
+           "--kernel", [&options](const std::string& name) { options.kernel = options.request.factory = name; },
+           "A kernel or the function that makes it, or its position from 0")
+        ->type_name("NAME|INDEX");
+    addAssignmentOption(app, "--arg", "An argument for the function that makes the kernel",
+                        [&options](std::string name, std::string value) {
+                            options.request.arguments.emplace_back(std::move(name), std::move(value));
+                        });
+    app.add_option("--script-limit", options.scriptSeconds, "Ends the script after so many seconds, and goes on")
+        ->check(CLI::Range(0.0, 1e6).description(""));
+    app.add_flag("--json", options.json, "Prints JSON");
+}
+
+}  // namespace tilescope

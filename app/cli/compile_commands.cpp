@@ -1,0 +1,140 @@
+// `passes` and `emit`.
+
+#include <fstream>
+
+#include "app/cli/command.h"
+#include "codegen/cuda/nvrtc.h"
+
+namespace tilescope {
+namespace {
+
+struct PassesOptions {
+    std::filesystem::path dump;
+    bool assemble = false;
+    bool decisions = false;
+};
+
+void dumpSnapshots(const Lowering& lowering, const std::filesystem::path& folder) {
+    std::filesystem::create_directories(folder);
+    for (std::size_t index = 0; index < lowering.snapshots.size(); ++index) {
+        const Snapshot& snapshot = lowering.snapshots[index];
+        const std::filesystem::path file = folder / fmt::format("{:02}-{}.tile", index, snapshot.pass);
+        if (!(std::ofstream(file) << printModule(snapshot.module) << std::flush)) {
+            throw UsageError(fmt::format("cannot write {}", file.string()));
+        }
+    }
+}
+
+void printPasses(const ChosenKernel& kernel, bool withDecisions) {
+    fmt::print("{}\n", titleOf(kernel));
+    for (const Snapshot& snapshot : std::span(kernel.compiled.lowering.snapshots).subspan(1)) {
+        const std::string_view state = snapshot.disabled ? "disabled" : snapshot.changed ? "changed" : "-";
+        fmt::print("  {:<22} {:<8} {:7.2f} ms\n", snapshot.pass, state, snapshot.milliseconds);
+        for (const Decision& decision : withDecisions ? snapshot.decisions : Decisions{}) {
+            fmt::print("      line {}: {}: {}{}\n", decision.origin.span.line, decision.subject, decision.choice,
+                       decision.reason.empty() ? "" : " (" + decision.reason + ")");
+        }
+    }
+    if (!kernel.compiled.lowering.failedPass.empty()) {
+        fmt::print("  {:<22} failed\n", kernel.compiled.lowering.failedPass);
+    }
+}
+
+OrderedJson jsonOfPasses(const Lowering& lowering) {
+    OrderedJson passes = OrderedJson::array();
+    for (const Snapshot& snapshot : std::span(lowering.snapshots).subspan(1)) {
+        OrderedJson decisions = OrderedJson::array();
+        for (const Decision& decision : snapshot.decisions) {
+            decisions.push_back({{"line", decision.origin.span.line},
+                                 {"subject", decision.subject},
+                                 {"choice", decision.choice},
+                                 {"reason", decision.reason}});
+        }
+        passes.push_back({{"name", snapshot.pass},
+                          {"changed", snapshot.changed},
+                          {"ms", snapshot.milliseconds},
+                          {"disabled", snapshot.disabled},
+                          {"decisions", decisions}});
+    }
+    return passes;
+}
+
+/// Returns the error, if there is one.
+std::optional<Diagnostic> assemble(const Compiled& compiled, const CommonOptions& options) {
+    try {
+        const CudaBinary binary = compileCuda(compiled.last(), *compiled.cuda);
+        for (const Diagnostic& warning : binary.warnings) {
+            printDiagnostic(stderr, warning, options);
+        }
+        for (const KernelResources& kernel : options.json ? std::vector<KernelResources>{} : binary.kernels) {
+            fmt::print("  assembled {}: {} registers, {} bytes spilled\n", kernel.name, kernel.registers,
+                       kernel.spillStoreBytes);
+        }
+        return std::nullopt;
+    } catch (const CompileError& error) {
+        return error.diagnostic();
+    }
+}
+
+int listPasses(const CommonOptions& options, const PassesOptions& own) {
+    OrderedJson kernels = OrderedJson::array();
+    int status = exitSuccess;
+    const auto onKernel = [&](const ChosenKernel& kernel) {
+        const Lowering& lowering = kernel.compiled.lowering;
+        if (!options.json) {
+            printPasses(kernel, own.decisions);
+        }
+        if (!own.dump.empty()) {
+            dumpSnapshots(lowering, kernels.empty() ? own.dump : own.dump / fmt::format("kernel-{}", kernel.index));
+        }
+        const std::optional<Diagnostic> error =
+            lowering.error || !own.assemble ? lowering.error : assemble(kernel.compiled, options);
+        if (error) {
+            printDiagnostic(stderr, *error, options);
+            status = exitFailure;
+        }
+        kernels.push_back({{"name", kernel.compiled.source().name},
+                           {"arch", targetOf(kernel.compiled.source().arch).name},
+                           {"lowered", !lowering.error},
+                           {"assembled", own.assemble && !error},
+                           {"error", error ? jsonOf(*error) : OrderedJson()},
+                           {"passes", jsonOfPasses(lowering)}});
+    };
+    const ChosenKernels chosen = loadChosenKernels(options, {.onKernel = onKernel});
+    if (options.json) {
+        printKernelsJson(kernels, chosen.diagnostics);
+    }
+    return std::max(status, chosen.status);
+}
+
+CommandAction setUpPasses(CLI::App& app) {
+    const auto own = std::make_shared<PassesOptions>();
+    app.add_option("--dump", own->dump, "Writes each snapshot there as a .tile file")->type_name("DIR");
+    app.add_flag("--decisions", own->decisions, "Shows what each pass chose, and why");
+    app.add_flag("--assemble", own->assemble, "Also compiles the CUDA with NVRTC");
+    return [own](const CommonOptions& options) { return listPasses(options, *own); };
+}
+
+int emit(const CommonOptions& options, bool asPtx) {
+    const Compiled compiled = compileChosenKernel(options);
+    const std::string text = asPtx ? compileCuda(compiled.last(), *compiled.cuda).ptx : compiled.cuda->listing.text();
+    if (options.json) {
+        printJson({{"name", compiled.source().name},
+                   {"arch", targetOf(compiled.source().arch).name},
+                   {asPtx ? "ptx" : "cuda", text}});
+    } else {
+        fmt::print("{}", text);
+    }
+    return exitSuccess;
+}
+
+CommandAction setUpEmit(CLI::App& app) {
+    const CLI::Option* ptx = app.add_flag("--ptx")->description("Prints the PTX instead");
+    return [ptx](const CommonOptions& options) { return emit(options, ptx->count() > 0); };
+}
+
+const RegisterCommand passesCommand("passes", "Lists the passes, and dumps their snapshots", setUpPasses);
+const RegisterCommand emitCommand("emit", "Prints the CUDA of one kernel", setUpEmit);
+
+}  // namespace
+}  // namespace tilescope

@@ -1,0 +1,155 @@
+#include "app/cli/command.h"
+#include "app/session/process/deadline.h"
+
+namespace tilescope {
+namespace {
+
+bool isError(const Diagnostic& diagnostic) {
+    return diagnostic.severity == Severity::Error;
+}
+
+class Chooser {
+public:
+    Chooser(const CommonOptions& options, const ChoiceOptions& choice) : m_options(options), m_choice(choice) {}
+
+    ChosenKernels load() {
+        LoadRequest request = m_options.request;
+        request.execute = m_choice.execute;
+        std::optional<Deadline> deadline;
+        Job job;
+        if (m_options.scriptSeconds > 0) {
+            job.stop = deadline.emplace(m_options.scriptSeconds).token();
+        }
+        LoadedFile loaded = loadFile(request, events(), job);
+        // A factory may leave the kernel itself to a helper elsewhere.
+        if (m_chosen.kernels.empty() && namedFactory() && !loaded.kernels.empty()) {
+            choose(loaded.kernels.size() - 1, loaded.kernels.back().module);
+        }
+        for (ChosenKernel& kernel : m_chosen.kernels) {
+            kernel.evidence = loaded.kernels[kernel.index].evidence;
+        }
+        reportDiagnostics(loaded);
+        if (m_chosen.kernels.empty()) {
+            giveUp(loaded);
+        }
+        return std::move(m_chosen);
+    }
+
+private:
+    LoadEvents events() {
+        LoadEvents events;
+        events.onFactories = [this](const std::vector<Factory>& factories) { m_factories = factories; };
+        events.onKernel = [this](std::size_t index, const Module& module) {
+            if (!isWanted(index, module)) {
+                return true;
+            }
+            choose(index, module);
+            return m_choice.execute || !(m_choice.onlyFirst || m_options.kernel == std::to_string(index));
+        };
+        events.onCall = [this](std::size_t index, const RecordedCall& call) {
+            const auto kernel = std::ranges::find(m_chosen.kernels, index, &ChosenKernel::index);
+            if (kernel != m_chosen.kernels.end() && m_choice.onCall) {
+                m_choice.onCall(*kernel, call);
+            }
+        };
+        return events;
+    }
+
+    const Factory* namedFactory() const {
+        const auto found = std::ranges::find(m_factories, m_options.kernel, &Factory::name);
+        return found == m_factories.end() ? nullptr : &*found;
+    }
+
+    bool isWanted(std::size_t index, const Module& module) const {
+        const std::string& wanted = m_options.kernel;
+        if (m_choice.onlyFirst && !m_chosen.kernels.empty()) {
+            return false;
+        }
+        const Factory* factory = namedFactory();
+        const auto isNamed = [&](const Kernel& kernel) {
+            const int line = kernel.origin.span.line;
+            return kernel.name == wanted || (factory && line >= factory->line && line <= factory->endLine);
+        };
+        return wanted.empty() || wanted == std::to_string(index) || wanted == module.name ||
+               std::ranges::any_of(module.kernels, isNamed);
+    }
+
+    void choose(std::size_t index, const Module& module) {
+        m_chosen.kernels.push_back(
+            {index, compile(module, {.disabledPasses = m_options.request.settings.disabledPasses})});
+        if (m_choice.onKernel) {
+            m_choice.onKernel(m_chosen.kernels.back());
+        }
+    }
+
+    void reportDiagnostics(const LoadedFile& loaded) {
+        m_chosen.diagnostics = loaded.diagnostics;
+        if (loaded.cancelled) {
+            m_chosen.diagnostics.push_back(
+                {.kind = "python",
+                 .message = fmt::format("the script was ended after {:g} s (--script-limit)", m_options.scriptSeconds),
+                 .severity = loaded.kernels.empty() ? Severity::Error : Severity::Warning});
+        }
+        for (Diagnostic& diagnostic : m_chosen.diagnostics) {
+            if (diagnostic.kind == "syntax" && loaded.brokenDefinition && m_choice.syntaxErrorsAreFindings) {
+                diagnostic.severity = Severity::Error;
+            }
+            printDiagnostic(stderr, diagnostic, m_options);
+            m_chosen.status = isError(diagnostic) ? exitFailure : m_chosen.status;
+        }
+    }
+
+    [[noreturn]] void giveUp(const LoadedFile& loaded) const {
+        if (m_options.json) {
+            printKernelsJson(OrderedJson::array(), m_chosen.diagnostics);
+        }
+        const bool doesNotCompile = std::ranges::any_of(m_chosen.diagnostics, [](const Diagnostic& diagnostic) {
+            return isError(diagnostic) && diagnostic.kind != "python" && diagnostic.kind != "syntax";
+        });
+        if (doesNotCompile) {
+            throw ExitWith{exitFailure};
+        }
+        const std::string file = m_options.request.file.string();
+        if (loaded.kernels.empty()) {
+            throw UsageError(fmt::format("{} yields no kernel{}", file, describeFactories()));
+        }
+        std::string names;
+        for (std::size_t index = 0; index < loaded.kernels.size(); ++index) {
+            names += fmt::format("\n  {}: {}", index, loaded.kernels[index].module.name);
+        }
+        throw UsageError(fmt::format("{} has no kernel '{}'; it has{}", file, m_options.kernel, names));
+    }
+
+    std::string describeFactories() const {
+        std::string text = m_factories.empty() ? "" : " by itself. These functions make one:";
+        for (const Factory& factory : m_factories) {
+            text += "\n  --kernel " + factory.name;
+            for (const auto& [name, value] : factory.parameters) {
+                text +=
+                    value.empty() ? fmt::format(" --arg {}=VALUE", name) : fmt::format(" [--arg {}={}]", name, value);
+            }
+        }
+        return text;
+    }
+
+    const CommonOptions& m_options;
+    const ChoiceOptions& m_choice;
+    std::vector<Factory> m_factories;
+    ChosenKernels m_chosen;
+};
+
+}  // namespace
+
+ChosenKernels loadChosenKernels(const CommonOptions& options, const ChoiceOptions& choice) {
+    return Chooser(options, choice).load();
+}
+
+Compiled compileChosenKernel(const CommonOptions& options) {
+    Compiled compiled = std::move(loadChosenKernels(options, {.onlyFirst = true}).kernels.front().compiled);
+    if (compiled.lowering.error) {
+        throw CompileError(*compiled.lowering.error);
+    }
+    return compiled;
+}
+
+}  // namespace tilescope

@@ -1,0 +1,128 @@
+// `run`, `check` and `doctor`.
+
+#include "app/cli/verify_commands.h"
+#include "app/session/check.h"
+#include "app/session/environment.h"
+#include "app/session/process/python.h"
+
+namespace tilescope {
+namespace {
+
+struct RunOptions {
+    std::string module;
+    std::string at = "last";
+};
+
+int run(const CommonOptions& options, const RunOptions& own) {
+    const LoadRequest& request = options.request;
+    if (request.file.empty() == own.module.empty()) {
+        throw UsageError("`run` takes either a FILE or -m MODULE");
+    }
+    if (request.settings.device == Device::Gpu) {
+        if (own.at != "last") {
+            throw UsageError("only the simulator runs snapshots, so --at does not go with --device gpu");
+        }
+        chooseDevice(Device::Gpu, request.settings.arch);
+    }
+    // A snapshot, or a factory with arguments, has no script to call it.
+    if (own.module.empty() && (isModuleText(sourceTextOf(request.file)) || !request.arguments.empty())) {
+        return verifyFile(options, {.at = own.at});
+    }
+    const Json task{{"task", "run"},
+                    {"file", request.file.string()},
+                    {"module", own.module},
+                    {"script_arguments", request.scriptArguments}};
+    replaceProcess(hostCommand(task, request.settings, own.at));
+}
+
+CommandAction setUpRun(CLI::App& app) {
+    const auto own = std::make_shared<RunOptions>();
+    app.get_option("FILE")->required(false);
+    app.add_option("-m", own->module, "Runs a module, such as pytest, with the arguments after it")
+        ->type_name("MODULE");
+    addAtOption(app, own->at);
+    return [own](const CommonOptions& options) { return run(options, *own); };
+}
+
+OrderedJson jsonOfReport(const ChosenKernel& kernel, const CheckReport& report) {
+    OrderedJson findings = OrderedJson::array();
+    for (const Finding& finding : report.findings) {
+        findings.push_back(jsonOf(finding.diagnostic));
+        findings.back()["snapshot"] = finding.snapshot;
+    }
+    return {{"name", kernel.compiled.source().name},
+            {"complete", report.complete},
+            {"findings", findings},
+            {"arch", targetOf(kernel.compiled.source().arch).name},
+            {"snapshots", report.snapshots},
+            {"summary", report.summary}};
+}
+
+/// Each call is checked as the script makes it, so the first finding does not wait for the script's end.
+int check(const CommonOptions& options, const std::string& at) {
+    CheckOptions own{options.request.settings, at};
+    own.onFinding = [&](const Finding& finding) {
+        Diagnostic diagnostic = finding.diagnostic;
+        if (finding.snapshot != "source" && findPass(finding.snapshot) && diagnostic.kind != "shared-memory-limit") {
+            diagnostic.notes.push_back({diagnostic.span, "found at the pass " + finding.snapshot});
+        }
+        printDiagnostic(options.json ? stderr : stdout, diagnostic, options);
+    };
+    std::map<std::size_t, CheckReport> reports;
+    const auto checkMore = [&](const ChosenKernel& kernel, const Evidence& evidence) {
+        reports[kernel.index] = checkKernel(kernel.compiled, evidence, own, terminalJob(), reports[kernel.index]);
+        clearProgress();
+    };
+    const auto onCall = [&](const ChosenKernel& kernel, const RecordedCall& call) { checkMore(kernel, {{call}}); };
+    const ChosenKernels chosen =
+        loadChosenKernels(options, {.execute = true, .syntaxErrorsAreFindings = true, .onCall = onCall});
+    int status = chosen.status;
+    OrderedJson kernels = OrderedJson::array();
+    for (const ChosenKernel& kernel : chosen.kernels) {
+        checkMore(kernel, {.callError = kernel.evidence.callError});
+        const CheckReport& report = reports[kernel.index];
+        kernels.push_back(jsonOfReport(kernel, report));
+        if (!options.json) {
+            fmt::print("{}\n  {}\n", titleOf(kernel), report.summary);
+        }
+        status = report.findings.empty() ? status : exitFailure;
+    }
+    if (options.json) {
+        printKernelsJson(kernels, chosen.diagnostics);
+    }
+    return status;
+}
+
+CommandAction setUpCheck(CLI::App& app) {
+    const auto at = std::make_shared<std::string>();
+    addAtOption(app, *at);
+    return [at](const CommonOptions& options) { return check(options, *at); };
+}
+
+int doctor(const CommonOptions& options) {
+    OrderedJson components = OrderedJson::array();
+    for (const auto& [name, found, detail, advice] : examineEnvironment(options.request.settings)) {
+        components.push_back({{"name", name}, {"found", found}, {"detail", detail}, {"advice", advice}});
+        if (!options.json) {
+            const std::string state = found ? detail : detail.empty() ? "not found" : "not usable: " + detail;
+            fmt::print("{:<8} {}\n{}", name, state, advice.empty() ? "" : fmt::format("{:<8} {}\n", "", advice));
+        }
+    }
+    if (options.json) {
+        printJson({{"version", version()}, {"components", components}});
+    }
+    return exitSuccess;
+}
+
+CommandAction setUpDoctor(CLI::App& app) {
+    app.remove_option(app.get_option("FILE"));
+    return doctor;
+}
+
+const RegisterCommand runCommand("run", "Runs the script as Python would, with Tilescope's compiler", setUpRun);
+const RegisterCommand checkCommand("check", "Simulates with all checkers on, and prints the findings", setUpCheck);
+const RegisterCommand doctorCommand("doctor", "Says which Python, torch, NVRTC, driver and GPU were found",
+                                    setUpDoctor);
+
+}  // namespace
+}  // namespace tilescope

@@ -1,0 +1,252 @@
+// `verify` and `bench`.
+
+#include "app/cli/verify_commands.h"
+
+namespace tilescope {
+namespace {
+
+constexpr std::size_t shownElements = 5;
+
+std::string describe(const Timing& timing) {
+    const std::string rate = timing.flops > 0 ? fmt::format("{:.1f} TFLOP/s, ", timing.teraflopsPerSecond()) : "";
+    return fmt::format("{:.2f} µs, {}{:.0f} GB/s", timing.microseconds, rate, timing.gigabytesPerSecond());
+}
+
+OrderedJson jsonOfTiming(const std::optional<Timing>& timing) {
+    if (!timing) {
+        return nullptr;
+    }
+    return {{"us", timing->microseconds},
+            {"fastest_us", timing->fastest},
+            {"slowest_us", timing->slowest},
+            {"tflops", timing->flops > 0 ? OrderedJson(timing->teraflopsPerSecond()) : OrderedJson()},
+            {"gb_per_s", timing->gigabytesPerSecond()},
+            {"method", timing->method}};
+}
+
+std::string describe(const Tolerance& tolerance) {
+    if (tolerance.relative == 0 && tolerance.ofTypical == 0 && tolerance.absolute == 0) {
+        return fmt::format("none: {}", tolerance.reason);
+    }
+    std::string text = fmt::format("{:.2g} of the value", tolerance.relative);
+    text += tolerance.ofTypical > 0 ? fmt::format(" + {:.2g} of the typical value", tolerance.ofTypical) : "";
+    text += tolerance.absolute > 1e-7 ? fmt::format(" + {:.2g}", tolerance.absolute) : "";
+    return fmt::format("{}: {}", text, tolerance.reason);
+}
+
+void printComparison(const Comparison& tensor) {
+    std::string counts = fmt::format("{} of {} wrong", tensor.mismatches, tensor.compared);
+    for (const auto& [count, what] : {std::pair{tensor.notANumber, "NaN or infinite"},
+                                      {tensor.neverWritten, "never written"},
+                                      {tensor.ties, "ties"},
+                                      {tensor.bothNotANumber, "NaN on both sides"},
+                                      {tensor.actual.size() - tensor.compared, "not compared"}}) {
+        counts += count > 0 ? fmt::format(", {} {}", count, what) : "";
+    }
+    fmt::print("    {} {}: {}; largest error {:.3g}\n", tensor.name, toString(tensor.actual.shape), counts,
+               tensor.largestError);
+    fmt::print("      tolerance {}\n", describe(tensor.tolerance));
+    for (const Element& element : std::span(tensor.worst).first(std::min(shownElements, tensor.worst.size()))) {
+        const bool unwritten = element.state == ElementState::NeverWritten;
+        fmt::print("      at {}: {}, expected {:.7g}\n", toString(tensor.actual.indexOf(element.position)),
+                   unwritten ? "never written" : fmt::format("{:.7g}", element.actual), element.expected);
+    }
+}
+
+void printVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
+    fmt::print("{}\n  {}\n", titleOf(kernel), verdict.summary);
+    for (const ReferenceResult& result : verdict.results) {
+        if (!result.tensors.empty()) {
+            fmt::print("  against {}, on {}:\n", result.reference, result.inputs);
+            std::ranges::for_each(result.tensors, printComparison);
+        }
+    }
+    fmt::print("  own check: {}{}\n", nameOf(verdict.ownCheck),
+               verdict.ownCheckDetail.empty() ? "" : " (" + verdict.ownCheckDetail + ")");
+    if (verdict.repeatable) {
+        fmt::print("  repeated runs: {}\n", *verdict.repeatable ? "the same bits" : "different bits");
+    }
+    if (verdict.timing) {
+        fmt::print("  measured: {}\n", describe(*verdict.timing));
+    }
+    for (const std::string& note : verdict.notes) {
+        fmt::print("  {}\n", note);
+    }
+    if (verdict.offerCheck) {
+        fmt::print("  `tilescope check` on this file looks for the cause on the simulator.\n");
+    }
+}
+
+OrderedJson jsonOfComparison(const ReferenceResult& result, const Comparison& tensor) {
+    OrderedJson worst = OrderedJson::array();
+    for (const Element& element : tensor.worst) {
+        worst.push_back({{"index", tensor.actual.indexOf(element.position)},
+                         {"actual", element.actual},
+                         {"expected", element.expected},
+                         {"never_written", element.state == ElementState::NeverWritten}});
+    }
+    return {{"name", tensor.name},
+            {"reference", result.reference},
+            {"inputs", result.inputs},
+            {"shape", tensor.actual.shape},
+            {"compared", tensor.compared},
+            {"mismatches", tensor.mismatches},
+            {"nan", tensor.notANumber},
+            {"never_written", tensor.neverWritten},
+            {"ties", tensor.ties},
+            {"largest_error", tensor.largestError},
+            {"tolerance", describe(tensor.tolerance)},
+            {"worst", worst}};
+}
+
+OrderedJson jsonOfVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
+    constexpr std::array culprits{"none", "pass", "source", "gpu", "unknown"};
+    std::vector<std::string> references;
+    OrderedJson tensors = OrderedJson::array();
+    for (const ReferenceResult& result : verdict.results) {
+        if (std::ranges::count(references, result.reference) == 0) {
+            references.push_back(result.reference);
+        }
+        for (const Comparison& tensor : result.tensors) {
+            tensors.push_back(jsonOfComparison(result, tensor));
+        }
+    }
+    OrderedJson diagnostics = OrderedJson::array();
+    std::ranges::transform(verdict.diagnostics, std::back_inserter(diagnostics), jsonOf);
+    return {
+        {"name", verdict.kernel},
+        {"arch", targetOf(verdict.arch).name},
+        {"device", nameOf(verdict.device)},
+        {"passed", verdict.passed},
+        {"mismatches", verdict.mismatches},
+        {"complete", verdict.complete},
+        {"reference", references.empty() ? "none" : CLI::detail::join(references, " and ")},
+        {"own_check", nameOf(verdict.ownCheck)},
+        {"first_wrong_pass", verdict.culprit == Culprit::Pass ? OrderedJson(verdict.firstWrongPass) : OrderedJson()},
+        {"summary", verdict.summary},
+        {"device_name", verdict.deviceName},
+        {"lowered", !kernel.compiled.lowering.error},
+        {"own_check_detail", verdict.ownCheckDetail},
+        {"culprit", culprits[static_cast<int>(verdict.culprit)]},
+        {"compared", verdict.compared},
+        {"ties", verdict.ties},
+        {"largest_error", verdict.largestError},
+        {"repeatable", verdict.repeatable ? OrderedJson(*verdict.repeatable) : OrderedJson()},
+        {"timing", jsonOfTiming(verdict.timing)},
+        {"seconds", verdict.seconds},
+        {"notes", verdict.notes},
+        {"diagnostics", diagnostics},
+        {"tensors", tensors}};
+}
+
+CommandAction setUpVerify(CLI::App& app) {
+    const auto own = std::make_shared<VerifyOptions>();
+    addAtOption(app, own->at);
+    app.add_option("--reference", own->referenceFunction, "Takes the kernel's inputs and returns what it should write")
+        ->type_name("FILE:FUNCTION");
+    addAssignmentOption(app, "--input", "A .npy file for a tensor, or a number for a scalar or a size",
+                        [own](const std::string& name, const std::string& value) { own->inputFiles[name] = value; });
+    addAssignmentOption(app, "--expect", "A .npy file of what a tensor should hold afterwards",
+                        [own](const std::string& name, const std::string& value) { own->expectedFiles[name] = value; });
+    const auto takeCuda = [own](const std::string& file) {
+        own->cuda = sourceTextOf(file);
+        own->cudaFileName = file;
+    };
+    app.add_option_function<std::string>("--cuda", takeCuda, "Runs this edited output of `emit` on the GPU")
+        ->type_name("FILE");
+    const auto addBound = [&](const std::string& name, double Tolerance::* field, const std::string& description) {
+        const auto take = [own, field](double value) {
+            own->tolerance = own->tolerance.value_or(Tolerance{.reason = "as given"});
+            (*own->tolerance).*field = value;
+        };
+        app.add_option_function<double>(name, take, description)->check(CLI::NonNegativeNumber.description(""));
+    };
+    addBound("--rtol", &Tolerance::relative, "A relative tolerance, in place of the derived one");
+    addBound("--atol", &Tolerance::absolute, "An absolute tolerance, in place of the derived one");
+    app.add_flag_callback(
+        "--quick", [own] { own->timed = own->findCulprit = false; },
+        "Neither times nor looks for the first wrong pass");
+    return [own](const CommonOptions& options) { return verifyFile(options, *own); };
+}
+
+int bench(const CommonOptions& options) {
+    const Settings& settings = options.request.settings;
+    if (settings.device == Device::Sim) {
+        throw UsageError("the simulator's times say nothing about a GPU's, so `bench` needs a GPU");
+    }
+    chooseDevice(Device::Gpu, settings.arch);
+    const ChosenKernels chosen = loadChosenKernels(options, {.execute = true});
+    int status = chosen.status;
+    OrderedJson kernels = OrderedJson::array();
+    for (const ChosenKernel& kernel : chosen.kernels) {
+        const Benchmark result = benchKernel(kernel.compiled, kernel.evidence, settings, terminalJob());
+        for (const Diagnostic& diagnostic : result.diagnostics) {
+            printDiagnostic(stderr, diagnostic, options);
+            status = exitFailure;
+        }
+        clearProgress();
+        if (const auto& timing = result.timing; timing && !options.json) {
+            fmt::print("{}\n  {} on {}\n  {:.2f} to {:.2f} µs; {}; {}\n", titleOf(kernel), describe(*timing),
+                       result.deviceName, timing->fastest, timing->slowest, timing->method, result.inputs);
+        }
+        kernels.push_back({{"name", kernel.compiled.source().name},
+                           {"arch", targetOf(kernel.compiled.source().arch).name},
+                           {"device_name", result.deviceName},
+                           {"inputs", result.inputs},
+                           {"timing", jsonOfTiming(result.timing)}});
+    }
+    if (options.json) {
+        printKernelsJson(kernels, chosen.diagnostics);
+    }
+    return status;
+}
+
+CommandAction setUpBench(CLI::App&) {
+    return bench;
+}
+
+const RegisterCommand verifyCommand("verify", "Runs each kernel and compares it with the reference", setUpVerify);
+const RegisterCommand benchCommand("bench", "Times each kernel on the GPU", setUpBench);
+
+}  // namespace
+
+void addAtOption(CLI::App& app, std::string& at) {
+    const auto checkName = [](const std::string& name) {
+        const bool known = name == "source" || name == "last" || name == "all" || findPass(name);
+        return known ? "" : name + " is not source, last, all or a pass that `tilescope passes FILE` lists";
+    };
+    app.add_option("--at", at, "The snapshots that the simulator runs")->type_name("source|PASS|all")->check(checkName);
+}
+
+int verifyFile(const CommonOptions& options, VerifyOptions own) {
+    own.settings = options.request.settings;
+    if (own.cuda) {
+        chooseDevice(Device::Gpu, own.settings.arch);
+    }
+    CommonOptions loading = options;
+    loading.request.at = own.at;
+    const ChosenKernels chosen = loadChosenKernels(loading, {.execute = true, .onlyFirst = own.cuda.has_value()});
+    int status = chosen.status;
+    OrderedJson kernels = OrderedJson::array();
+    for (const ChosenKernel& kernel : chosen.kernels) {
+        // The script ran the emitted CUDA, so its opinion is not about the edited one.
+        const Evidence evidence = own.cuda ? Evidence{kernel.evidence.calls} : kernel.evidence;
+        const Verdict verdict = verifyKernel(kernel.compiled, evidence, own, terminalJob());
+        clearProgress();
+        for (const Diagnostic& diagnostic : verdict.diagnostics) {
+            printDiagnostic(stderr, diagnostic, options);
+        }
+        if (options.json) {
+            kernels.push_back(jsonOfVerdict(kernel, verdict));
+        } else {
+            printVerdict(kernel, verdict);
+        }
+        status = verdict.passed ? status : exitFailure;
+    }
+    if (options.json) {
+        printKernelsJson(kernels, chosen.diagnostics);
+    }
+    return status;
+}
+
+}  // namespace tilescope

@@ -1,0 +1,165 @@
+#include "app/session/process/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <system_error>
+#include <thread>
+
+namespace tilescope {
+namespace {
+
+constexpr int channelInChild = 3;
+constexpr int stopCheckMilliseconds = 20;
+
+std::vector<std::string> environmentOf(const Command& command) {
+    std::vector<std::string> entries;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string text = *entry;
+        if (!command.variables.contains(text.substr(0, text.find('=')))) {
+            entries.push_back(text);
+        }
+    }
+    for (const auto& [name, value] : command.variables) {
+        entries.push_back(fmt::format("{}={}", name, value));
+    }
+    return entries;
+}
+
+std::vector<char*> pointersTo(std::vector<std::string>& texts) {
+    std::vector<char*> pointers(texts.size() + 1);
+    std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+    return pointers;
+}
+
+[[noreturn]] void failToStart(const Command& command, int cause) {
+    throw UsageError(fmt::format("cannot start {}: {}", command.words.front(), std::strerror(cause)));
+}
+
+std::array<Descriptor, 2> socketPair() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+        throw std::system_error(errno, std::generic_category(), "could not create a socket");
+    }
+    return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+/// Each recorded tensor is an open file, and a test suite has more of them than the usual soft limit.
+void allowManyOpenFiles() {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 65536));
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/// The child leads a process group, so that one signal ends whatever it has started.
+pid_t spawn(const Command& command, int channel, int output) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, channel, channelInChild);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+
+    std::vector<std::string> words = command.words;
+    std::vector<std::string> environment = environmentOf(command);
+    pid_t id = 0;
+    const int cause = posix_spawnp(&id, words.front().c_str(), &actions, &attributes, pointersTo(words).data(),
+                                   pointersTo(environment).data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (cause != 0) {
+        failToStart(command, cause);
+    }
+    return id;
+}
+
+}  // namespace
+
+void replaceProcess(const Command& command) {
+    std::vector<std::string> words = command.words;
+    std::vector<std::string> environment = environmentOf(command);
+    execvpe(words.front().c_str(), pointersTo(words).data(), pointersTo(environment).data());
+    failToStart(command, errno);
+}
+
+Child::Child(const Command& command, OutputHandler onOutput) : m_onOutput(std::move(onOutput)) {
+    allowManyOpenFiles();
+    auto [ours, theirs] = socketPair();
+    std::array<Descriptor, 2> output;
+    if (m_onOutput) {
+        output = socketPair();
+    }
+    m_id = spawn(command, theirs.get(), m_onOutput ? output[1].get() : STDERR_FILENO);
+    m_channel.emplace(std::move(ours));
+    m_output = std::move(output[0]);
+}
+
+Child::~Child() {
+    end();
+}
+
+void Child::end() {
+    if (m_id > 0) {
+        kill(-m_id, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(m_id, &m_status, 0));
+        m_id = 0;
+    }
+}
+
+bool Child::forwardOutput() {
+    std::array<char, 65536> text;
+    const ssize_t count = recv(m_output.get(), text.data(), text.size(), MSG_DONTWAIT);
+    if (count > 0) {
+        m_onOutput({text.data(), static_cast<std::size_t>(count)});
+    } else if (count == 0) {
+        m_output = Descriptor();
+    }
+    return count > 0;
+}
+
+std::optional<Message> Child::receive(const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+        std::array<pollfd, 2> watched{{{m_channel->descriptor(), POLLIN}, {m_output.get(), POLLIN}}};
+        poll(watched.data(), watched.size(), stopCheckMilliseconds);
+        // What it printed before a message is delivered before that message.
+        if (watched[1].revents != 0 && forwardOutput()) {
+            continue;
+        }
+        if (watched[0].revents != 0) {
+            return m_channel->receive();
+        }
+    }
+    return std::nullopt;
+}
+
+std::string Child::describeEnd() {
+    end();
+    if (WIFSIGNALED(m_status)) {
+        return fmt::format("was killed by signal {} ({})", WTERMSIG(m_status), strsignal(WTERMSIG(m_status)));
+    }
+    return fmt::format("exited with status {}", WEXITSTATUS(m_status));
+}
+
+Channel& connectToParent() {
+    static Channel& channel = *new Channel(Descriptor(channelInChild));  // other threads may send while we exit
+    fcntl(channelInChild, F_SETFD, FD_CLOEXEC);
+    std::thread([] {
+        pollfd closing{channelInChild, POLLRDHUP};
+        TEMP_FAILURE_RETRY(poll(&closing, 1, -1));
+        kill(-getpid(), SIGKILL);
+    }).detach();
+    return channel;
+}
+
+}  // namespace tilescope

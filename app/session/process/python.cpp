@@ -1,0 +1,19 @@
+#include "app/session/process/python.h"
+
+#include "app/session/environment.h"
+
+namespace tilescope {
+
+Command hostCommand(const Json& task, const Settings& settings, std::string_view at) {
+    Json shared = settings;
+    shared["at"] = at;
+    std::string path = standInFolder();
+    if (const char* inherited = std::getenv("PYTHONPATH"); inherited && *inherited != '\0') {
+        path += fmt::format(":{}", inherited);
+    }
+    const std::string taskText = task.dump(-1, ' ', true, Json::error_handler_t::replace);
+    return {{findPython(settings.python), standInFolder() / "_tilescope", taskText},
+            {{"PYTHONPATH", path}, {"TILESCOPE_LIBRARY", libraryFile()}, {settingsVariable, shared.dump()}}};
+}
+
+}  // namespace tilescope

@@ -1,0 +1,225 @@
+#include "app/session/script.h"
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "app/session/compile.h"
+#include "app/session/process/python.h"
+#include "codegen/cuda/nvrtc.h"
+
+namespace tilescope {
+namespace {
+
+std::string contentOf(const std::filesystem::path& file) {
+    const std::ifstream stream(file, std::ios::binary);
+    if (std::error_code ignored; !stream || std::filesystem::is_directory(file, ignored)) {
+        throw UsageError(fmt::format("cannot read {}: {}", file.string(), std::strerror(stream ? EISDIR : errno)));
+    }
+    std::ostringstream content;
+    content << stream.rdbuf();
+    return content.str();
+}
+
+/// IPython's `%magic` and `!shell` lines become statements that do nothing, so that line numbers hold.
+std::string cellAsPython(const Json& source) {
+    std::string text;
+    for (const Json& part : source) {  // a list of lines, or one string
+        text += part.get<std::string>();
+    }
+    const bool foreign = text.starts_with("%%") && !text.starts_with("%%time") && !text.starts_with("%%capture");
+    std::string python;
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+        const std::size_t indent = std::min(line.find_first_not_of(" \t"), line.size());
+        const bool marked = indent + 1 < line.size() && (line[indent] == '%' || line[indent] == '!');
+        if (foreign) {
+            line.insert(0, "# ");
+        } else if (marked && line[indent + 1] != ' ' && line[indent + 1] != '=' && line[indent + 1] != '(') {
+            line.insert(indent, "pass  # ");
+        }
+        python += line + '\n';
+    }
+    return python;
+}
+
+std::string notebookAsPython(const std::filesystem::path& file) {
+    try {
+        const Json notebook = Json::parse(contentOf(file));
+        std::string python;
+        for (const Json& cell : notebook.at("cells")) {
+            if (cell.at("cell_type") == "code") {
+                python += (python.empty() ? "" : "\n") + cellAsPython(cell.at("source"));
+            }
+        }
+        return python;
+    } catch (const Json::exception& error) {
+        throw UsageError(fmt::format("{} is not a Jupyter notebook: {}", file.string(), error.what()));
+    }
+}
+
+LoadedFile loadSnapshot(const LoadRequest& request, const std::string& text, const LoadEvents& events) {
+    LoadedFile loaded;
+    try {
+        Module module = parseModule(text, request.file.string());
+        const Arch wanted = request.settings.arch.value_or(module.arch);
+        if (wanted != module.arch && !module.nextPass.empty()) {
+            throw UsageError(fmt::format("{} is already partly lowered for {}; only a source snapshot takes --arch",
+                                         request.file.string(), targetOf(module.arch).name));
+        }
+        module.arch = wanted;
+        loaded.kernels.push_back({std::move(module)});
+    } catch (const CompileError& error) {
+        loaded.diagnostics.push_back(error.diagnostic());
+    }
+    if (events.onKernel && !loaded.kernels.empty()) {
+        events.onKernel(0, loaded.kernels.front().module);
+    }
+    return loaded;
+}
+
+Factory factoryOf(const Json& json) {
+    Factory factory{json.at("name"), json.at("line"), json.at("end_line")};
+    for (const Json& parameter : json.at("parameters")) {
+        factory.parameters.push_back({parameter.at(0), parameter.at(1)});
+    }
+    return factory;
+}
+
+/// One failed comparison outweighs any number that pass.
+void takeOwnCheck(Evidence& evidence, OwnCheck outcome, const std::string& detail) {
+    if (outcome > evidence.ownCheck || (outcome == evidence.ownCheck && evidence.ownCheckDetail.empty())) {
+        evidence.ownCheck = outcome;
+        evidence.ownCheckDetail = detail;
+    }
+}
+
+void takeEvidence(Evidence& evidence, const Message& message) {
+    const Json& body = message.body;
+    if (body.at("type") == "call") {
+        evidence.calls.push_back({message.argumentsAt(body.at("arguments"))});
+    } else if (body.at("type") == "expected") {
+        const ExpectedTensor expected{message.tensorAt(body.at("tensor")), body.at("rtol"), body.at("atol")};
+        evidence.calls.at(body.at("call")).expected.emplace(body.at("argument").get<std::size_t>(), expected);
+    } else if (body.at("type") == "check") {
+        takeOwnCheck(evidence, body.at("outcome"), body.at("detail"));
+    } else if (!evidence.callError) {
+        evidence.callError = body.at("diagnostic").get<Diagnostic>();
+    }
+}
+
+/// Returns whether to go on.
+bool takeMessage(LoadedFile& loaded, const Message& message, const LoadEvents& events) {
+    const Json& body = message.body;
+    if (body.at("type") == "kernel") {
+        loaded.kernels.push_back({parseModule(body.at("text").get<std::string>())});
+        return !events.onKernel || events.onKernel(loaded.kernels.size() - 1, loaded.kernels.back().module);
+    }
+    if (body.contains("kernel")) {
+        takeEvidence(loaded.kernels.at(body.at("kernel")).evidence, message);
+    } else if (body.at("type") == "diagnostic") {
+        loaded.diagnostics.push_back(body.at("diagnostic"));
+    } else if (body.at("type") == "factories") {
+        loaded.factories.clear();
+        std::ranges::transform(body.at("factories"), std::back_inserter(loaded.factories), factoryOf);
+        if (events.onFactories) {
+            events.onFactories(loaded.factories);
+        }
+    } else if (body.at("type") == "syntax") {
+        loaded.brokenDefinition = body.at("in_definition");
+    } else if (body.at("type") == "site-packages") {
+        addNvrtcSearchPath(body.at("folder"));
+    } else if (body.at("type") == "usage") {
+        throw UsageError(body.at("message").get<std::string>());
+    }
+    return body.at("type") != "end";
+}
+
+LoadedFile loadScript(const LoadRequest& request, const std::string& text, const LoadEvents& events, const Job& job) {
+    const Json task{{"task", "load"},
+                    {"file", request.file.string()},
+                    {"script_arguments", request.scriptArguments},
+                    {"factory", request.factory},
+                    {"arguments", request.arguments},
+                    {"execute", request.execute}};
+    job.report(request.execute ? "Running the script" : "Loading the script");
+    Child script(hostCommand(task, request.settings, request.at), events.onOutput);
+    // As bytes: a file's encoding is for Python to work out. An edit has been decoded already.
+    script.send({{{"content", Json::binary({text.begin(), text.end()})}, {"decoded", request.text.has_value()}}});
+    LoadedFile loaded;
+    while (const std::optional<Message> message = script.receive(job.stop)) {
+        if (!takeMessage(loaded, *message, events)) {
+            return loaded;
+        }
+        if (message->body.at("type") == "call") {
+            if (const std::size_t kernel = message->body.at("kernel"); events.onCall) {
+                events.onCall(kernel, loaded.kernels[kernel].evidence.calls.back());
+            }
+            script.send({});
+        }
+    }
+    loaded.cancelled = job.stop.stop_requested();
+    if (!loaded.cancelled) {
+        loaded.diagnostics.push_back(
+            {.kind = "python",
+             .message = fmt::format("the Python that ran {} {}", request.file.string(), script.describeEnd()),
+             .severity = loaded.kernels.empty() ? Severity::Error : Severity::Warning});
+    }
+    return loaded;
+}
+
+}  // namespace
+
+std::string_view nameOf(OwnCheck check) {
+    switch (check) {
+        case OwnCheck::Passed: return "passed";
+        case OwnCheck::Failed: return "failed";
+        default: return "not run";
+    }
+}
+
+std::string sourceTextOf(const std::filesystem::path& file) {
+    return file.extension() == ".ipynb" ? notebookAsPython(file) : contentOf(file);
+}
+
+LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const Job& job) {
+    if (request.settings.device == Device::Gpu) {
+        chooseDevice(Device::Gpu, request.settings.arch);
+    }
+    const std::string text = request.text ? *request.text : sourceTextOf(request.file);
+    return isModuleText(text) ? loadSnapshot(request, text, events) : loadScript(request, text, events, job);
+}
+
+Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events, const Job& job) {
+    struct Run {
+        LoadRequest request;
+        std::string content;
+        LoadedFile loaded;
+    };
+    static std::mutex mutex;
+    static std::shared_ptr<const Run> latest;
+    const auto locked = [](const auto& action) {
+        const std::scoped_lock lock(mutex);
+        return action();
+    };
+
+    Run wanted{request, request.text ? *request.text : sourceTextOf(request.file)};
+    wanted.request.execute = true;
+    std::shared_ptr<const Run> run = locked([] { return latest; });
+    if (!run || run->request != wanted.request || run->content != wanted.content) {
+        wanted.loaded = loadFile(wanted.request, {.onOutput = events.onOutput}, job);
+        run = std::make_shared<const Run>(std::move(wanted));
+        if (!run->loaded.cancelled) {
+            locked([&] { latest = run; });
+        }
+    }
+    const std::string text = printModule(source);
+    for (const LoadedKernel& kernel : run->loaded.kernels) {
+        if (printModule(kernel.module) == text) {
+            return kernel.evidence;
+        }
+    }
+    return {.ownCheckDetail = "the script does not make this kernel"};
+}
+
+}  // namespace tilescope

@@ -1,0 +1,28 @@
+#pragma once
+
+// Launching and timing in the worker. These throw a CompileError for a fault, a hang or CUDA that does not compile.
+
+#include "app/session/bench.h"
+
+namespace tilescope {
+
+/// A last snapshot with its machine code.
+struct GpuProgram {
+    Module module;
+    std::vector<std::string> kernelNames;
+    std::string cubin;
+    std::string ptx;
+};
+
+GpuProgram assemble(const Module& last, const CudaSource& cuda, const Job& job);
+
+/// Runs one kernel of the program in place on `arguments`. Returns whether further runs from the same start gave the
+/// same bits; nothing if its results are too large to be worth that.
+std::optional<bool> launchInWorker(const GpuProgram& program, std::size_t kernel, const HostArguments& arguments,
+                                   const Settings& settings, const Job& job);
+
+/// Times the whole launch plan, and leaves `arguments` as they are. The flops and bytes are those of `source`.
+Timing timeKernel(const Module& source, const GpuProgram& program, const HostArguments& arguments,
+                  const Settings& settings, const Job& job);
+
+}  // namespace tilescope

@@ -1,0 +1,273 @@
+#include "app/session/verify/inputs.h"
+
+#include <cstring>
+#include <random>
+
+#include "codegen/cpu/simulator.h"
+#include "core/compare/npy.h"
+#include "core/ir/effects.h"
+#include "core/ir/text.h"
+#include "core/launch/element.h"
+#include "core/launch/signature.h"
+#include "core/machine/isa/formats.h"
+
+namespace tilescope {
+namespace {
+
+constexpr std::int64_t defaultSize = 256;
+constexpr double defaultFloat = 0.5;
+constexpr std::uint64_t indexLimit = 8;  // wide integers are often indices or lengths, and these are valid as either
+
+const std::string& nameOf(const Param& param) {
+    return param.buffer ? param.buffer->name : param.var->name;
+}
+
+void fillRandomly(const HostTensor& tensor, std::mt19937_64& random) {
+    const int bytes = bytesOf(tensor.type);
+    const std::int64_t count = spannedBytes(tensor.ref()) / bytes;
+    std::array<float, 1024> floats{};
+    for (std::int64_t first = 0; first < count; first += std::ssize(floats)) {
+        const std::int64_t length = std::min<std::int64_t>(floats.size(), count - first);
+        std::byte* address = tensor.memory->data() + first * bytes;
+        if (isFloat(tensor.type) && tensor.type != DType::Float64) {
+            std::generate_n(floats.begin(), length, [&] { return static_cast<std::int32_t>(random()) * 0x1p-31F; });
+            isa::encodeFloats(tensor.type, floats.data(), address, length);
+            continue;
+        }
+        const std::uint64_t limit = tensor.type == DType::Bool ? 2 : bytes == 1 ? 256 : indexLimit;
+        for (std::int64_t index = 0; index < length; ++index) {
+            const double value =
+                isFloat(tensor.type) ? static_cast<std::int64_t>(random()) * 0x1p-63 : random() % limit;
+            writeElement(tensor.type, address + index * bytes, value);
+        }
+    }
+}
+
+double numberIn(const std::string& name, const std::string& text) {
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
+    if (text.empty() || *end != '\0') {
+        throw UsageError(fmt::format("'{}' is a scalar, and '{}' is not a number", name, text));
+    }
+    return number;
+}
+
+class RandomCall {
+public:
+    RandomCall(const Module& source, const GivenInputs& given, std::uint64_t seed) : m_source(source), m_random(seed) {
+        for (const auto& [name, value] : given) {
+            const auto param = std::ranges::find(source.params, name, [](const Param& p) { return nameOf(p); });
+            if (param == source.params.end() || param->kind != ParamKind::Size) {
+                argumentNamed(source, name);
+            }
+            if (!param->buffer) {
+                m_numbers[param->var] = numberIn(name, value);
+                continue;
+            }
+            const HostTensor& tensor = m_files[param->buffer] = readNpy(value);
+            for (std::size_t dim = 0; dim < std::min(tensor.shape.size(), param->buffer->shape.size()); ++dim) {
+                m_numbers.emplace(param->buffer->shape[dim], tensor.shape[dim]);
+            }
+        }
+        for (const Param& param : source.params) {
+            if (param.var && !isFloat(param.var->type) && !isStride(param.var)) {
+                const std::int64_t fallback = bytesOf(param.var->type) == 1 ? 1 : defaultSize;
+                m_sizes[param.var] = std::llround(m_numbers.emplace(param.var, fallback).first->second);
+            }
+        }
+    }
+
+    HostArguments arguments() {
+        const std::vector<ParamUse> uses = paramUses(m_source);
+        HostArguments values;
+        for (const std::size_t index : argumentParams(m_source)) {
+            values.emplace_back(m_source.params[index].buffer ? HostArgument(tensor(index, uses[index].read)) : 0.0);
+        }
+        for (std::size_t position = 0; const std::size_t index : argumentParams(m_source)) {
+            if (const Var& var = m_source.params[index].var) {
+                values[position] = isFloat(var->type) ? HostArgument(m_numbers.emplace(var, defaultFloat).first->second)
+                                                      : HostArgument(m_sizes[var]);
+            }
+            ++position;
+        }
+        return values;
+    }
+
+private:
+    bool isStride(const Var& var) const {
+        const auto holds = [&](Exprs BufferNode::* field) {
+            return std::ranges::any_of(m_source.params, [&](const Param& param) {
+                return param.buffer && std::ranges::count((*param.buffer).*field, var) > 0;
+            });
+        };
+        return holds(&BufferNode::strides) && !holds(&BufferNode::shape) && !m_numbers.contains(var);
+    }
+
+    HostTensor tensor(std::size_t param, bool isRead) {
+        const Buffer& buffer = m_source.params[param].buffer;
+        Shape shape;
+        for (const Expr& extent : buffer->shape) {
+            shape.push_back(std::max<std::int64_t>(evaluate(extent, m_sizes).value_or(0), 0));
+        }
+        Shape strides = rowMajorStrides(shape);
+        for (std::size_t dim = 0; dim < buffer->strides.size(); ++dim) {
+            if (buffer->strides[dim]->kind == ExprKind::Variable) {
+                m_sizes.emplace(buffer->strides[dim], strides[dim]);
+            }
+            strides[dim] = evaluate(buffer->strides[dim], m_sizes).value_or(strides[dim]);
+        }
+        const HostTensor result = HostTensor::allocate(buffer->type, shape, strides);
+        if (const auto file = m_files.find(buffer); file != m_files.end()) {
+            convert(file->second, result, buffer->name);
+        } else if (isRead) {
+            fillRandomly(result, m_random);
+        }
+        return result;
+    }
+
+    /// By value, since NumPy has no bfloat16 or FP8 to save.
+    static void convert(const HostTensor& from, const HostTensor& to, const std::string& name) {
+        if (from.shape != to.shape) {
+            throw UsageError(fmt::format("'{}' has shape {}, but its file holds {}", name, toString(to.shape),
+                                         toString(from.shape)));
+        }
+        for (std::int64_t position = 0; position < to.size(); ++position) {
+            if (from.type == to.type) {
+                std::memcpy(to.address(position), from.address(position), bytesOf(to.type));
+            } else {
+                writeElement(to.type, to.address(position), from.at(position));
+            }
+        }
+    }
+
+    const Module& m_source;
+    std::mt19937_64 m_random;
+    std::unordered_map<Buffer, HostTensor> m_files;
+    std::unordered_map<Expr, double> m_numbers;
+    Bindings m_sizes;
+};
+
+std::string describeSizes(const Module& source, const HostArguments& arguments) {
+    const BoundCall call = bindCall(source, refsOf(arguments), simulatedSmCount);
+    std::string text;
+    for (std::size_t index = 0; index < source.params.size(); ++index) {
+        const auto* integer = std::get_if<std::int64_t>(&call.values[index]);
+        if (const Var& var = source.params[index].var) {
+            text +=
+                fmt::format(", {} = {}", var->name,
+                            integer ? fmt::to_string(*integer) : fmt::to_string(std::get<double>(call.values[index])));
+        }
+    }
+    return text.empty() ? "" : " with" + text.substr(1);
+}
+
+}  // namespace
+
+std::vector<TrialCall> trialCalls(const Module& source, const Evidence& evidence, std::uint64_t seed,
+                                  const GivenInputs& given) {
+    std::vector<TrialCall> calls;
+    if (evidence.calls.empty() || !given.empty()) {
+        calls.push_back({{RandomCall(source, given, seed).arguments()},
+                         given.empty() ? fmt::format("random inputs (seed {})", seed) : "the given inputs"});
+    } else {
+        for (const RecordedCall& call : evidence.calls) {
+            calls.push_back({call, "the script's call"});
+        }
+    }
+    for (TrialCall& trial : calls) {
+        trial.description += describeSizes(source, trial.call.arguments);
+    }
+    return calls;
+}
+
+std::size_t argumentNamed(const Module& source, const std::string& name) {
+    std::string names;
+    for (std::size_t position = 0; const std::size_t index : argumentParams(source)) {
+        if (nameOf(source.params[index]) == name) {
+            return position;
+        }
+        names += (position++ > 0 ? ", " : "") + nameOf(source.params[index]);
+    }
+    throw UsageError(fmt::format("'{}' has no parameter '{}'; it has {}", source.name, name, names));
+}
+
+Module withScratchAsArguments(Module module, const Module& source) {
+    module.options = module.options.without("outputs");
+    for (std::size_t index = 0; index < source.params.size(); ++index) {
+        if (source.params[index].kind == ParamKind::Scratch) {
+            module.params[index].kind = ParamKind::Argument;
+        }
+    }
+    return module;
+}
+
+CallState::CallState(const Module& source, const HostArguments& arguments) {
+    const BoundCall call = bindCall(source, refsOf(arguments), simulatedSmCount);
+    const std::vector<ParamUse> uses = paramUses(source);
+    const std::vector<std::size_t> outputs = outputParams(source);
+    auto argument = arguments.begin();
+    for (std::size_t index = 0; index < source.params.size(); ++index) {
+        const Param& param = source.params[index];
+        m_kinds.push_back(param.kind);
+        m_values.push_back(param.kind == ParamKind::Argument ? *argument++ : HostArgument());
+        if (param.kind == ParamKind::Scratch) {
+            const auto& scratch = std::get<TensorRef>(call.values[index]);
+            m_values.back() = HostTensor::allocate(scratch.type, scratch.shape, scratch.strides);
+        }
+        const bool allocated = param.kind == ParamKind::Scratch || std::ranges::count(outputs, index) > 0;
+        m_blank.push_back(allocated || (uses[index].written && !uses[index].read));
+    }
+    // What is written through one name may be read through another.
+    for (std::size_t index = 0; index < m_values.size(); ++index) {
+        for (std::size_t other = 0; other < m_values.size() && m_blank[index]; ++other) {
+            m_blank[index] = other == index || !uses[other].read || tensor(other).memory != tensor(index).memory;
+        }
+    }
+}
+
+CallState CallState::forkFor(const Module& kernels) const {
+    const std::vector<ParamUse> uses = paramUses(kernels);
+    CallState fork = *this;
+    for (std::size_t index = 0; index < m_values.size(); ++index) {
+        const bool needsOwn = uses[index].written || (uses[index].read && m_blank[index]);
+        if (!needsOwn || fork.tensor(index).memory != tensor(index).memory) {
+            continue;
+        }
+        const std::shared_ptr<SharedMemory>& original = tensor(index).memory;
+        const auto own = std::make_shared<SharedMemory>(original->size());
+        if (!m_blank[index]) {
+            std::memcpy(own->data(), original->data(), original->size());
+        }
+        for (std::size_t alias = 0; alias < m_values.size(); ++alias) {
+            auto* forked = std::get_if<HostTensor>(&fork.m_values[alias]);
+            if (forked && forked->memory == original) {
+                forked->memory = own;
+                if (m_blank[alias]) {
+                    forked->poison();
+                }
+                fork.m_blank[alias] = false;
+            }
+        }
+    }
+    return fork;
+}
+
+HostArguments CallState::argumentsOfKinds(bool withScratch) const {
+    HostArguments arguments;
+    for (std::size_t index = 0; index < m_values.size(); ++index) {
+        if (m_kinds[index] == ParamKind::Argument || (withScratch && m_kinds[index] == ParamKind::Scratch)) {
+            arguments.push_back(m_values[index]);
+        }
+    }
+    return arguments;
+}
+
+HostArguments CallState::arguments() const {
+    return argumentsOfKinds(false);
+}
+
+HostArguments CallState::argumentsWithScratch() const {
+    return argumentsOfKinds(true);
+}
+
+}  // namespace tilescope

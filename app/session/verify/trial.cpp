@@ -1,0 +1,323 @@
+#include "app/session/verify/trial.h"
+
+#include <deque>
+
+#include "app/session/verify/work.h"
+#include "codegen/cpu/simulator.h"
+#include "core/compare/precision.h"
+#include "core/ir/effects.h"
+#include "core/launch/gpu.h"
+
+namespace tilescope {
+namespace {
+
+constexpr int tieRounds = 8;
+constexpr int tieRoundsWithoutGain = 4;
+constexpr std::size_t mostRebuiltBlocks = 32;
+constexpr std::int64_t tilesPerPersistentBlock = 4;
+constexpr std::int64_t largestCachedBytes = 256 << 20;
+constexpr std::size_t cachedReferences = 4;
+
+using Blocks = std::optional<std::vector<BlockIndex>>;
+
+struct Reference {
+    CallState state;
+    SimulatedRun run;
+};
+
+/// The latest references, by source and inputs: the same one serves every snapshot, and every edit of a later one.
+class ReferenceCache {
+public:
+    /// Empty for inputs that are too large to keep.
+    static std::string keyOf(const Module& source, const CallState& start, const SimulationRequest& request) {
+        std::string key = fmt::format("{} {} {}", printModule(source), request.seed, request.budgetSeconds);
+        for (const BlockIndex& block : request.blocks.value_or(std::vector<BlockIndex>{})) {
+            key += fmt::format(" {},{},{}", block[0], block[1], block[2]);
+        }
+        std::int64_t bytes = 0;
+        std::map<const void*, std::size_t> aliases;
+        for (const HostArgument& argument : start.argumentsWithScratch()) {
+            const auto* tensor = std::get_if<HostTensor>(&argument);
+            if (tensor && tensor->memory && (bytes += tensor->memory->size()) > largestCachedBytes) {
+                return "";
+            }
+            if (tensor && tensor->memory) {
+                const std::string_view content(reinterpret_cast<char*>(tensor->memory->data()), tensor->memory->size());
+                key += fmt::format(" {}{}{}+{}:{}", toString(tensor->shape), toString(tensor->strides),
+                                   aliases.emplace(content.data(), aliases.size()).first->second, tensor->offset,
+                                   std::hash<std::string_view>{}(content));
+            } else if (const auto* integer = std::get_if<std::int64_t>(&argument)) {
+                key += fmt::format(" {}", *integer);
+            } else if (const auto* real = std::get_if<double>(&argument)) {
+                key += fmt::format(" {}", *real);
+            }
+        }
+        return key;
+    }
+
+    std::optional<Reference> find(const std::string& key) {
+        const std::scoped_lock lock(m_mutex);
+        const auto found = std::ranges::find(m_entries, key, &Entry::first);
+        return found == m_entries.end() ? std::nullopt : std::optional(found->second);
+    }
+
+    void keep(const std::string& key, const Reference& reference) {
+        const std::scoped_lock lock(m_mutex);
+        if (!key.empty()) {
+            m_entries.emplace_front(key, reference);
+        }
+        if (m_entries.size() > cachedReferences) {
+            m_entries.pop_back();
+        }
+    }
+
+private:
+    using Entry = std::pair<std::string, Reference>;
+    std::mutex m_mutex;
+    std::deque<Entry> m_entries;
+};
+
+/// The comparison of one kernel of the launch plan.
+class Stage {
+public:
+    Stage(const Compiled& compiled, std::size_t snapshot, std::size_t kernel, const CallState& start,
+          const VerifyOptions& options, const Job& job, Trial& trial)
+        : m_compiled(compiled),
+          m_snapshot(snapshot),
+          m_kernel(kernel),
+          m_start(start),
+          m_options(options),
+          m_job(job),
+          m_trial(trial),
+          m_smCount(simulatedSmCount),
+          m_source(alone(0)) {}
+
+    /// Returns what the tested side left.
+    CallState run(const GpuProgram* program) {
+        CallState tested = m_start.forkFor(m_source);
+        const Blocks testedBlocks = program ? runOnGpu(*program, tested) : simulateTested(tested);
+        m_trial.ranWhole = m_trial.ranWhole && !testedBlocks;
+        if (!m_trial.findings.empty()) {
+            return tested;
+        }
+        m_source = alone(0);
+        const Reference reference = testedBlocks && testedBlocks->empty() ? Reference{tested, {.sample = testedBlocks}}
+                                                                          : cachedReference(testedBlocks);
+        if (!reference.run.findings.empty()) {
+            m_trial.findings = reference.run.findings;
+            m_trial.sourceFaulted = true;
+        } else if (noteCoverage(reference.run)) {
+            compare(tested, reference, reference.run.sample && !testedBlocks, program != nullptr);
+        }
+        return tested;
+    }
+
+private:
+    Module alone(std::size_t snapshot) const {
+        Module module = withScratchAsArguments(m_compiled.lowering.snapshots[snapshot].module, m_compiled.source());
+        module.kernels = {module.kernels.at(m_kernel)};
+        return withSmCount(std::move(module), m_smCount);
+    }
+
+    BoundCall bind(const Module& module) const {
+        return bindCall(module, refsOf(m_start.argumentsWithScratch()), m_smCount);
+    }
+
+    SimulationRequest requestFor(const Blocks& blocks) const {
+        return {m_options.settings.seed, m_options.settings.budgetSeconds, blocks};
+    }
+
+    Blocks runOnGpu(const GpuProgram& program, const CallState& state) {
+        m_smCount = findGpu()->smCount;
+        GpuProgram exposed = program;
+        exposed.module = withScratchAsArguments(program.module, m_compiled.source());
+        const auto same = launchInWorker(exposed, m_kernel, state.argumentsWithScratch(), m_options.settings, m_job);
+        if (same) {
+            m_trial.repeatable = m_trial.repeatable.value_or(true) && *same;
+        }
+        return std::nullopt;
+    }
+
+    /// Returns the source's blocks that were run, unless all were.
+    Blocks simulateTested(const CallState& state) {
+        // A sample of persistent blocks is only a sample if each has few tiles.
+        const BlockIndex grid = bind(m_source).grids[0];
+        const std::int64_t tiles = grid[0] * grid[1] * grid[2];
+        m_smCount = static_cast<int>(std::clamp<std::int64_t>(tiles / tilesPerPersistentBlock, m_smCount, 1 << 20));
+        const std::string& pass = m_compiled.lowering.snapshots[m_snapshot].pass;
+        const std::string stage = m_snapshot == 0 ? "Simulating the source" : "Simulating the kernel after " + pass;
+        const SimulatedRun run =
+            simulateInWorker(alone(m_snapshot), state.argumentsWithScratch(), requestFor(std::nullopt), stage, m_job);
+        m_trial.findings = run.findings;
+        const std::vector<std::size_t> scheduled = snapshotsAt(m_compiled.lowering, "schedule-blocks");
+        if (!run.sample || scheduled.empty() || scheduled[0] > m_snapshot) {
+            return run.sample;
+        }
+        const Module after = alone(scheduled[0]);
+        return sourceBlocksOf(alone(scheduled[0] - 1).kernels[0], after, 0, bind(after), *run.sample);
+    }
+
+    Reference simulateSource(const Module& source, const Blocks& blocks, const std::string& stage) const {
+        Reference reference{m_start.forkFor(source)};
+        reference.run =
+            simulateInWorker(source, reference.state.argumentsWithScratch(), requestFor(blocks), stage, m_job);
+        return reference;
+    }
+
+    Reference cachedReference(const Blocks& blocks) const {
+        static ReferenceCache cache;
+        const std::string key = ReferenceCache::keyOf(m_source, m_start, requestFor(blocks));
+        std::optional<Reference> reference = cache.find(key);
+        if (!reference) {
+            reference = simulateSource(m_source, blocks, "Simulating the source");
+            cache.keep(key, *reference);
+        }
+        return *reference;
+    }
+
+    std::string whichLaunch() const {
+        const std::size_t count = m_compiled.source().kernels.size();
+        return count > 1 ? fmt::format(" of launch {} of {}", m_kernel + 1, count) : "";
+    }
+
+    /// Returns whether there is anything to compare.
+    bool noteCoverage(const SimulatedRun& run) {
+        if (!run.sample) {
+            return true;
+        }
+        m_trial.complete = false;
+        m_trial.notes.push_back(
+            run.sample->empty()
+                ? fmt::format("No sample of the blocks{} could be simulated in time (see --budget).", whichLaunch())
+                : fmt::format("{} of the {} blocks{} were compared, edges included (see --budget).", run.sample->size(),
+                              run.blockCount, whichLaunch()));
+        return !run.sample->empty();
+    }
+
+    /// `unequalBlocks`: the tested side ran blocks that the reference did not.
+    void compare(const CallState& tested, const Reference& reference, bool unequalBlocks, bool onGpu) {
+        const std::vector<Precision> precisions = precisionOf(m_source, bind(m_source), ReferenceKind::Source);
+        const std::vector<ParamUse> uses = paramUses(m_source);
+        std::vector<std::size_t> own;
+        std::vector<std::size_t> shared;
+        for (std::size_t param = 0; param < uses.size(); ++param) {
+            if (uses[param].written) {
+                (unequalBlocks && precisions[param].sumsAcrossBlocks ? shared : own).push_back(param);
+            }
+        }
+        compareParams(own, tested, reference, precisions);
+        if (!shared.empty()) {
+            compareRebuilt(shared, *reference.run.sample, precisions, onGpu);
+        }
+    }
+
+    /// Every block may add to any element, so the tested side too has to run just the sample.
+    void compareRebuilt(const std::vector<std::size_t>& params, std::vector<BlockIndex> blocks,
+                        const std::vector<Precision>& precisions, bool onGpu) {
+        const std::string& name = m_source.params[params.front()].buffer->name;
+        if (blocks.size() > mostRebuiltBlocks) {
+            blocks = BlockSampler(bind(m_source).grids[0]).take(mostRebuiltBlocks);
+        }
+        LowerOptions lowerOptions{.disabledPasses = m_options.settings.disabledPasses};
+        const Compiled rebuilt = compile(withOnlyBlocks(m_source, bind(m_source).grids[0], blocks), lowerOptions);
+        if (!onGpu || m_options.cuda || !rebuilt.cuda || !m_source.nextPass.empty()) {
+            m_trial.notes.push_back(fmt::format("'{}' is summed across blocks, so a sample cannot judge it.", name));
+            return;
+        }
+        const CallState tested = m_start.forkFor(m_source);
+        launchInWorker(assemble(rebuilt.last(), *rebuilt.cuda, m_job), 0, tested.argumentsWithScratch(),
+                       m_options.settings, m_job);
+        compareParams(params, tested, cachedReference(blocks), precisions);
+        m_trial.notes.push_back(
+            fmt::format("'{}' is summed across blocks, so it was compared on a build that launches just {} of them.",
+                        name, blocks.size()));
+    }
+
+    void compareParams(const std::vector<std::size_t>& params, const CallState& tested, const Reference& reference,
+                       const std::vector<Precision>& precisions) {
+        m_job.report("Comparing");
+        for (const std::size_t param : params) {
+            const Buffer& buffer = m_source.params[param].buffer;
+            Coverage coverage;
+            if (reference.run.sample) {
+                coverage.onlyWrittenByReference = true;
+                coverage.changedFrom = m_start.isBlank(param) ? nullptr : &m_start.tensor(param);
+            }
+            Comparison comparison = compareTensors(buffer->name, tested.tensor(param), reference.state.tensor(param),
+                                                   m_options.tolerance.value_or(precisions[param].tolerance), coverage);
+            comparison.blockTile = blockTileOf(m_source.kernels[0], buffer);
+            if (precisions[param].dependsOnSchedule && comparison.mismatches > 0) {
+                m_trial.complete = false;
+                m_trial.notes.push_back(
+                    fmt::format("'{}' depends on the order of atomics or on a clock, so the source cannot judge it.",
+                                buffer->name));
+                continue;
+            }
+            findTies(comparison, param, reference, precisions);
+            m_trial.tensors.push_back(std::move(comparison));
+        }
+    }
+
+    void findTies(Comparison& comparison, std::size_t param, const Reference& reference,
+                  const std::vector<Precision>& precisions) const {
+        // An index has no error of its own; it moves with the values that it was chosen by.
+        const double roundoff = std::max(precisions[param].roundoff, isFloat(comparison.actual.type) ? 0 : 0x1p-18);
+        const auto worthTrying = [&] {
+            return comparison.mismatches > 0 && comparison.neverWritten == 0 && roundoff > 0 &&
+                   comparison.mismatches <= std::max<std::int64_t>(comparison.compared / 4, 4);
+        };
+        for (int round = 0; round < (comparison.ties > 0 ? tieRounds : tieRoundsWithoutGain) && worthTrying();
+             ++round) {
+            const Module disturbed = disturb(m_source, roundoff, round);
+            if (disturbed.kernels[0].body == m_source.kernels[0].body || !computesFloats()) {
+                continue;
+            }
+            const Reference other = simulateSource(disturbed, reference.run.sample, "Looking for ties");
+            if (other.run.findings.empty() && other.run.sample == reference.run.sample) {
+                markTies(comparison, comparison.expected, other.state.tensor(param));
+            }
+        }
+    }
+
+    bool computesFloats() const {
+        const Block& body = m_source.kernels[0].body;
+        return disturb(m_source, 0, tieRounds).kernels[0].body != body;
+    }
+
+    const Compiled& m_compiled;
+    std::size_t m_snapshot;
+    std::size_t m_kernel;
+    const CallState& m_start;
+    const VerifyOptions& m_options;
+    const Job& m_job;
+    Trial& m_trial;
+    int m_smCount;
+    Module m_source;  // with just this kernel
+};
+
+}  // namespace
+
+bool Trial::failed() const {
+    return !findings.empty() || std::ranges::any_of(tensors, [](const Comparison& c) { return c.mismatches > 0; });
+}
+
+Trial runTrial(const Compiled& compiled, std::size_t snapshot, const GpuProgram* program, const CallState& start,
+               const VerifyOptions& options, const Job& job) {
+    Trial trial;
+    CallState state = start;
+    const std::vector<Kernel>& kernels = compiled.source().kernels;
+    for (std::size_t kernel = 0; kernel < kernels.size(); ++kernel) {
+        try {
+            state = Stage(compiled, snapshot, kernel, state, options, job, trial).run(program);
+        } catch (const CompileError& error) {
+            trial.findings.push_back(error.placedAt(kernels[kernel].origin.span).diagnostic());
+        }
+        if (!trial.findings.empty()) {
+            return trial;
+        }
+    }
+    trial.results = std::move(state);
+    return trial;
+}
+
+}  // namespace tilescope

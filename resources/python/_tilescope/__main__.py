@@ -1,0 +1,13 @@
+"""Tilescope starts this folder as a program, with one argument: its task, as JSON."""
+
+import sys
+
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit("tilescope: kernels need Python 3.10 or later, and " + sys.executable + " is older; see --python")
+
+if sys.path[0].endswith("_tilescope"):
+    del sys.path[0]
+
+from _tilescope import host  # noqa: E402
+
+host.main(sys.argv[1])

@@ -1,0 +1,60 @@
+"""Tells the user's code from ours and from installed packages."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+from _tilescope.library import Span
+
+STAND_INS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    installed = f"{os.sep}site-packages{os.sep}" in file or f"{os.sep}dist-packages{os.sep}" in file
+    return not (installed or file.startswith((STAND_INS, _STANDARD_LIBRARY, "<")))
+
+
+def users_frames() -> Iterator[FrameType]:
+    """Those on this thread's stack, innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if is_users(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def _span(place: traceback.FrameSummary) -> Span:
+    line = place.lineno or 0
+    return Span(place.filename, line, (getattr(place, "colno", None) or 0) + 1, line)
+
+
+def span_of(error: BaseException) -> Span:
+    """The innermost line of the user's that the error came through."""
+    places = [place for place in traceback.extract_tb(error.__traceback__) if is_users(place.filename)]
+    return _span(places[-1]) if places else Span()
+
+
+def current_span() -> Span:
+    frame = next(users_frames(), None)
+    return Span(frame.f_code.co_filename, frame.f_lineno, 1, frame.f_lineno) if frame else Span()
+
+
+def print_exception(error: BaseException) -> None:
+    """As Python does, without our own frames. $TILESCOPE_TRACEBACK keeps them."""
+    if os.environ.get("TILESCOPE_TRACEBACK"):
+        traceback.print_exception(error)
+        return
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link:
+        link.stack[:] = [place for place in link.stack if not place.filename.startswith((STAND_INS, "<frozen "))]
+        link = link.__cause__ or link.__context__
+    print("".join(report.format()), end="", file=sys.stderr)

@@ -1,0 +1,205 @@
+"""Runs the user's script in this process, as Python would."""
+
+from __future__ import annotations
+
+import ast
+import ctypes
+import importlib.util
+import json
+import os
+import runpy
+import site
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from _tilescope import factories, frames, imports, library, own_check, parent, problems, runtime, source, tensors
+
+
+def _new_module(file: str, name: str) -> dict[str, Any]:
+    """The namespace for the file's code. Its folder goes on the path, and so does the root of its package."""
+    module = types.ModuleType(name)
+    module.__file__ = file
+    folder = root = Path(file).resolve().parent
+    while (root / "__init__.py").exists() and root != root.parent:
+        root = root.parent
+    sys.path.insert(0, str(folder))
+    if root != folder:
+        sys.path.append(str(root))
+        module.__package__ = ".".join(folder.relative_to(root).parts)
+        if name != "__main__":
+            # Imported as part of its package, it does not see its neighbours as top-level modules.
+            sys.path.append(sys.path.pop(0))
+            module.__name__ = f"{module.__package__}.{name}"
+    sys.modules[module.__name__] = module
+    return vars(module)
+
+
+def _exit_as_python_would(action: Callable[[], object]) -> None:
+    try:
+        action()
+    except library.CompileError as error:
+        if os.environ.get("TILESCOPE_TRACEBACK"):
+            raise
+        error.place_at(frames.span_of(error))
+        print(error, file=sys.stderr, flush=True)
+        if error.diagnostic.kind.startswith("gpu-"):
+            print("tilescope: `tilescope check` looks for the cause on the simulator", file=sys.stderr, flush=True)
+            sys.stdout.flush()
+            os._exit(1)  # tearing down would wait for a kernel that hangs
+        sys.exit(1)
+    except SyntaxError as error:
+        sys.exit(str(problems.of_syntax(error)))
+    except Exception as error:
+        frames.print_exception(error)
+        sys.exit(1)
+
+
+def _text_of(file: str) -> str:
+    if file.endswith(".ipynb"):
+        return library.declare("notebook_text", ctypes.c_char_p)(os.fsencode(file))
+    return source.decode(Path(file).read_bytes(), file)
+
+
+def _run_file(file: str, name: str = "__main__") -> dict[str, Any]:
+    file = os.path.abspath(file)
+    script = source.split(_text_of(file), file)
+    if script.error:
+        raise script.error
+    source.register(file, script.lines)
+    namespace = _new_module(file, name)
+    exec(compile(script.runs[0], file, "exec", dont_inherit=True), namespace)
+    return namespace
+
+
+def _run(task: dict[str, Any]) -> None:
+    sys.argv = [task["module"] or task["file"], *task["script_arguments"]]
+    if task["module"]:
+        sys.path.insert(0, os.getcwd())
+        _exit_as_python_would(lambda: runpy.run_module(task["module"], run_name="__main__", alter_sys=True))
+    else:
+        _exit_as_python_would(lambda: _run_file(task["file"]))
+
+
+def _compile_watched(tree: ast.Module, file: str) -> types.CodeType:
+    return compile(own_check.watch_asserts(tree, file), file, "exec", dont_inherit=True)
+
+
+def _attempt(action: Callable[[], object]) -> bool:
+    try:
+        action()
+    except factories.WrongCall as error:
+        parent.send("usage", message=str(error))
+    except BaseException as error:
+        problems.report(error)
+    else:
+        return True
+    return False
+
+
+def _choose_factory(task: dict[str, Any], found: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The one that is named, or that the arguments are for. A name that is no factory's may still be a kernel's."""
+    named = [factory for factory in found if factory["name"] == task["factory"]]
+    if not task["arguments"]:
+        return named[0] if named else None
+    given = {name for name, _ in task["arguments"]}
+    fitting = [factory for factory in found if given <= dict(factory["parameters"]).keys()]
+    if named or (found and (not task["factory"] or len(found) == 1)):
+        return (named or fitting or found)[0]
+    names = ", ".join(factory["name"] for factory in found) or "none"
+    raise factories.WrongCall(f"--arg needs a function that makes a kernel, named by --kernel; the file has {names}")
+
+
+def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
+    found = factories.find([statement for run in script.runs for statement in run.body])
+    runtime.on_traced.append(lambda: factories.remember_arguments(found, file, frames.users_frames()))
+    parent.send("factories", factories=found)
+    factory = _choose_factory(task, found)
+    namespace = _new_module(file, Path(file).stem if task["arguments"] else "__main__")
+    for number, run in enumerate(script.runs):
+        # What follows a syntax error runs only for want of a kernel before it.
+        if number == 0 or not runtime.publish_declared():
+            _attempt(lambda run=run: exec(_compile_watched(run, file), namespace))  # type: ignore[misc]
+    if factory and factory["name"] in namespace and (task["arguments"] or not factory.get("seen")):
+        runtime.forget_declared()
+        _attempt(lambda: factories.call(factory, task["arguments"], namespace))
+    elif not runtime.publish_declared():
+        for factory in found:
+            if factory["name"] in namespace and all(default for _, default in factory["parameters"]):
+                _attempt(lambda factory=factory: factories.call(factory, [], namespace))  # type: ignore[misc]
+    parent.send("factories", factories=found)
+
+
+def _load(task: dict[str, Any]) -> None:
+    parent.connect(task["execute"])
+    file = os.path.abspath(task["file"])
+    sys.argv = [task["file"], *task["script_arguments"]]
+    sys.dont_write_bytecode = True
+    for folder in site.getsitepackages():
+        parent.send("site-packages", folder=folder)
+    own_check.install()
+    imports.defer_missing_modules()
+    imports.compile_users_modules_with(lambda content, path: _compile_watched(ast.parse(content, path), path))
+
+    def load() -> None:
+        sent = parent.receive()
+        content = bytes(sent["content"]["bytes"])
+        script = source.split(content.decode("utf-8-sig") if sent["decoded"] else source.decode(content, file), file)
+        source.register(file, script.lines)
+        if script.error:
+            parent.send("syntax", in_definition=script.error_in_definition)
+            problems.report_stop(problems.of_syntax(script.error))
+        _execute(task, file, script)
+
+    _attempt(load)
+    _attempt(runtime.publish_declared)
+    problems.finish(runtime.has_kernel())
+    parent.send("end")
+
+
+def _compute_reference(task: dict[str, Any]) -> None:
+    """Calls a function of the user's with the tensors that the parent sends, and sends back its results."""
+    parent.connect(False)
+    sent = parent.receive()
+
+    def compute() -> None:
+        function = _run_file(task["file"], Path(task["file"]).stem).get(task["function"])
+        if not callable(function):
+            raise factories.WrongCall(f"{task['file']} has no function '{task['function']}'")
+        use_torch = "torch" in sys.modules or "torch" in function.__code__.co_names
+        inputs = [
+            (tensors.copy_of(x, sent["memories"][x["memory"]], use_torch) if x["memory"] >= 0 else None)
+            if isinstance(x, dict)
+            else x
+            for x in sent["inputs"]
+        ]
+        if use_torch and runtime.device().is_gpu:
+            inputs = [x.cuda() if tensors.is_torch(x) else x for x in inputs]
+        results = function(*inputs)
+        for result in results if isinstance(results, (tuple, list)) else [results]:
+            if not tensors.is_tensor(result):
+                raise factories.WrongCall(f"{task['function']} returned {type(result).__name__}, not a tensor")
+            values = tensors.contiguous_on_host(result)
+            parent.send("result", tensors.address(values), tensor=tensors.describe(values))
+
+    _attempt(compute)
+    problems.finish(False)
+    parent.send("end")
+
+
+def _describe(task: dict[str, Any]) -> None:
+    import importlib.metadata
+
+    parent.connect(False)
+    packages = ("numpy", "torch", "pytest")
+    versions = {name: importlib.metadata.version(name) if importlib.util.find_spec(name) else "" for name in packages}
+    python = f"{sys.version.split()[0]} at {sys.executable}"
+    parent.send("description", python=python, site_packages=site.getsitepackages(), **versions)
+
+
+def main(task_json: str) -> None:
+    task = json.loads(task_json)
+    imports.prefer_stand_ins()
+    {"run": _run, "load": _load, "reference": _compute_reference, "describe": _describe}[task["task"]](task)

@@ -1,0 +1,148 @@
+"""Hooks into Python's import system."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import linecache
+import sys
+import types
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from typing import Any, NoReturn
+
+from _tilescope import frames
+
+_CATCH_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
+
+_actions: dict[str, list[Callable[[Any], None]]] = {}
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name in _actions else None
+        if spec is None or spec.loader is None:
+            return None
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_then_act(module: types.ModuleType) -> None:
+            execute(module)
+            for action in _actions.pop(name, []):
+                action(module)
+
+        loader.exec_module = execute_then_act
+        return spec
+
+
+sys.meta_path.insert(0, _AfterImport())
+
+
+def when_imported(name: str, action: Callable[[Any], None]) -> None:
+    if sys.modules.get(name):
+        action(sys.modules[name])
+    else:
+        _actions.setdefault(name, []).append(action)
+
+
+class _StandIns(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [frames.STAND_INS]) if name in ("tilelang", "hidet") else None
+
+
+def prefer_stand_ins() -> None:
+    """Even to a checkout of the real package in the script's own folder, or to an editable install."""
+    sys.meta_path.insert(0, _StandIns())
+
+
+def compile_users_modules_with(compile_source: Callable[[bytes, str], types.CodeType]) -> None:
+    class Loader(SourceFileLoader):
+        def get_code(self, name: str) -> types.CodeType:
+            return compile_source(self.get_data(self.path), self.path)
+
+    class Finder(importlib.abc.MetaPathFinder):
+        def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin and type(spec.loader) is SourceFileLoader and frames.is_users(spec.origin):
+                spec.loader = Loader(name, spec.origin)
+            return spec
+
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), Finder())
+
+
+class _Missing:
+    """A module that is not installed, or a name from one. It can be passed around until it is really used."""
+
+    def __init__(self, error: ModuleNotFoundError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return []
+        if name.startswith("_") or not frames.is_users(sys._getframe(1).f_code.co_filename):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # A decorator, or the call that makes one, runs long before the function that needs the module.
+        frame = sys._getframe(1)
+        if linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("@"):
+            return self
+        if len(arguments) == 1 and isinstance(arguments[0], (types.FunctionType, type)):
+            return self
+        self._fail()
+
+    def _fail(self, *arguments: Any) -> NoReturn:
+        raise ModuleNotFoundError(str(self._error), name=self._error.name)
+
+    def _itself(self, other: Any) -> _Missing:
+        return self
+
+    def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
+        return ()
+
+    __or__ = __ror__ = __getitem__ = _itself  # in annotations
+    __bool__ = __iter__ = __index__ = __float__ = __str__ = __instancecheck__ = __lt__ = __ge__ = _fail
+
+
+@functools.cache
+def _guarded_lines(file: str) -> set[int]:
+    """Those within a `try` or a `suppress` that handles ImportError."""
+
+    def handles(caught: ast.AST | None) -> bool:
+        return caught is None or any(getattr(node, "id", "") in _CATCH_IMPORT_ERROR for node in ast.walk(caught))
+
+    lines: set[int] = set()
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return lines
+    for node in ast.walk(tree):
+        if (isinstance(node, ast.Try) and any(handles(handler.type) for handler in node.handlers)) or (
+            isinstance(node, ast.With) and any(handles(item.context_expr) for item in node.items)
+        ):
+            lines.update(range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1))
+    return lines
+
+
+def defer_missing_modules() -> None:
+    """Makes an unguarded import of a missing module, in the user's own files, fail at its first use instead."""
+    real_import = builtins.__import__
+
+    def deferring_import(*arguments: Any, **options: Any) -> Any:
+        try:
+            return real_import(*arguments, **options)
+        except ModuleNotFoundError as error:
+            if not frames.is_users(sys._getframe(1).f_code.co_filename):
+                raise
+            if (error.name or "").partition(".")[0] in ("tilelang", "hidet"):
+                raise
+            if any(frame.f_lineno in _guarded_lines(frame.f_code.co_filename) for frame in frames.users_frames()):
+                raise
+            return _Missing(error)
+
+    builtins.__import__ = deferring_import

@@ -1,0 +1,37 @@
+"""The link to the Tilescope process that started this one. Under `tilescope run` there is none."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import sys
+from typing import Any
+
+from _tilescope import library
+
+# "run": nobody watches. "record": kernel calls are recorded, and run. "trace": kernel calls do nothing.
+mode = "run"
+
+
+def connect(execute: bool) -> None:
+    global mode
+    library.declare("parent_connect", ctypes.c_bool)(execute)
+    mode = "record" if execute else "trace"
+
+
+def receive() -> Any:
+    return library.declare("parent_receive")()
+
+
+def send(kind: str, data: int | None = None, /, **fields: Any) -> None:
+    """`data` is the address of the elements that the field `tensor` describes."""
+    # The parent may end this process at any message, and what was printed before belongs to the user.
+    for stream in (sys.stdout, sys.stderr):
+        if not getattr(stream, "closed", True):
+            stream.flush()
+    body = json.dumps({"type": kind, **fields}, ensure_ascii=False).encode(errors="replace")
+    library.declare("parent_send", ctypes.c_char_p, ctypes.c_void_p)(body, data)
+
+
+def encode(diagnostic: library.Diagnostic, warning: bool = False) -> dict[str, Any]:
+    return {**vars(diagnostic), "warning": warning}

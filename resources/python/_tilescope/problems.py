@@ -1,0 +1,53 @@
+"""Turns what went wrong in a script into diagnostics for the parent."""
+
+from __future__ import annotations
+
+import os
+
+from _tilescope import frames, library, own_check, parent
+
+# What stopped the script or a test. It is an error if the file then has no kernel, and a warning otherwise.
+_stops: list[library.Diagnostic] = []
+_errors: set[library.Diagnostic] = set()
+
+
+def report_error(diagnostic: library.Diagnostic) -> None:
+    if diagnostic not in _errors:
+        _errors.add(diagnostic)
+        parent.send("diagnostic", diagnostic=parent.encode(diagnostic))
+
+
+def report_stop(diagnostic: library.Diagnostic) -> None:
+    if diagnostic not in _stops:
+        _stops.append(diagnostic)
+
+
+def report(error: BaseException) -> None:
+    """For an exception that ended the script or one of its tests."""
+    if os.environ.get("TILESCOPE_TRACEBACK"):
+        frames.print_exception(error)
+    span = frames.span_of(error)
+    if own_check.stopped(error):
+        return
+    if isinstance(error, library.CompileError):
+        error.place_at(span)
+        report_error(error.diagnostic)
+    elif isinstance(error, SyntaxError):
+        report_error(of_syntax(error))
+    elif isinstance(error, ImportError) and (error.name or "").partition(".")[0] in ("tilelang", "hidet"):
+        message = str(error).partition(" (/")[0]
+        report_error(library.Diagnostic("unsupported", f"Tilescope does not provide this: {message}", span))
+    elif not isinstance(error, SystemExit):
+        report_stop(library.Diagnostic("python", f"the script stopped: {type(error).__name__}: {error}", span))
+    elif error.code:
+        report_stop(library.Diagnostic("python", f"the script exited with status {error.code}", span))
+
+
+def of_syntax(error: SyntaxError) -> library.Diagnostic:
+    line = error.lineno or 1
+    return library.Diagnostic("syntax", error.msg, library.Span(error.filename or "", line, error.offset or 1, line))
+
+
+def finish(has_kernel: bool) -> None:
+    for diagnostic in _stops:
+        parent.send("diagnostic", diagnostic=parent.encode(diagnostic, warning=has_kernel))

@@ -1,0 +1,361 @@
+"""Compiled kernels and the device that runs them: what the stand-in packages build on."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import functools
+import json
+import operator
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from _tilescope import cuda_on_cpu, frames, imports, library, own_check, parent, tensors
+from _tilescope.own_check import comparison
+from _tilescope.tensors import Allocation
+
+__all__ = [
+    "CompiledKernel",
+    "Device",
+    "Param",
+    "benchmark",
+    "can_compile",
+    "comparison",
+    "declare",
+    "device",
+    "run_tests",
+    "tuning_allowed",
+]
+__tracebackhide__ = True
+
+_POINTER = ctypes.c_void_p
+_MOST_BOUND_CALLS = 512
+
+_launch_quickly = library.lib.tilescope_call_launch_quickly
+_launch_quickly.argtypes = (_POINTER, _POINTER, _POINTER)
+_launch_quickly.restype = ctypes.c_bool
+_free_call = library.lib.tilescope_call_free
+_free_call.argtypes = (_POINTER,)
+
+on_traced: list[Callable[[], None]] = []
+_declared: list[Callable[[], str]] = []
+_compiled: set[int] = set()
+_mirrored_microseconds = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    is_gpu: bool
+    name: str
+    arch: str
+    capabilities: list[tuple[int, int]]  # all that this run can honour, the default first
+    sm_count: int
+    shared_bytes: int
+    announce: bool  # the user left the choice to us
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        return self.capabilities[0]
+
+
+@functools.cache
+def device() -> Device:
+    fields = library.declare("device")()
+    return Device(**{**fields, "capabilities": [divmod(number, 10) for number in fields["capabilities"]]})
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    print(f"tilescope: {text}", file=sys.stderr)
+
+
+def _torch_has_gpu() -> bool:
+    return "torch" in sys.modules and not cuda_on_cpu.installed and device().is_gpu
+
+
+class Param(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...] | None  # None for a scalar
+    is_output: bool
+
+
+class _Slot(NamedTuple):
+    """A parameter of the caller's, and its place among all of the module's."""
+
+    param: Param
+    position: int
+    slot: int
+    alignment: int
+    is_written: bool
+
+
+class _Call:
+    """One set of shapes and scalars, checked against a kernel."""
+
+    def __init__(self, kernel: int, inputs: Sequence[Any]) -> None:
+        self.handle = None
+        given = [value for value in inputs if tensors.is_tensor(value)]
+        self.use_torch = any(map(tensors.is_torch, given)) if given else "torch" in sys.modules
+        self.gpu = max(map(tensors.gpu_of, given), default=-1)
+        if not given and _torch_has_gpu():
+            self.gpu = sys.modules["torch"].cuda.current_device()
+        described = [tensors.describe(value) if tensors.is_tensor(value) else value for value in inputs]
+        bind = library.declare("call_bind", _POINTER, ctypes.c_char_p, ctypes.c_int)
+        answer = bind(kernel, json.dumps(described).encode(), self.gpu)
+        self.handle = answer["call"]
+        self.addresses = _POINTER * answer["slots"]
+        self.output_count = len(answer["outputs"])
+        wanted = answer["outputs"] + (answer["scratch"] if self.gpu >= 0 else [])
+        self.allocations = [Allocation(*fields) for fields in wanted]
+        self.quick = False
+
+    def __del__(self, free: Callable[..., Any] = _free_call) -> None:
+        free(self.handle)
+
+    def stream(self) -> int:
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(self.gpu) if self.gpu >= 0 else 0
+
+
+def _scalar(param: Param, value: Any) -> int | str:
+    """A float goes to the library as text."""
+    try:
+        if "float" in param.dtype:
+            return repr(float(value))
+        return int(bool(value)) if param.dtype == "bool" else operator.index(value)
+    except (TypeError, ValueError, RuntimeError):
+        given = "a tensor" if tensors.is_tensor(value) else repr(value)
+        raise library.error("type", f"'{param.name}' is a scalar of type {param.dtype}, not {given}") from None
+
+
+class CompiledKernel:
+    """Takes torch tensors and NumPy arrays. Tensors on the GPU are used in place, on torch's current stream."""
+
+    def __init__(self, module_text: str) -> None:
+        opened = library.declare("kernel_open", ctypes.c_char_p)(module_text.encode())
+        self._handle: int = opened["kernel"]
+        self.name: str = opened["name"]
+        self.arch: str = opened["arch"]
+        self._slots = [self._slot_of(position, fields) for position, fields in enumerate(opened["params"])]
+        self.params = [slot.param for slot in self._slots]
+        self._inputs = [slot for slot in self._slots if not slot.param.is_output]
+        self._calls: dict[tuple[Any, ...], _Call] = {}
+        _compiled.add(self._handle)
+        if parent.mode == "run":
+            library.declare("kernel_lower", _POINTER)(self._handle)
+        else:
+            self._index: int = library.declare("kernel_publish", _POINTER)(self._handle)
+
+    @staticmethod
+    def _slot_of(position: int, fields: dict[str, Any]) -> _Slot:
+        shape = None if fields["shape"] is None else tuple(fields["shape"])
+        param = Param(fields["name"], fields["dtype"], shape, fields["is_output"])
+        return _Slot(param, position, fields["slot"], fields["alignment"], fields["is_written"])
+
+    def cuda_source(self) -> str:
+        return self._answer("kernel_cuda")
+
+    def ptx(self) -> str:
+        return self._answer("kernel_ptx")
+
+    def _answer(self, function: str) -> str:
+        try:
+            return library.declare(function, _POINTER)(self._handle)
+        except library.CompileError as error:
+            if parent.mode != "run":
+                own_check.call_failed(self._index, error)
+            raise
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Returns the outputs that it allocates: none, one, or a list."""
+        try:
+            return self._call(inputs)
+        except library.CompileError as error:
+            self._add_call_site(error)
+            if parent.mode != "run":
+                own_check.call_failed(self._index, error)
+            raise
+
+    def _add_call_site(self, error: library.CompileError) -> None:
+        if error.diagnostic.span.line:
+            error.add_note_at(frames.current_span(), f"'{self.name}' is called here")
+        error.place_at(frames.current_span())
+
+    def _call(self, inputs: Sequence[Any]) -> Any:
+        if len(inputs) != len(self._inputs):
+            names = ", ".join(slot.param.name for slot in self._inputs)
+            count = f"{len(self._inputs)} arguments ({names})"
+            raise library.error("type", f"'{self.name}' takes {count}, but the call has {len(inputs)}")
+        values, key, located = self._examine(inputs)
+        call = self._calls.get(key) or self._bind(key, values)
+        addresses = call.addresses()
+        for slot, address in located:
+            addresses[slot] = address
+        allocated = [tensors.allocate(wanted, call.use_torch, call.gpu) for wanted in call.allocations]
+        for wanted, tensor in zip(call.allocations, allocated, strict=True):
+            addresses[wanted.slot] = tensors.address(tensor)
+        if not (call.quick and _launch_quickly(call.handle, addresses, call.stream())):
+            self._launch(call, values, allocated, addresses)
+        if call.output_count < 2:
+            return allocated[0] if call.output_count else None
+        return allocated[: call.output_count]
+
+    def _examine(self, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...], list[tuple[int, int]]]:
+        """The values, what tells this call from those of other shapes, and each tensor's slot and address."""
+        torch_tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+        values, key, located = [], [], []
+        for slot, value in zip(self._inputs, inputs, strict=True):
+            if not isinstance(value, torch_tensor):
+                value = tensors.unwrap(value)
+            if slot.param.shape is None:
+                value = _scalar(slot.param, value)
+                key.append(value)
+            elif isinstance(value, torch_tensor):
+                key.append((value.dtype, value.shape, value.stride(), value.get_device()))
+                located.append((slot.slot, value.data_ptr()))
+            elif tensors.is_tensor(value):
+                key.append((value.dtype, value.shape, value.strides))
+                located.append((slot.slot, value.ctypes.data))
+            elif value is None:
+                key.append(None)
+            else:
+                kind = type(value).__name__
+                raise library.error("type", f"'{slot.param.name}' takes a torch tensor or a NumPy array, not {kind}")
+            values.append(value)
+        return values, tuple(key), located
+
+    def _bind(self, key: tuple[Any, ...], values: list[Any]) -> _Call:
+        if len(self._calls) >= _MOST_BOUND_CALLS:
+            self._calls.clear()
+        call = self._calls[key] = _Call(self._handle, values)
+        return call
+
+    def _launch(self, call: _Call, values: list[Any], allocated: list[Any], addresses: Any) -> None:
+        global _mirrored_microseconds
+        if parent.mode == "run" and device().announce:
+            _say_once(f"kernels run on {device().name}, as {self.arch}")
+        # A view may start anywhere, and kernels count on their declared alignment.
+        copies = {}
+        for slot, value in zip(self._inputs, values, strict=True):
+            if (addresses[slot.slot] or 0) % slot.alignment:
+                copies[slot] = value, tensors.aligned_copy(value)
+                addresses[slot.slot] = tensors.address(copies[slot][1])
+        sys.stdout.flush()
+        launch = library.declare("call_launch", _POINTER, _POINTER, _POINTER, ctypes.c_bool)
+        outcome = launch(call.handle, addresses, call.stream(), own_check.results_are_real)
+        call.quick = call.quick or outcome["quick"]
+        _mirrored_microseconds += outcome["microseconds"]
+        for slot, (original, copy) in copies.items():
+            if slot.is_written:
+                tensors.assign(original, copy)
+        if not outcome["executed"]:
+            _say_once("from here on the script's kernel calls and checks are skipped, so ignore any results it prints")
+            for tensor in allocated:
+                tensors.clear(tensor)
+        if parent.mode != "run":
+            by_slot = dict(zip([slot.slot for slot in self._inputs], values, strict=True))
+            by_slot.update(zip([wanted.slot for wanted in call.allocations], allocated, strict=True))
+            written = {slot.position: by_slot[slot.slot] for slot in self._slots if slot.is_written}
+            own_check.called(self._index, outcome["recorded_as"], written, outcome["executed"])
+
+
+def can_compile(module_text: str) -> bool:
+    """Tries, without making the kernel one of the script's."""
+    try:
+        opened = library.declare("kernel_open", ctypes.c_char_p)(module_text.encode())
+        library.declare("kernel_lower", _POINTER)(opened["kernel"])
+    except library.CompileError:
+        return False
+    return True
+
+
+def declare(get_text: Callable[[], str]) -> None:
+    """Notes a traced kernel. If the script ends without compiling any, these are its kernels."""
+    if parent.mode != "run" and not _compiled:
+        _declared.append(get_text)
+    for observer in on_traced:
+        observer()
+
+
+def forget_declared() -> None:
+    _declared.clear()
+
+
+def has_kernel() -> bool:
+    return bool(_compiled)
+
+
+def publish_declared() -> bool:
+    """Returns whether the script has a kernel."""
+    if not _compiled:
+        while _declared:
+            CompiledKernel(_declared.pop(0)())
+    return has_kernel()
+
+
+def tuning_allowed() -> bool:
+    return parent.mode == "run" and device().is_gpu
+
+
+def benchmark(function: Callable[[], Any], warmup_ms: float = 25, repeat_ms: float = 100) -> list[float]:
+    """The milliseconds of each of many calls. On the simulator, and outside `run`, of just one."""
+    if not tuning_allowed():
+        if parent.mode != "trace":
+            _say_once(
+                "timing helpers call once here; `tilescope run` or `bench` measures properly"
+                if device().is_gpu
+                else "this time is that of one call on the simulator, not a GPU's"
+            )
+        return _time_on_host(function, 1)
+    before = _mirrored_microseconds
+    _time_on_host(function, 1)
+    measure = _time_on_gpu if _torch_has_gpu() and before == _mirrored_microseconds else _time_on_host
+    start = time.perf_counter()
+    measure(function, 5)
+    each_ms = (time.perf_counter() - start) * 1e3 / 5
+    measure(function, max(1, int(warmup_ms / each_ms)))
+    return measure(function, max(3, int(repeat_ms / each_ms)))
+
+
+def _time_on_host(function: Callable[[], Any], count: int) -> list[float]:
+    """Where host tensors are copied to the GPU and back, only the kernels' time counts."""
+    times = []
+    for _ in range(count):
+        start, before = time.perf_counter(), _mirrored_microseconds
+        function()
+        times.append((_mirrored_microseconds - before) / 1e3 or (time.perf_counter() - start) * 1e3)
+    return times
+
+
+def _time_on_gpu(function: Callable[[], Any], count: int) -> list[float]:
+    import torch
+
+    # Clearing this empties the L2 cache, and keeps the GPU busy while Python enqueues the call.
+    flush = torch.empty(256 << 20, dtype=torch.int8, device="cuda")
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
+    for start, end in events:
+        flush.zero_()
+        start.record()
+        function()
+        end.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) for start, end in events]
+
+
+def run_tests(file: str) -> NoReturn:
+    """Runs the tests of the script in `file`, and exits with their status."""
+    from _tilescope import testing
+
+    sys.exit(testing.run(file))
+
+
+def _place_cuda_tensors(torch: Any) -> None:
+    if not (device().is_gpu and torch.cuda.is_available()):
+        cuda_on_cpu.install(torch, device())
+
+
+library.declare("add_site_packages", ctypes.c_char_p)(sysconfig.get_path("purelib").encode())
+imports.when_imported("torch", _place_cuda_tensors)
