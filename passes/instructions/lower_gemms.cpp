@@ -38,9 +38,14 @@ public:
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Fragment) {
             m_fragments.push_back(stmt->buffer);
         }
+        // ptxas serialises wgmma if what sets an accumulator sinks into a loop that leaves it in flight.
+        if (stmt->kind == StmtKind::For || stmt->kind == StmtKind::While) {
+            fenceAccumulators(stmt->origin, stmt->body, out);
+        }
         InstructionRewriter::rewriteStmt(stmt, out);
+        // The CUDA compiler does not know that a wait is what makes the accumulators valid.
         if (isCall(stmt, Op::WgmmaWait)) {
-            fenceAccumulators(stmt->origin, out);
+            fenceAccumulators(stmt->origin, m_kernel.body, out);
         }
     }
 
@@ -77,14 +82,14 @@ private:
         return makeCall(origin, Op::FenceRegisters, {wholeRegion(registersOf(fragment))});
     }
 
-    /// The CUDA compiler does not know that a wait is what makes the accumulators valid.
-    void fenceAccumulators(const Origin& origin, Block& out) {
+    /// Those of the role that an asynchronous gemm in `scope` adds to.
+    void fenceAccumulators(const Origin& origin, const Block& scope, Block& out) {
         for (const Buffer& fragment : m_fragments) {
             const auto accumulatesLate = [&](const Stmt& stmt) {
                 return isCall(stmt, Op::Gemm) && stmt->attrs.flag("asynchronous") && stmt->args[2]->buffer == fragment;
             };
             const int firstThread = fragment->layout ? fragment->layout->firstThread() : -1;
-            if (firstThread >= m_role.begin && firstThread < m_role.end && anyStmt(m_kernel.body, accumulatesLate)) {
+            if (firstThread >= m_role.begin && firstThread < m_role.end && anyStmt(scope, accumulatesLate)) {
                 out.push_back(fence(origin, fragment));
             }
         }

@@ -2,7 +2,10 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "codegen/cuda/nvrtc.h"
 #include "core/ir/text.h"
+#include "core/launch/launcher.h"
+#include "core/launch/mirror.h"
 
 namespace tilescope {
 namespace {
@@ -13,6 +16,20 @@ Snapshot snapshotAfter(const Module& module, std::string_view pass) {
     const auto found = std::ranges::find(lowering.snapshots, pass, &Snapshot::pass);
     EXPECT_NE(found, lowering.snapshots.end()) << pass;
     return found == lowering.snapshots.end() ? Snapshot{} : *found;
+}
+
+void runOn(const Gpu& gpu, const Module& lowered, const HostArguments& arguments) {
+    constexpr double timeoutSeconds = 5;
+    const CudaSource source = emitCuda(lowered);
+    const CudaBinary binary = compileCuda(lowered, source);
+    const GpuScope scope(gpu);
+    const BoundCall call = bindCall(lowered, refsOf(arguments), gpu.smCount);
+    const GpuMirror mirror(lowered, call);
+    const Launcher launcher(gpu, lowered, source.kernelNames, binary.cubin, binary.ptx);
+    mirror.upload();
+    launcher.launch(call, mirror.addresses(), nullptr);
+    waitFor(nullptr, timeoutSeconds);
+    mirror.download();
 }
 
 std::string pair(const std::string& first, const std::string& second, bool swapped) {
@@ -70,6 +87,18 @@ Module kernelOf(const std::string& arch, int threads, const std::string& params,
                     "@kernel(grid=(1, 1, 1), threads={}, implicit_ordering=1, implicit_guards=1)\n"
                     "def main(bx, by, bz, tid):\n    {}\n",
                     arch, params, threads, boost::replace_all_copy(body, "\n", "\n    ")));
+}
+
+void expectRightAndRaceFree(const Module& module, bool allSnapshots) {
+    const Lowering lowering = expectSnapshotsAgree(module, {.allSnapshots = allSnapshots, .checked = true});
+    const Gpu* gpu = findGpu();
+    if (!lowering.error && gpu != nullptr && gpu->canRun(module.arch)) {
+        const HostArguments expected = makeInputs(module);
+        const HostArguments actual = makeInputs(module);
+        simulate(module, expected);
+        runOn(*gpu, lowering.snapshots.back().module, actual);
+        EXPECT_EQ(differenceOf(module, actual, expected), "") << "on " << gpu->name;
+    }
 }
 
 std::string textAfter(const Module& module, std::string_view pass) {

@@ -33,9 +33,8 @@ std::string textAfter(const Module& module, std::string_view pass);
 /// "subject: choice (reason)" for each decision of `pass`, one a line.
 std::string decisionsOf(const Module& module, std::string_view pass);
 
-/// The last snapshot gives the source's results, and the checkers find nothing in it.
-inline void expectRightAndRaceFree(const Module& module) {
-    expectSnapshotsAgree(module, {.checked = true});
-}
+/// The last snapshot, or each, gives the source's results, and the checkers find nothing. Where there is a GPU that
+/// runs the module's target, it must give those results too.
+void expectRightAndRaceFree(const Module& module, bool allSnapshots = false);
 
 }  // namespace tilescope

@@ -1,5 +1,6 @@
 // The plain matrix product, over tiles, stages, threads, transposes, types and targets.
 
+#include "core/launch/gpu.h"
 #include "tests/instructions/harness.h"
 
 namespace tilescope {
@@ -23,7 +24,7 @@ class EverySnapshot : public testing::TestWithParam<Case> {};
 TEST_P(EverySnapshot, AgreesWithTheSource) {
     const Module module = GetParam().matmul.module();
     EXPECT_THAT(textAfter(module, "lower-gemms"), testing::HasSubstr(" " + GetParam().instruction + "("));
-    expectSnapshotsAgree(module, {.allSnapshots = true});
+    expectRightAndRaceFree(module, true);
 }
 
 const std::vector<Case> tilings{
@@ -36,6 +37,14 @@ const std::vector<Case> tilings{
     {{.arch = "sm_100a", .size = {64, 64, 64}, .tile = {32, 64, 32}, .threads = 64, .transposeA = true}, "mma"},
 };
 INSTANTIATE_TEST_SUITE_P(Matmul, EverySnapshot, testing::ValuesIn(tilings), nameOfCase);
+
+TEST(Matmul, RunsOnAGpu) {
+    const Gpu* gpu = findGpu();
+    if (gpu == nullptr || !gpu->bestArch()) {
+        GTEST_SKIP() << "there is no GPU, so this suite's kernels are only simulated";
+    }
+    expectRightAndRaceFree(Matmul{.arch = std::string(targetOf(*gpu->bestArch()).name)}.module());
+}
 
 class LastSnapshot : public testing::TestWithParam<Case> {};
 

@@ -47,7 +47,7 @@ TEST(TensorMemory, EverySnapshotAgrees) {
     for (const char* instruction : {"tmem_alloc(", "tc_mma(", "tc_commit(done", "tc_load(", "tmem_dealloc("}) {
         EXPECT_THAT(text, HasSubstr(instruction));
     }
-    expectSnapshotsAgree(module, {.allSnapshots = true});
+    expectRightAndRaceFree(module, true);
 }
 
 TEST(TensorMemory, TakesEachTypeAndMajor) {
