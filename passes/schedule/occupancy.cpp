@@ -5,6 +5,7 @@
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 #include "core/layout/layout.h"
+#include "passes/instructions/gemm_parts.h"
 #include "passes/memory/shared_plan.h"
 #include "passes/schedule/steps.h"
 
@@ -59,7 +60,19 @@ int estimateRegisters(const Kernel& kernel) {
             most = std::max(most, registersTouchedBy(stmt));
         }
     });
-    return static_cast<int>(std::min<std::int64_t>(most + registersForAddresses, maxRegistersPerThread));
+    return static_cast<int>(most + registersForAddresses);
+}
+
+int registersNeededAtLaunch(const Kernel& kernel) {
+    std::int64_t most = 0;
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        if (isCall(stmt, Op::Gemm) && stmt->attrs.text("instruction") == "wgmma") {
+            const GemmParts gemm(stmt);
+            const std::int64_t accumulatorBytes = wgmmaRows * wgmmaColumns(gemm) * bytesOf(gemm.c->buffer->type);
+            most = std::max(most, accumulatorBytes / warpgroupSize / bytesPerRegister);
+        }
+    });
+    return static_cast<int>(most + registersForAddresses);
 }
 
 int blocksFittingSharedMemory(const Kernel& kernel, const Target& target) {

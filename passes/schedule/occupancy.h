@@ -12,6 +12,9 @@ std::int64_t estimateSharedBytes(const Kernel& kernel);
 /// Registers for each thread: the fragments that are busy at once, and room for addresses and temporaries.
 int estimateRegisters(const Kernel& kernel);
 
+/// What each thread must start with. ptxas fits every wgmma into that count, whatever setmaxnreg adds later.
+int registersNeededAtLaunch(const Kernel& kernel);
+
 /// How many blocks of the kernel an SM's shared memory holds; 0 if one block is over the limit.
 int blocksFittingSharedMemory(const Kernel& kernel, const Target& target);
 

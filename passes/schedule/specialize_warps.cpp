@@ -33,32 +33,35 @@ struct Crew {
     int registers = 0;  // for each consumer
 };
 
-Crew withWarp(int consumers, int blocks) {
-    return {warpSize, blocks, registersAvailable(consumers + warpSize, blocks)};
-}
-
-/// setmaxnreg moves registers between whole warpgroups, within what the block got at launch.
-Crew withWarpgroup(int consumers, int blocks) {
-    const int threads = consumers + warpgroupSize;
-    if (consumers % warpgroupSize != 0 || threads > maxThreadsPerBlock) {
-        return {};
+/// A crew that the kernel cannot run with gives its consumers no registers.
+Crew crewOf(const Kernel& kernel, int producerThreads, int blocks, const Target& target) {
+    const int threads = kernel.threads + producerThreads;
+    const int atLaunch = registersAvailable(threads, blocks);
+    if (threads > maxThreadsPerBlock || threads * blocks > target.threadsPerSm ||
+        atLaunch < registersNeededAtLaunch(kernel)) {
+        return {producerThreads, blocks};
     }
-    const int pool = registersAvailable(threads, blocks) * threads - producerRegisters * warpgroupSize;
-    return {warpgroupSize, blocks, std::min(pool / consumers / 8 * 8, mostConsumerRegisters)};
+    if (producerThreads == warpSize) {
+        return {producerThreads, blocks, atLaunch};
+    }
+    // setmaxnreg moves registers between whole warpgroups, within what the block got at launch.
+    const int pool = kernel.threads % warpgroupSize == 0 ? atLaunch * threads - producerRegisters * warpgroupSize : 0;
+    return {producerThreads, blocks, std::min(pool / kernel.threads / 8 * 8, mostConsumerRegisters)};
 }
 
 /// The crew that puts most blocks on an SM while each consumer has `needed` registers, or else gives them most.
-Crew chooseCrew(int consumers, int needed, int blocksInSharedMemory, const Target& target) {
-    for (int blocks = std::min(blocksInSharedMemory, mostBlocksPerSm); blocks > 1; --blocks) {
-        for (const Crew& crew : {withWarp(consumers, blocks), withWarpgroup(consumers, blocks)}) {
-            if (crew.registers >= needed && (consumers + crew.producerThreads) * blocks <= target.threadsPerSm) {
+Crew chooseCrew(const Kernel& kernel, int needed, int blocksInSharedMemory, const Target& target) {
+    const auto fewestBlocks = static_cast<int>(kernel.attrs.integer("min_blocks", 1));
+    for (int blocks = std::min(blocksInSharedMemory, mostBlocksPerSm); blocks > fewestBlocks; --blocks) {
+        for (const int producerThreads : {warpSize, warpgroupSize}) {
+            if (const Crew crew = crewOf(kernel, producerThreads, blocks, target); crew.registers >= needed) {
                 return crew;
             }
         }
     }
-    // Alone on its SM, a block loses nothing by taking more registers than the estimate.
-    const Crew warp = withWarp(consumers, 1);
-    const Crew warpgroup = withWarpgroup(consumers, 1);
+    // With no further block to make room for, nothing is lost by taking more registers than the estimate.
+    const Crew warp = crewOf(kernel, warpSize, fewestBlocks, target);
+    const Crew warpgroup = crewOf(kernel, warpgroupSize, fewestBlocks, target);
     return warp.registers >= std::min(needed * 3 / 2, warpgroup.registers) ? warp : warpgroup;
 }
 
@@ -181,14 +184,11 @@ Kernel specialize(const Module& module, const Kernel& kernel, Decisions& decisio
         return decline("its slots could share no space with earlier buffers, and shared memory is too small for both");
     }
     const int needed = estimateRegisters(kernel);
-    Crew crew = chooseCrew(kernel.threads, needed, blocks, target);
-    if (kernel.attrs.has("min_blocks")) {
-        crew = withWarp(kernel.threads, static_cast<int>(kernel.attrs.integer("min_blocks")));
-    }
+    const Crew crew = chooseCrew(kernel, needed, blocks, target);
     if (crew.registers <
         std::min({needed, mostConsumerRegisters, registersAvailable(kernel.threads, crew.blocksPerSm)})) {
         return decline(
-            fmt::format("each thread needs about {} registers, and would be left {}", needed, crew.registers));
+            fmt::format("each thread needs about {} registers, and more threads would leave it too few", needed));
     }
     decisions.push_back(describe(split.origin, crew, needed));
     return assemble(kernel, std::move(split), crew);

@@ -1,0 +1,44 @@
+"""samples/flash_attention.py beside cuDNN and FlashAttention-2, both through torch, in float16."""
+
+from functools import partial
+
+import torch
+from gpu_timing import microseconds, random_halves, sample
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+BATCH, HEADS, LENGTH, DIM = 4, 16, 4096, 128
+
+# block_Q, block_KV, stages, threads
+CONFIGURATIONS = [(128, 128, 2, 256), (128, 64, 3, 256), (64, 64, 2, 128)]
+
+
+def attend(backend, q, k, v, causal):
+    with sdpa_kernel(backend):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+
+def main():
+    q, k, v = (random_halves(BATCH, HEADS, LENGTH, DIM) for _ in range(3))
+    print(torch.cuda.get_device_name(), f"{BATCH}x{HEADS}x{LENGTH}x{DIM}")
+    print("| Causal | Tile | Stages | Threads | TFLOP/s | cuDNN | FlashAttention-2 | Share of cuDNN |")
+    print("|---|---|---|---|---|---|---|---|")
+    for causal in (False, True):
+        flops = (2 if causal else 4) * BATCH * HEADS * LENGTH**2 * DIM
+        expected = attend(SDPBackend.EFFICIENT_ATTENTION, q.float(), k.float(), v.float(), causal)
+        baselines = [
+            partial(attend, backend, q, k, v, causal)
+            for backend in (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION)
+        ]
+        for queries, keys, stages, threads in CONFIGURATIONS:
+            kernel = sample("flash_attention")(BATCH, HEADS, LENGTH, DIM, causal, queries, keys, stages, threads)
+            torch.testing.assert_close(kernel(q, k, v).float(), expected, rtol=2e-3, atol=2e-3)
+            ours, cudnn, flash = (flops / time / 1e6 for time in microseconds(partial(kernel, q, k, v), *baselines))
+            print(
+                f"| {'yes' if causal else 'no'} | {queries}x{keys} | {stages} | {threads} "
+                f"| {ours:.0f} | {cudnn:.0f} | {flash:.0f} | {ours / cudnn:.2f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
