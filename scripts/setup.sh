@@ -42,7 +42,7 @@ set_up() {
     install_system_packages cmake ninja-build clang-19 mold g++ llvm-19-dev libzstd-dev zlib1g-dev pkg-config \
         qt6-base-dev qt6-svg-dev qt6-qpa-plugins libgl-dev libgraphviz-dev graphviz fonts-dejavu-core \
         libfmt-dev nlohmann-json3-dev libcli11-dev libboost-dev libboost-context-dev libeigen3-dev libtbb-dev \
-        libdtl-dev libgtest-dev libgmock-dev libbenchmark-dev python3 python3-venv
+        libgtest-dev libgmock-dev libbenchmark-dev python3 python3-venv
     local packages=(numpy=numpy pytest=pytest)
     compgen -G "${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so*" >/dev/null ||
         packages+=('nvidia.cu13=nvidia-cuda-nvrtc==13.0.*')

@@ -270,7 +270,7 @@ Attrs::Value ExprParser::parseAttrValue() {
     return items;
 }
 
-LayoutRef ExprParser::parseLayout(const Exprs& shape) {
+LayoutRef ExprParser::parseLayout(const Exprs* extents) {
     const auto parseIntegers = [&](std::size_t count) {
         const SourceSpan span = peek().span;
         const auto values = asShape(parseTuple());
@@ -298,8 +298,8 @@ LayoutRef ExprParser::parseLayout(const Exprs& shape) {
         });
     };
 
-    if (!asShape(shape)) {
-        fail("shape", peek().span, "a layout needs a constant shape, not {}", toString(shape));
+    if (extents != nullptr && !asShape(*extents)) {
+        fail("shape", peek().span, "a layout needs a constant shape, not {}", toString(*extents));
     }
     std::vector<Swizzle> swizzles;
     int firstThread = 0;
@@ -315,7 +315,14 @@ LayoutRef ExprParser::parseLayout(const Exprs& shape) {
             parseDigits(accept("replica") ? replicaDim : dim++);
         }
     });
-    return std::make_shared<const Layout>(*asShape(shape), std::move(digits), std::move(swizzles), firstThread);
+    Shape covered(dim, 1);
+    for (const Digit& digit : digits) {
+        if (digit.dim != replicaDim) {
+            covered[digit.dim] *= digit.radix;
+        }
+    }
+    return std::make_shared<const Layout>(extents != nullptr ? *asShape(*extents) : covered, std::move(digits),
+                                          std::move(swizzles), firstThread);
 }
 
 }  // namespace tilescope

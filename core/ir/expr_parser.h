@@ -43,7 +43,9 @@ protected:
     Expr parseExpr(syntax::Precedence level = syntax::Precedence::Select);
     Exprs parseTuple();
     Attrs::Value parseAttrValue();
-    LayoutRef parseLayout(const Exprs& shape);
+
+    /// With no `extents`, the shape is what the digits cover.
+    LayoutRef parseLayout(const Exprs* extents);
 
     /// Takes `name=` and returns the name, or returns nothing if no keyword argument comes next.
     std::optional<std::string> parseKeyword();

@@ -232,7 +232,7 @@ private:
             if (!name) {
                 node.args.push_back(parseExpr());
             } else if (*name == "layout" && node.kind == StmtKind::For) {
-                node.layout = parseLayout(node.args);
+                node.layout = parseLayout(node.loop == LoopKind::Parallel ? &node.args : nullptr);
             } else {
                 node.attrs = node.attrs.with(*name, parseAttrValue());
             }
@@ -278,7 +278,7 @@ private:
             if (keyword == "strides") {
                 node.strides = parseTuple();
             } else if (keyword == "layout") {
-                node.layout = parseLayout(node.shape);
+                node.layout = parseLayout(&node.shape);
             } else if (keyword == "safe_value") {
                 node.safeValue = cast(node.type, parseExpr());
             } else if (keyword == "alignment") {

@@ -191,7 +191,8 @@ private:
         if (stmt->kind == StmtKind::For && !parallel && stmt->vars.size() != 1) {
             fail("syntax", {}, "only a parallel loop has several variables");
         }
-        ensure(!stmt->layout || asShape(stmt->args) == stmt->layout->shape(), "a loop's layout has its extents");
+        ensure(!parallel || !stmt->layout || asShape(stmt->args) == stmt->layout->shape(),
+               "a parallel loop's layout has its extents");
         const std::size_t outer = m_declared.size();
         for (const Var& var : stmt->vars) {
             declare(var.get());

@@ -33,9 +33,18 @@ Block dropUnusedBuffers(const Block& body) {
     });
 }
 
+Block dropTaskMapping(const Stmt& stmt) {
+    if (!stmt->layout || isLoop(stmt, LoopKind::Parallel)) {
+        return {stmt};
+    }
+    StmtNode loop = *stmt;
+    loop.layout = nullptr;
+    return {makeStmt(std::move(loop))};
+}
+
 Module run(const Module& module, Decisions& /*decisions*/) {
     return mapKernels(module, [&](Kernel kernel) {
-        kernel.body = dropUnusedBuffers(kernel.body);
+        kernel.body = mapStmts(dropUnusedBuffers(kernel.body), dropTaskMapping);
         return simplifyKernel(module, kernel);
     });
 }
