@@ -58,6 +58,10 @@ struct HistoryOptions {
     std::optional<std::array<std::int64_t, 3>> likelyBlock;
 };
 
+namespace cpu {
+class Replayer;
+}
+
 class Debugger {
 public:
     /// Works in the memory of `arguments`, which must outlive it. After a stop they hold what the earlier kernels
@@ -77,7 +81,7 @@ public:
     std::vector<HistoryEntry> expand(const HistoryEntry& entry, const HistoryOptions& options = {});
 
 private:
-    std::unique_ptr<class Replayer> m_replayer;
+    std::unique_ptr<cpu::Replayer> m_replayer;
 };
 
 }  // namespace tilescope

@@ -16,7 +16,9 @@ public:
     bool launch(std::size_t kernel, const std::function<void(machine::Launch&)>& adjust = nullptr);
 
     const BoundCall& call() const { return m_call; }
+    const std::vector<machine::Memory>& params() const { return m_params; }
     std::vector<Diagnostic> findings() const { return m_findings.all(); }
+    void forgetFindings() { m_findings.clear(); }
 
 private:
     machine::Memory bindTensor(std::size_t position);

@@ -29,6 +29,7 @@ public:
 
     /// Evaluates the buffer's shape and where it starts, for all later accesses.
     void declare(const Buffer& buffer, const Expr& byteOffset, Mask lanes);
+    const machine::View* viewOf(const Buffer& buffer) const { return m_views.at(buffer); }
     Location locate(const Expr& regionOrLoad, Mask lanes);
 
     using Writer = machine::Operand (WarpBuilder::*)(const Value&);

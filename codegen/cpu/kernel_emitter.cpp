@@ -1,5 +1,7 @@
 #include "codegen/cpu/kernel_emitter.h"
 
+#include <set>
+
 #include "codegen/cpu/concurrency.h"
 #include "codegen/cpu/expr_emitter.h"
 #include "core/ir/verify.h"
@@ -69,7 +71,7 @@ private:
     Mask emitLoop(DType counterType, Mask lanes, const Stage& admit, const Stage& body);
     Mask emitIteration(const Block& body, Mask lanes);
     void emitIterate(const Stmt& loop, const Value& count, Mask lanes);
-    void emitStep(Mask lanes);
+    void emitStep(const Stmt& stmt, Mask lanes);
 
     Value emitCondition(const Expr& condition, Mask lanes);
     Mask lanesThatChange(const Buffer& buffer, Mask lanes);
@@ -82,13 +84,14 @@ private:
     void addTo(llvm::AllocaInst* variable, Mask lanes) {
         m_builder.CreateStore(m_builder.CreateOr(get(variable), lanes), variable);
     }
-    bool debugging() const { return m_source.instrumentation == Instrumentation::Debug; }
+    bool debugging() const { return m_builder.program().debugged; }
 
     const KernelSource& m_source;
     WarpBuilder& m_builder;
     ExprEmitter m_exprs;
     Concurrency m_concurrency;
     Surroundings m_around;
+    std::unordered_map<Var, std::set<int>> m_stepsBehind;  // the Steps of a Let and of those that it uses
 };
 
 void KernelEmitter::emit() {
@@ -146,7 +149,7 @@ Mask KernelEmitter::emitStmt(const Stmt& stmt, Mask lanes) {
         m_builder.call(m_builder.instruction(Action::Order), lanes);
     }
     if (stmt->kind != StmtKind::Alloc) {
-        emitStep(lanes);
+        emitStep(stmt, lanes);
     }
     m_around.together = opens;
     Mask survivors = nullptr;
@@ -159,12 +162,26 @@ Mask KernelEmitter::emitStmt(const Stmt& stmt, Mask lanes) {
     return anyStmt({stmt}, isJump) ? survivors : lanes;
 }
 
-void KernelEmitter::emitStep(Mask lanes) {
-    if (debugging()) {
-        Instruction step = m_builder.instruction(Action::Step);
-        step.variables = m_around.variables;
-        step.buffers = m_around.buffers;
-        m_builder.call(std::move(step), lanes);
+void KernelEmitter::emitStep(const Stmt& stmt, Mask lanes) {
+    if (!debugging()) {
+        return;
+    }
+    std::set<int> lets;
+    for (const Expr& arg : stmt->args) {
+        forEachExpr(arg, [&](const Expr& part) {
+            if (const auto found = m_stepsBehind.find(part); found != m_stepsBehind.end()) {
+                lets.insert(found->second.begin(), found->second.end());
+            }
+        });
+    }
+    Instruction step = m_builder.instruction(Action::Step);
+    step.variables = m_around.variables;
+    step.buffers = m_around.buffers;
+    step.lets.assign(lets.begin(), lets.end());
+    m_builder.call(std::move(step), lanes);
+    if (stmt->kind == StmtKind::Let) {
+        lets.insert(m_builder.program().instructions.back().index);
+        m_stepsBehind[stmt->vars[0]] = std::move(lets);
     }
 }
 
@@ -463,6 +480,13 @@ void KernelEmitter::emitCall(const Stmt& stmt, Mask lanes) {
     Instruction call = m_builder.instruction(Action::Call);
     call.op = stmt->op;
     call.attrs = stmt->attrs;
+    for (const Expr& arg : stmt->args) {
+        forEachExpr(arg, [&](const Expr& part) {
+            if (part->kind == ExprKind::MatrixDescriptor) {
+                call.described.push_back(m_exprs.viewOf(part->args[0]->buffer));
+            }
+        });
+    }
     if (stmt->op == Op::Gemm) {
         const GemmShape shape = gemmShape(stmt);
         call.attrs = call.attrs.with("m", shape.m).with("n", shape.n).with("k", shape.k);
@@ -489,6 +513,7 @@ void emitKernel(const KernelSource& source, llvm::Module& code, const std::strin
     program.threads = kernel.threads;
     program.roles = {{0, kernel.threads}};
     program.checked = source.instrumentation == Instrumentation::Checks;
+    program.debugged = source.instrumentation == Instrumentation::Debug;
     program.fencesAreImplicit = kernel.implicitOrdering;
     WarpBuilder builder(code, symbol, program);
     KernelEmitter(source, builder).emit();

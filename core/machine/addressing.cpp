@@ -105,6 +105,34 @@ void requireDefinedIndices(Warp& warp, const Place& place, LaneMask lanes) {
     }
 }
 
+/// The index of the view's element that lies at `address`, if there is one and the view's shape is known.
+std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::byte* address) {
+    if (!view.origin || view.shape.size() != view.strides.size()) {
+        return std::nullopt;
+    }
+    std::int64_t offset = address - memory.data;
+    if (view.scope == Scope::Local) {
+        offset %= memory.storage->threadStride;
+    }
+    const bool replicated = view.placement && !view.placement->replicas.empty();
+    const std::vector<std::int32_t> replicas = replicated ? view.placement->replicas : std::vector<std::int32_t>{0};
+    Shape index(view.shape.size());
+    for (std::int64_t remaining = product(view.shape); remaining > 0; --remaining) {
+        const std::int64_t element =
+            std::inner_product(index.begin(), index.end(), view.strides.begin(), std::int64_t{0});
+        const std::int64_t distance = offset - byteOffset(view, element, *view.origin);
+        if (std::ranges::any_of(replicas, [&](std::int32_t replica) {
+                return distance >= replica && distance < replica + view.elementBytes;
+            })) {
+            return index;
+        }
+        for (auto dim = std::ssize(index) - 1; dim >= 0 && ++index[dim] == view.shape[dim]; --dim) {
+            index[dim] = 0;
+        }
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, LaneAddresses& addresses) {
@@ -243,46 +271,44 @@ Tile addressTile(Warp& warp, const Place& place, int lane, bool clipped) {
     return tile;
 }
 
-std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::byte* address) {
-    if (!view.origin || view.shape.size() != view.strides.size()) {
-        return std::nullopt;
+Lines::Lines(const Shape& extents, std::int64_t dim) {
+    for (std::int64_t other = 0; other < std::ssize(extents); ++other) {
+        (other == dim ? length : count) *= extents[other];
+        step *= other > dim ? extents[other] : 1;
     }
-    std::int64_t offset = address - memory.data;
-    if (view.scope == Scope::Local) {
-        offset %= memory.storage->threadStride;
-    }
-    const bool replicated = view.placement && !view.placement->replicas.empty();
-    const std::vector<std::int32_t> replicas = replicated ? view.placement->replicas : std::vector<std::int32_t>{0};
-    Shape index(view.shape.size());
-    for (std::int64_t remaining = product(view.shape); remaining > 0; --remaining) {
-        const std::int64_t element =
-            std::inner_product(index.begin(), index.end(), view.strides.begin(), std::int64_t{0});
-        const std::int64_t distance = offset - byteOffset(view, element, *view.origin);
-        if (std::ranges::any_of(replicas, [&](std::int32_t replica) {
-                return distance >= replica && distance < replica + view.elementBytes;
-            })) {
-            return index;
-        }
-        for (auto dim = std::ssize(index) - 1; dim >= 0 && ++index[dim] == view.shape[dim]; --dim) {
-            index[dim] = 0;
-        }
-    }
-    return std::nullopt;
 }
 
-std::string describeElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
-                            std::initializer_list<const Instruction*> users) {
+const View* viewFor(const ThreadBlock& block, const Instruction& instruction, const Memory& memory, Mode mode) {
+    const View* found = nullptr;
+    for (const Place& place : instruction.places) {
+        const bool inShared = &memory == &block.sharedMemory() && place.view->scope == Scope::Shared;
+        // Sources come before destinations.
+        if ((inShared || &block.memoryOf(*place.view) == &memory) && place.view->type != DType::MBarrier &&
+            (found == nullptr || mode != Mode::Read)) {
+            found = place.view;
+        }
+    }
+    return found;
+}
+
+Element locateElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
+                      std::initializer_list<const Instruction*> users) {
     const Storage& storage = *memory.storage;
     const std::int64_t offset = address - memory.data;
     if (storage.space == Space::Tensor) {
-        return fmt::format("lane {}, column {} of tensor memory", offset / isa::TensorMemory::columns,
-                           offset % isa::TensorMemory::columns);
+        const auto multipliesIntegers = [](const Instruction& each) {
+            return each.op == Op::TcMma && each.attrs.text("kind") == "i8";
+        };
+        return {"tensor_memory",
+                {offset / isa::TensorMemory::columns, offset % isa::TensorMemory::columns},
+                std::ranges::any_of(block.program().instructions, multipliesIntegers) ? DType::Int32 : DType::Float32};
     }
     if (storage.space == Space::Global) {
-        return describeElement(storage.name, memory.indexAt(address));
+        return {storage.name, memory.indexAt(address), memory.type, tilescope::bytesOf(memory.type)};
     }
     std::vector<const View*> views;
     for (const Instruction* user : users) {
+        views.insert(views.end(), user->described.begin(), user->described.end());
         for (const Place& place : user->places) {
             views.push_back(place.view);
         }
@@ -294,12 +320,18 @@ std::string describeElement(const ThreadBlock& block, const Memory& memory, cons
     for (const View* view : views) {
         const Memory& own = block.memoryOf(*view);
         if (view->scope != Scope::Global && address >= own.data && address < own.data + own.bytes) {
-            if (const std::optional<Shape> index = indexAt(*view, own, address)) {
-                return describeElement(view->name, *index);
+            if (std::optional<Shape> index = indexAt(*view, own, address)) {
+                return {view->name, std::move(*index), view->type, view->elementBytes};
             }
         }
     }
-    return fmt::format("byte {} of {}", offset, storage.name);
+    return {fmt::format("bytes of {}", storage.name), {offset}};
+}
+
+std::string describeElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
+                            std::initializer_list<const Instruction*> users) {
+    const Element element = locateElement(block, memory, address, users);
+    return describeElement(element.buffer, element.index);
 }
 
 std::string describeElement(std::string_view buffer, const Shape& index) {

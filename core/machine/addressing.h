@@ -29,10 +29,33 @@ struct Tile {
 /// Every element of a region. Those outside the buffer are legal if `clipped`.
 Tile addressTile(Warp& warp, const Place& place, int lane, bool clipped);
 
-/// The index of the view's element that lies at `address`, if there is one and the view's shape is known.
-std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::byte* address);
+/// A tile seen as lines along one of its dimensions.
+struct Lines {
+    std::int64_t count = 1;
+    std::int64_t length = 1;
+    std::int64_t step = 1;
 
-/// "A_shared[3, 7]". The views that the instructions use are tried first, since buffers may share storage.
+    Lines(const Shape& extents, std::int64_t dim);
+    std::int64_t at(std::int64_t line, std::int64_t along) const {
+        return (line / step * length + along) * step + line % step;
+    }
+};
+
+/// The buffer through which the instruction reads or writes `memory`, if it names one.
+const View* viewFor(const ThreadBlock& block, const Instruction& instruction, const Memory& memory, Mode mode);
+
+struct Element {
+    std::string buffer;
+    Shape index;
+    DType type = DType::UInt8;
+    int bytes = 1;  // of address
+};
+
+/// What lies at an address. The buffers that the instructions use are tried first, since buffers may share storage.
+Element locateElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
+                      std::initializer_list<const Instruction*> users);
+
+/// "A_shared[3, 7]".
 std::string describeElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
                             std::initializer_list<const Instruction*> users);
 

@@ -34,31 +34,6 @@ std::vector<Group> groupWarps(const ThreadBlock& block) {
     return groups;
 }
 
-std::string describeWait(const Warp& warp) {
-    const Launch& launch = warp.block.launch();
-    switch (warp.wait.kind) {
-        case WaitKind::Mbarrier: {
-            const auto& barrier = static_cast<const Mbarrier&>(*warp.wait.signal);
-            std::string text = fmt::format("for phase {} (parity {}) of {}, which has {} of {} arrivals", barrier.phase,
-                                           barrier.phase % 2, barrier.name, barrier.arrivals, barrier.expectedArrivals);
-            if (barrier.expectedBytes != 0 || barrier.bytes != 0) {
-                text += fmt::format(" and {} of {} bytes", barrier.bytes, barrier.expectedBytes);
-            }
-            return text;
-        }
-        case WaitKind::NamedBarrier: {
-            const auto& barrier = static_cast<const NamedBarrier&>(*warp.wait.signal);
-            return fmt::format("at barrier {}, which {} of {} threads have reached",
-                               &barrier - warp.block.namedBarriers().data(), barrier.arrived, barrier.expected);
-        }
-        case WaitKind::Grid:
-            return fmt::format("for the grid, of which {} of {} blocks have arrived", launch.gridArrivals,
-                               launch.blockCount());
-        case WaitKind::TensorMemory: return "for tensor memory that nobody frees";
-        default: return "for the other threads to reach this statement";
-    }
-}
-
 std::string describeGroup(const Group& group) {
     const ThreadRange threads = group.threads;
     const bool several = threads.size() > 1;
@@ -112,6 +87,31 @@ void noteSignallers(const ThreadBlock& block, const Warp& waiter, std::vector<No
 }
 
 }  // namespace
+
+std::string describeWait(const Warp& warp) {
+    const Launch& launch = warp.block.launch();
+    switch (warp.wait.kind) {
+        case WaitKind::Mbarrier: {
+            const auto& barrier = static_cast<const Mbarrier&>(*warp.wait.signal);
+            std::string text = fmt::format("for phase {} (parity {}) of {}, which has {} of {} arrivals", barrier.phase,
+                                           barrier.phase % 2, barrier.name, barrier.arrivals, barrier.expectedArrivals);
+            if (barrier.expectedBytes != 0 || barrier.bytes != 0) {
+                text += fmt::format(" and {} of {} bytes", barrier.bytes, barrier.expectedBytes);
+            }
+            return text;
+        }
+        case WaitKind::NamedBarrier: {
+            const auto& barrier = static_cast<const NamedBarrier&>(*warp.wait.signal);
+            return fmt::format("at barrier {}, which {} of {} threads have reached",
+                               &barrier - warp.block.namedBarriers().data(), barrier.arrived, barrier.expected);
+        }
+        case WaitKind::Grid:
+            return fmt::format("for the grid, of which {} of {} blocks have arrived", launch.gridArrivals,
+                               launch.blockCount());
+        case WaitKind::TensorMemory: return "for tensor memory that nobody frees";
+        default: return "for the other threads to reach this statement";
+    }
+}
 
 Diagnostic describeDeadlock(const ThreadBlock& block) {
     std::vector<Group> groups = groupWarps(block);

@@ -33,6 +33,13 @@ std::vector<Diagnostic> Findings::all() const {
     return m_findings;
 }
 
+void Findings::clear() {
+    const std::scoped_lock lock(m_mutex);
+    m_findings.clear();
+    m_seen.clear();
+    m_racingLines.clear();
+}
+
 Taint Findings::blame(const Instruction& reader, const std::function<std::string()>& describe) {
     const std::scoped_lock lock(m_mutex);
     Taint& taint = m_taints[&reader];

@@ -21,6 +21,7 @@ public:
     /// uninitialised read that a race explains.
     void add(std::vector<Diagnostic> findings);
     std::vector<Diagnostic> all() const;
+    void clear();
 
     /// The taint that stands for `reader`'s reads of memory that was never written.
     /// `describe` says what the first of them read.

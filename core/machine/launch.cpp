@@ -27,8 +27,8 @@ public:
         }
         const auto [x, y, z] = launch.grid;
         for (int corner = 0; corner < 8; ++corner) {
-            const std::int64_t linear =
-                (corner & 1) * (x - 1) + x * ((corner >> 1 & 1) * (y - 1) + y * (corner >> 2) * (z - 1));
+            const std::int64_t linear = linearIndex(
+                launch.grid, {(corner & 1) * (x - 1), (corner >> 1 & 1) * (y - 1), (corner >> 2) * (z - 1)});
             if (!isCorner(linear)) {
                 m_corners.push_back(linear);
             }

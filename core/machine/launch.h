@@ -16,6 +16,10 @@ class ThreadBlock;
 using BlockIndex = std::array<std::int64_t, 3>;
 using Observers = std::vector<std::unique_ptr<Observer>>;
 
+inline std::int64_t linearIndex(const BlockIndex& grid, const BlockIndex& block) {
+    return block[0] + grid[0] * (block[1] + grid[1] * block[2]);
+}
+
 /// Lets blocks that run in parallel use contended memory in the order in which they started,
 /// which makes a run repeatable and needs no lock.
 class Turns {

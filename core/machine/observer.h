@@ -2,6 +2,7 @@
 
 // What a running block tells the race detector, the debugger and the event recorder.
 
+#include <functional>
 #include <span>
 
 #include "core/machine/memory.h"
@@ -86,6 +87,11 @@ public:
     /// A lane is about to perform an atomic, which may order other accesses.
     virtual void atomicPerformed(const Warp& /*warp*/, int /*lane*/, const Memory& /*memory*/,
                                  const std::byte* /*address*/) {}
+
+    virtual void shuffled(const Warp& /*warp*/, int /*lane*/, int /*source*/) {}
+
+    /// In debugged code, follows the accesses of a hardware instruction with a way to perform it at once.
+    virtual void offered(const Warp& /*warp*/, const std::function<void()>& /*perform*/) {}
 
     /// The warp has finished a Call instruction.
     virtual void performed(const Warp& /*warp*/) {}

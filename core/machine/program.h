@@ -147,6 +147,7 @@ struct Instruction {
     std::vector<Place> places;
     std::vector<Operand> values;
     Operand result;
+    std::vector<const View*> described;  // the buffers that its matrix descriptors point into
 
     Attrs attrs;
     Combine combine = Combine::Store;
@@ -161,6 +162,7 @@ struct Instruction {
     std::vector<Variable> loops;      // around it, outermost first, in checked and debugged code
     std::vector<Variable> variables;  // of a Step: those in scope
     std::vector<Place> buffers;       // of a Step: likewise
+    std::vector<int> lets;            // of a Step: the Steps of the Lets whose values its statement uses
 };
 
 /// The operands of the instruction in progress take the start of a frame.
@@ -193,6 +195,7 @@ struct Program {
     std::vector<ThreadRange> roles;
 
     bool checked = false;
+    bool debugged = false;
     bool blocksCommunicate = false;  // they may wait for each other, so all must be resident together
     bool lanesCommunicate = false;   // lanes of one warp may wait for each other, so each needs a fiber
     bool fencesAreImplicit = false;  // the pass that inserts proxy fences has not run

@@ -40,7 +40,7 @@ void Warp::suspend(const Wait& until) {
 ThreadBlock::ThreadBlock(Launch& launch)
     : m_launch(launch),
       m_bytes(program().memoryBytes),
-      m_taints(program().checked ? program().memoryBytes + tensorCellCount : 0),
+      m_taints(program().checked || program().debugged ? program().memoryBytes + tensorCellCount : 0),
       m_warpBytes(warpCount(program()) * bytesPerWarp(program())),
       m_rendezvous(2 * program().roles.size()),
       m_blames(program().instructions.size()),
@@ -72,7 +72,7 @@ void ThreadBlock::bindMemories() {
         }
     }
     m_memories.push_back(onChip(shared, program().sharedEnd));
-    Taint* cells = program().checked ? m_taints.data() + program().memoryBytes : nullptr;
+    Taint* cells = program().checked || program().debugged ? m_taints.data() + program().memoryBytes : nullptr;
     m_memories.push_back(
         {.storage = &tensor, .data = reinterpret_cast<std::byte*>(cells), .bytes = tensorCellCount, .taints = cells});
 }
@@ -109,7 +109,8 @@ void ThreadBlock::start(std::int64_t rank, const BlockIndex& index) {
     }
     std::iota(m_order.begin(), m_order.end(), 0);
     if (m_launch.seed != 0) {
-        std::ranges::shuffle(m_order, std::minstd_rand(m_launch.seed * 0x9e3779b97f4a7c15 + rank));
+        std::ranges::shuffle(m_order,
+                             std::minstd_rand(m_launch.seed * 0x9e3779b97f4a7c15 + linearIndex(m_launch.grid, index)));
     }
     notify(&Observer::blockStarted);
 }
@@ -215,6 +216,7 @@ ThreadBlock::State ThreadBlock::schedule() {
 
 void ThreadBlock::failAsDeadlocked() {
     report(describeDeadlock(*this));
+    notify(&Observer::blockEnded);
     m_launch.findings.add(std::exchange(m_findings, {}));
 }
 
@@ -316,14 +318,17 @@ std::string describeThread(const ThreadBlock& block, int thread) {
                                             : fmt::format("thread {} of block ({}, {}, {})", thread, x, y, z);
 }
 
-std::string describeLane(const Warp& warp, int lane) {
-    std::string text = describeThread(warp.block, warp.firstThread + lane);
-    const char* separator = " at";
+std::string describeIteration(const Warp& warp) {
+    std::string text;
     for (const Variable& loop : warp.current->loops) {
-        text += fmt::format("{} {} = {}", separator, loop.name, warp.integer(loop.value, lane));
-        separator = ",";
+        text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", loop.name, warp.integer(loop.value, 0));
     }
     return text;
+}
+
+std::string describeLane(const Warp& warp, int lane) {
+    const std::string iteration = describeIteration(warp);
+    return describeThread(warp.block, warp.firstThread + lane) + (iteration.empty() ? "" : " at ") + iteration;
 }
 
 }  // namespace tilescope::machine

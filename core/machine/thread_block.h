@@ -143,7 +143,8 @@ public:
     isa::TensorMemory& tensorMemory() { return m_tensorMemory; }
     Signal& tensorMemoryFreed() { return m_tensorMemoryFreed; }
 
-    /// In a checked run, one byte for each cell of tensor memory, which is its taint and stands for its address.
+    /// In a checked or debugged run, one byte for each cell of tensor memory, which is its taint and stands for its
+    /// address.
     const Memory& tensorCells() const { return m_memories.back(); }
 
     /// Waits until the blocks that started earlier have finished.
@@ -234,6 +235,12 @@ std::string describeThread(const ThreadBlock& block, int thread);
 
 /// Like describeThread, with the iterations of the loops around the warp's instruction.
 std::string describeLane(const Warp& warp, int lane);
+
+/// "k = 3, i = 0", or nothing outside loops and in code that does not keep their indices.
+std::string describeIteration(const Warp& warp);
+
+/// What follows "waits".
+std::string describeWait(const Warp& warp);
 
 /// Who waits for what, in a block where nobody can run.
 Diagnostic describeDeadlock(const ThreadBlock& block);

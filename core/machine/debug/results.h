@@ -68,7 +68,8 @@ struct HistoryEntry {
     Shape index;
     double value = 0;
 
-    /// "copy", "gemm", "store", "wgmma"...; or "input", "uninitialized", "earlier kernel" or "other block".
+    /// "copy", "gemm", "store", "wgmma"...; or "input", "uninitialized", "never written", "earlier kernel" or "other
+    /// block".
     std::string operation;
     Origin origin;
     int thread = 0;
@@ -79,11 +80,11 @@ struct HistoryEntry {
     /// Names this value for Debugger::expand.
     struct Reference {
         std::size_t kernel = 0;
-        std::array<std::int64_t, 3> block{};
+        std::vector<std::array<std::int64_t, 3>> blocks;  // those that add to the element; the last is traced
         int memory = 0;
         std::int64_t offset = 0;
         int bytes = 0;
-        std::int64_t before = 0;  // counts the block's accesses
+        std::int64_t write = 0;  // counts the block's writes from 1; 0 is none, and -1 is its last
     } reference;
 };
 

@@ -260,6 +260,7 @@ void tmaLoad(Warp& warp) {
         const BoxCopy copy(warp, lane);
         Mbarrier& barrier = mbarrierAt(warp, warp.place(1), lane);
         copy.announce(warp, Mode::Write, Mode::Read, Engine::TmaLoad, &barrier);
+        offer(warp, [&] { copy.load(); });
         warp.block.fly(warp, {.engine = Engine::TmaLoad, .firstThread = warp.firstThread, .lanes = 1U << lane}, barrier,
                        [copy, &barrier] {
                            blameFaultsOn(copy.actor, [&] { copy.load(); });
@@ -273,6 +274,7 @@ void tmaStore(Warp& warp) {
     forEachLane(warp.active, [&](int lane) {
         const BoxCopy copy(warp, lane);
         copy.announce(warp, Mode::Read, mode, Engine::TmaStore, nullptr);
+        offer(warp, [&] { copy.store(); });
         warp.tmaStores.issue(*warp.current, 1U << lane, warp.block.now(),
                              [copy](LaneMask) { blameFaultsOn(copy.actor, [&] { copy.store(); }); });
     });

@@ -72,6 +72,9 @@ void shuffle(Warp& warp) {
     forEachLane(warp.active, [&](int lane) {
         const int source =
             sourceLane(warp.current->kind, lane, warp.integer(warp.value(2), lane), warp.integer(warp.value(3), lane));
+        if (warp.block.program().debugged) {
+            warp.block.notify(&Observer::shuffled, warp, lane, source);
+        }
         Taint taint = taints != nullptr ? taints[source] : 0;
         if ((membersOf(warp, lane) >> source & 1) != 0) {
             std::memcpy(resultAt(warp, lane), warp.at(value, source), bytes);

@@ -172,8 +172,12 @@ void moveMatrices(Warp& warp) {
         announce(warp, {shared, Mode::Write, rows, rowBytes, Access::eachLane, Engine::WholeWarp});
     }
     const bool transposed = warp.current->attrs.flag("transposed");
-    (loads ? isa::ldmatrix : isa::stmatrix)(warp.block.sharedBytes(), addresses, matrices, transposed,
-                                            registers.values());
+    const auto perform = [&] {
+        (loads ? isa::ldmatrix : isa::stmatrix)(warp.block.sharedBytes(), addresses, matrices, transposed,
+                                                registers.values());
+    };
+    offer(warp, perform);
+    perform();
     if (warp.block.program().checked) {
         moveMatrixTaints(warp, registers, rows, addresses, transposed);
     }
@@ -199,6 +203,7 @@ void mma(Warp& warp) {
     accumulator.announce(warp, Mode::Write);
 
     const auto multiply = [&](isa::Registers sums) { isa::mmaSync(form, a.values(), b.values(), sums); };
+    offer(warp, [&] { multiply(accumulator.values()); });
     if (!warp.block.program().checked) {
         multiply(accumulator.values());
         return;
@@ -244,6 +249,7 @@ void wgmma(Warp& warp) {
         accumulator.announce(warp, Mode::Read, Engine::Wgmma);
     }
     accumulator.announce(warp, Mode::Write, Engine::Wgmma);
+    offer(warp, [&] { isa::wgmma(instruction, rank, warp.block.sharedBytes(), accumulator.values()); });
 
     const auto land = [=, actor = leaderOf(warp), ranges = std::move(ranges)](LaneMask) {
         const auto multiply = [&](isa::Registers sums) {

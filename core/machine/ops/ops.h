@@ -88,6 +88,14 @@ void blameFaultsOn(const Actor& actor, const Work& work) {
     }
 }
 
+/// Call after announcing a hardware instruction's accesses.
+template <typename Perform>
+void offer(Warp& warp, const Perform& perform) {
+    if (warp.block.program().debugged) {
+        warp.block.notify(&Observer::offered, warp, std::function<void()>(perform));
+    }
+}
+
 /// The same registers of each lane of a warp.
 struct RegisterRun {
     const Memory* memory = nullptr;

@@ -141,9 +141,13 @@ void tcMma(Warp& warp) {
             ranges = isa::sharedFootprint(instruction, block.sharedBytes());
             announceShared(warp, ranges, Mode::Read, Engine::TensorCore, actor.thread);
             for (const TensorBox& box : block.tensorMemory().footprint(instruction)) {
+                if (instruction.accumulate && block.program().debugged) {
+                    announceBox(warp, box, Mode::Read, Engine::TensorCore, actor.thread);
+                }
                 announceBox(warp, box, Mode::Write, Engine::TensorCore, actor.thread);
             }
         }
+        offer(warp, [&] { block.tensorMemory().mma(instruction, block.sharedBytes()); });
         block.tensorCore().issue(*warp.current, 1, block.now(), [=, ranges = std::move(ranges)](LaneMask) {
             blameFaultsOn(actor, [&] {
                 actor.block.program().checked ? multiplyChecked(actor, instruction, ranges)
@@ -169,6 +173,7 @@ void tcLoad(Warp& warp) {
     const Transfer transfer(warp);
     announceBox(warp, transfer.box, Mode::Read, Engine::TensorLoad, Access::eachLane);
     transfer.registers.announce(warp, Mode::Write, Engine::TensorLoad);
+    offer(warp, [&] { transfer.land(true); });
     warp.tensorLoads.issue(*warp.current, 1, warp.block.now(), [transfer](LaneMask) { transfer.land(true); });
 }
 
@@ -176,6 +181,7 @@ void tcStore(Warp& warp) {
     const Transfer transfer(warp);
     transfer.registers.announce(warp, Mode::Read, Engine::TensorStore);
     announceBox(warp, transfer.box, Mode::Write, Engine::TensorStore, Access::eachLane);
+    offer(warp, [&] { transfer.land(false); });
     warp.tensorStores.issue(*warp.current, 1, warp.block.now(), [transfer](LaneMask) { transfer.land(false); });
 }
 

@@ -324,23 +324,6 @@ struct Total {
     }
 };
 
-/// A tile seen as lines along one of its dimensions.
-struct Lines {
-    std::int64_t count = 1;
-    std::int64_t length = 1;
-    std::int64_t step = 1;
-
-    Lines(const Shape& extents, std::int64_t dim) {
-        for (std::int64_t other = 0; other < std::ssize(extents); ++other) {
-            (other == dim ? length : count) *= extents[other];
-            step *= other > dim ? extents[other] : 1;
-        }
-    }
-    std::int64_t at(std::int64_t line, std::int64_t along) const {
-        return (line / step * length + along) * step + line % step;
-    }
-};
-
 void TileOperation::reduce() {
     const Tile source = tile(0);
     const Tile destination = tile(1);
