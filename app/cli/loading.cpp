@@ -21,8 +21,9 @@ public:
             job.stop = deadline.emplace(m_options.scriptSeconds).token();
         }
         LoadedFile loaded = loadFile(request, events(), job);
+        const bool namesFactory = std::ranges::count(m_factories, m_options.kernel, &Factory::name) > 0;
         // A factory may leave the kernel itself to a helper elsewhere.
-        if (m_chosen.kernels.empty() && namedFactory() && !loaded.kernels.empty()) {
+        if (m_chosen.kernels.empty() && namesFactory && !loaded.kernels.empty()) {
             choose(loaded.kernels.size() - 1, loaded.kernels.back().module);
         }
         for (ChosenKernel& kernel : m_chosen.kernels) {
@@ -40,7 +41,8 @@ private:
         LoadEvents events;
         events.onFactories = [this](const std::vector<Factory>& factories) { m_factories = factories; };
         events.onKernel = [this](std::size_t index, const Module& module) {
-            if (!isWanted(index, module)) {
+            if ((m_choice.onlyFirst && !m_chosen.kernels.empty()) ||
+                !isKernelNamed(m_options.kernel, index, module, m_factories)) {
                 return true;
             }
             choose(index, module);
@@ -53,25 +55,6 @@ private:
             }
         };
         return events;
-    }
-
-    const Factory* namedFactory() const {
-        const auto found = std::ranges::find(m_factories, m_options.kernel, &Factory::name);
-        return found == m_factories.end() ? nullptr : &*found;
-    }
-
-    bool isWanted(std::size_t index, const Module& module) const {
-        const std::string& wanted = m_options.kernel;
-        if (m_choice.onlyFirst && !m_chosen.kernels.empty()) {
-            return false;
-        }
-        const Factory* factory = namedFactory();
-        const auto isNamed = [&](const Kernel& kernel) {
-            const int line = kernel.origin.span.line;
-            return kernel.name == wanted || (factory && line >= factory->line && line <= factory->endLine);
-        };
-        return wanted.empty() || wanted == std::to_string(index) || wanted == module.name ||
-               std::ranges::any_of(module.kernels, isNamed);
     }
 
     void choose(std::size_t index, const Module& module) {

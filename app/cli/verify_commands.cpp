@@ -126,6 +126,7 @@ OrderedJson jsonOfVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
         {"summary", verdict.summary},
         {"device_name", verdict.deviceName},
         {"lowered", !kernel.compiled.lowering.error},
+        {"assembled", verdict.assembled},
         {"own_check_detail", verdict.ownCheckDetail},
         {"culprit", culprits[static_cast<int>(verdict.culprit)]},
         {"compared", verdict.compared},

@@ -178,6 +178,17 @@ std::string_view nameOf(OwnCheck check) {
     }
 }
 
+bool isKernelNamed(const std::string& name, std::size_t index, const Module& module,
+                   const std::vector<Factory>& factories) {
+    const auto factory = std::ranges::find(factories, name, &Factory::name);
+    const auto isNamed = [&](const Kernel& kernel) {
+        const int line = kernel.origin.span.line;
+        return kernel.name == name || (factory != factories.end() && line >= factory->line && line <= factory->endLine);
+    };
+    return name.empty() || name == std::to_string(index) || name == module.name ||
+           std::ranges::any_of(module.kernels, isNamed);
+}
+
 std::string sourceTextOf(const std::filesystem::path& file) {
     return file.extension() == ".ipynb" ? notebookAsPython(file) : contentOf(file);
 }

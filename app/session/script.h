@@ -106,6 +106,11 @@ LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events = {}, c
 Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events = {},
                         const Job& job = {});
 
+/// Whether `name`, as --kernel takes it, means the kernel at `index`: its position, its name, the name of one of its
+/// launches, or that of the factory which holds it. An empty name means every kernel.
+bool isKernelNamed(const std::string& name, std::size_t index, const Module& module,
+                   const std::vector<Factory>& factories);
+
 /// The text that line numbers refer to: the file's own, or a notebook's code cells one after another.
 std::string sourceTextOf(const std::filesystem::path& file);
 

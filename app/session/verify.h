@@ -45,6 +45,7 @@ struct Verdict {
     Device device = Device::Sim;
     std::string deviceName;  // "NVIDIA H100 80GB HBM3" or "the simulator"
 
+    bool assembled = false;  // by NVRTC, which only a run on the GPU needs
     bool passed = false;
     bool complete = true;  // false is "partial": only sampled blocks were compared
     bool cancelled = false;

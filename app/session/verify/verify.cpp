@@ -75,6 +75,7 @@ private:
             m_program =
                 assemble(m_compiled.last(),
                          m_options.cuda ? editedCuda(cuda, *m_options.cuda, m_options.cudaFileName) : cuda, m_job);
+            m_verdict.assembled = true;
         }
         const std::vector<TrialCall> calls =
             trialCalls(m_compiled.source(), m_evidence, m_options.settings.seed, m_options.inputFiles);

@@ -161,7 +161,7 @@ def _load(task: dict[str, Any]) -> None:
 
 def _compute_reference(task: dict[str, Any]) -> None:
     """Calls a function of the user's with the tensors that the parent sends, and sends back its results."""
-    parent.connect(False)
+    parent.connect(True)
     sent = parent.receive()
 
     def compute() -> None:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from _tilescope import cuda_on_cpu, frames, imports, library, own_check, parent, tensors
+from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, tensors
 from _tilescope.own_check import comparison
 from _tilescope.tensors import Allocation
 
@@ -355,6 +355,8 @@ def run_tests(file: str) -> NoReturn:
 def _place_cuda_tensors(torch: Any) -> None:
     if not (device().is_gpu and torch.cuda.is_available()):
         cuda_on_cpu.install(torch, device())
+        if parent.mode == "trace":
+            hollow.install(torch)
 
 
 library.declare("add_site_packages", ctypes.c_char_p)(sysconfig.get_path("purelib").encode())
