@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "passes/memory/shared_accesses.h"
@@ -152,20 +153,50 @@ std::int64_t lowestFreeOffset(const SharedAllocation& wanted, std::vector<const 
     return offset;
 }
 
-/// Places the buffers in `order`, each as low as it can go.
-SharedPlan placed(SharedPlan plan, const std::vector<Lifetime>& lifetimes, const std::vector<std::size_t>& order) {
+/// Places the buffers in `order`, each as low as it can go. Those of fewer than `smallestShared` bytes stay apart.
+SharedPlan placed(SharedPlan plan, const std::vector<Lifetime>& lifetimes, const std::vector<std::size_t>& order,
+                  std::int64_t smallestShared) {
     for (auto next = order.begin(); next != order.end(); ++next) {
+        SharedAllocation& allocation = plan.allocations[*next];
         std::vector<const SharedAllocation*> taken;
         for (auto earlier = order.begin(); earlier != next; ++earlier) {
-            if (liveTogether(lifetimes[*next], lifetimes[*earlier])) {
-                taken.push_back(&plan.allocations[*earlier]);
+            const SharedAllocation& other = plan.allocations[*earlier];
+            if (std::max(allocation.bytes, other.bytes) < smallestShared ||
+                liveTogether(lifetimes[*next], lifetimes[*earlier])) {
+                taken.push_back(&other);
             }
         }
-        SharedAllocation& allocation = plan.allocations[*next];
         allocation.offset = lowestFreeOffset(allocation, std::move(taken));
         plan.bytes = std::max(plan.bytes, allocation.offset + allocation.bytes);
     }
     return plan;
+}
+
+/// Strictly aligned buffers go first, so that padding is rare. Neither size nor length of life is always the better
+/// second key, so both are tried.
+SharedPlan packed(const SharedPlan& unplaced, const std::vector<Lifetime>& lifetimes, std::int64_t smallestShared) {
+    std::vector<std::size_t> order(lifetimes.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto placedBy = [&](const auto& key) {
+        std::ranges::stable_sort(order, std::greater{}, [&](std::size_t index) {
+            const SharedAllocation& allocation = unplaced.allocations[index];
+            return std::pair(allocation.buffer->alignment, key(allocation));
+        });
+        return placed(unplaced, lifetimes, order, smallestShared);
+    };
+    SharedPlan bySize = placedBy([](const SharedAllocation& allocation) { return allocation.bytes; });
+    SharedPlan byLife = placedBy([](const SharedAllocation& allocation) { return allocation.last - allocation.first; });
+    return byLife.bytes < bySize.bytes ? byLife : bySize;
+}
+
+bool costsNoBlock(std::int64_t bytes, std::int64_t leastBytes) {
+    constexpr int enoughBlocks = 8;
+    return std::ranges::all_of(allTargets(),
+                               [&](const Target& target) {
+                                   return blocksPerSm(bytes, target) >=
+                                          std::min(blocksPerSm(leastBytes, target), enoughBlocks);
+                               }) &&
+           std::ranges::any_of(allTargets(), [&](const Target& target) { return blocksPerSm(bytes, target) > 0; });
 }
 
 }  // namespace
@@ -173,9 +204,7 @@ SharedPlan placed(SharedPlan plan, const std::vector<Lifetime>& lifetimes, const
 SharedPlan planSharedMemory(const Kernel& kernel) {
     LifetimeFinder finder(kernel);
     SharedPlan unplaced{.statements = std::move(finder.statements)};
-    std::vector<std::size_t> order;
     for (const Lifetime& lifetime : finder.lifetimes) {
-        order.push_back(order.size());
         unplaced.allocations.push_back({.buffer = lifetime.alloc->buffer,
                                         .origin = lifetime.alloc->origin,
                                         .bytes = storageBytes(lifetime.alloc->buffer),
@@ -183,19 +212,25 @@ SharedPlan planSharedMemory(const Kernel& kernel) {
                                         .first = lifetime.first,
                                         .last = lifetime.last});
     }
+    SharedPlan tightest = packed(unplaced, finder.lifetimes, 0);
+    tightest.leastBytes = unplaced.leastBytes = tightest.bytes;
 
-    // Strictly aligned buffers go first, so that padding is rare. Neither size nor length of life is always the
-    // better second key, so both are tried.
-    const auto placedBy = [&](const auto& key) {
-        std::ranges::stable_sort(order, std::greater{}, [&](std::size_t index) {
-            const SharedAllocation& allocation = unplaced.allocations[index];
-            return std::pair(allocation.buffer->alignment, key(allocation));
-        });
-        return placed(unplaced, finder.lifetimes, order);
-    };
-    SharedPlan bySize = placedBy([](const SharedAllocation& allocation) { return allocation.bytes; });
-    SharedPlan byLife = placedBy([](const SharedAllocation& allocation) { return allocation.last - allocation.first; });
-    return byLife.bytes < bySize.bytes ? byLife : bySize;
+    // Sharing space costs a barrier, so first no buffers share, and then only large ones.
+    constexpr std::int64_t large = 4096;
+    for (const std::int64_t smallestShared : {INT64_MAX, large}) {
+        SharedPlan plan = packed(unplaced, finder.lifetimes, smallestShared);
+        if (costsNoBlock(plan.bytes, plan.leastBytes)) {
+            return plan;
+        }
+    }
+    return tightest;
+}
+
+int blocksPerSm(std::int64_t sharedBytes, const Target& target) {
+    constexpr std::int64_t reservedPerBlock = 1024;
+    return sharedBytes > target.sharedBytesPerBlock
+               ? 0
+               : static_cast<int>(target.sharedBytesPerSm / (sharedBytes + reservedPerBlock));
 }
 
 std::string describeBytes(std::int64_t bytes) {

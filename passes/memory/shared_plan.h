@@ -25,10 +25,14 @@ struct SharedPlan {
     std::vector<SharedAllocation> allocations;  // in order of declaration; a buffer that nothing touches has none
     std::vector<Origin> statements;             // by number
     std::int64_t bytes = 0;
+    std::int64_t leastBytes = 0;  // with every reuse; the plan takes only those that fit more blocks on an SM
 };
 
 /// Works on any snapshot. Passes that trade memory for speed ask it whether the result would fit.
 SharedPlan planSharedMemory(const Kernel& kernel);
+
+/// How many blocks of that size an SM's shared memory holds; 0 if one is over the limit.
+int blocksPerSm(std::int64_t sharedBytes, const Target& target);
 
 /// "512 B", "24 KB" or "1.5 KB", in units of 1,024.
 std::string describeBytes(std::int64_t bytes);

@@ -47,7 +47,7 @@ std::int64_t estimateSharedBytes(const Kernel& kernel) {
     constexpr std::int64_t forReductions = 2048;
     const bool reduces =
         anyStmt(kernel.body, [](const Stmt& s) { return isCall(s, Op::Reduce) || isCall(s, Op::Scan); });
-    return planSharedMemory(kernel).bytes + forBarriers + (reduces ? forReductions : 0);
+    return planSharedMemory(kernel).leastBytes + forBarriers + (reduces ? forReductions : 0);
 }
 
 int estimateRegisters(const Kernel& kernel) {
@@ -73,13 +73,6 @@ int registersNeededAtLaunch(const Kernel& kernel) {
         }
     });
     return static_cast<int>(most + registersForAddresses);
-}
-
-int blocksFittingSharedMemory(const Kernel& kernel, const Target& target) {
-    constexpr std::int64_t reservedPerBlock = 1024;
-    const std::int64_t bytes = estimateSharedBytes(kernel);
-    return bytes > target.sharedBytesPerBlock ? 0
-                                              : static_cast<int>(target.sharedBytesPerSm / (bytes + reservedPerBlock));
 }
 
 int registersAvailable(int threads, int blocks) {

@@ -15,9 +15,6 @@ int estimateRegisters(const Kernel& kernel);
 /// What each thread must start with. ptxas fits every wgmma into that count, whatever setmaxnreg adds later.
 int registersNeededAtLaunch(const Kernel& kernel);
 
-/// How many blocks of the kernel an SM's shared memory holds; 0 if one block is over the limit.
-int blocksFittingSharedMemory(const Kernel& kernel, const Target& target);
-
 /// The registers that each thread can have when `blocks` blocks of `threads` share an SM.
 int registersAvailable(int threads, int blocks);
 

@@ -389,7 +389,7 @@ void report(const LoopPlan& plan, const Target& target, Decisions& decisions) {
 
 Module run(const Module& module, Decisions& decisions) {
     return mapKernels(module, [&](const Kernel& source) {
-        const Kernel kernel = withLoadsApart(source);
+        const Kernel kernel = withPlainLoads(source);
         std::vector<LoopPlan> plans = planPipelines(kernel);
         if (plans.empty()) {
             return source;

@@ -61,6 +61,31 @@ Block oneForEachBuffer(const Stmt& control) {
     return copies;
 }
 
+/// `if c: S[i] = a` with `else: S[i] = b` becomes one store of a choice, if cp.async can deliver that.
+Block asOneStore(const Stmt& branch) {
+    const auto isStore = [](const Block& block) { return block.size() == 1 && block[0]->kind == StmtKind::Store; };
+    if (branch->kind != StmtKind::If || roleOf(branch) || !isStore(branch->body) || !isStore(branch->orElse)) {
+        return {branch};
+    }
+    const Exprs& taken = branch->body[0]->args;
+    const Exprs& other = branch->orElse[0]->args;
+    if (!same(taken[0], other[0]) || taken[0]->buffer->scope != Scope::Shared) {
+        return {branch};
+    }
+    const Expr choice = select(branch->args[0], taken[1], other[1]);
+    return {isFetched(choice) ? withArgs(branch->body[0], {taken[0], choice}) : branch};
+}
+
+/// The shared buffer that a Parallel loop writes, if it also reads global memory.
+Buffer computedBuffer(const Stmt& stmt) {
+    const std::vector<Access> accesses = isLoop(stmt, LoopKind::Parallel) ? accessesIn({stmt}) : std::vector<Access>{};
+    const auto written = std::ranges::find_if(
+        accesses, [](const Access& access) { return access.writes && access.buffer()->scope == Scope::Shared; });
+    const bool fetches = std::ranges::any_of(
+        accesses, [](const Access& access) { return access.reads && access.buffer()->scope == Scope::Global; });
+    return fetches && written != accesses.end() ? written->buffer() : nullptr;
+}
+
 /// The innermost block, reached through branches alone, that holds every access to `buffer`.
 const Block& homeOf(const Block& block, const Buffer& buffer) {
     const auto touchesIt = [&](const Stmt& stmt) { return touches({stmt}, buffer); };
@@ -126,6 +151,10 @@ private:
         LoopPlan plan{loop, role, static_cast<int>(loop->attrs.integer("num_stages"))};
         std::vector<Candidate> staged;
         for (const Stmt& load : plan.stages > 0 ? firstLoads(loop->body) : Block{}) {
+            if (!loadedBuffer(load)) {
+                plan.synchronous.push_back({computedBuffer(load), load, "its loop does more than copy"});
+                continue;
+            }
             Candidate candidate{loadedBuffer(load)};
             if (std::string reason = examine(loop, candidate); reason.empty()) {
                 staged.push_back(std::move(candidate));
@@ -137,13 +166,15 @@ private:
         return plan;
     }
 
-    /// The first load of each buffer, leaving those of inner pipelines to them.
+    /// The first load of each buffer, and loops that compute as they load, leaving those of inner pipelines to them.
     static Block firstLoads(const Block& block, Block found = {}) {
         for (const Stmt& stmt : block) {
             if (const Buffer buffer = loadedBuffer(stmt)) {
                 if (std::ranges::count(found, buffer, loadedBuffer) == 0) {
                     found.push_back(stmt);
                 }
+            } else if (computedBuffer(stmt)) {
+                found.push_back(stmt);
             } else if (!isLoop(stmt, LoopKind::Pipelined) || stmt->attrs.integer("num_stages") <= 0) {
                 found = firstLoads(stmt->orElse, firstLoads(stmt->body, std::move(found)));
             }
@@ -340,10 +371,10 @@ Buffer loadedBuffer(const Stmt& stmt) {
     return destination && destination->buffer->scope == Scope::Shared ? destination->buffer : nullptr;
 }
 
-Kernel withLoadsApart(Kernel kernel) {
+Kernel withPlainLoads(Kernel kernel) {
     kernel.body = mapStmts(kernel.body, [](const Stmt& stmt) {
         const bool stages = isLoop(stmt, LoopKind::Pipelined) && stmt->attrs.integer("num_stages") > 0;
-        return Block{stages ? withBody(stmt, mapStmts(stmt->body, oneForEachBuffer)) : stmt};
+        return Block{stages ? withBody(stmt, mapStmts(mapStmts(stmt->body, asOneStore), oneForEachBuffer)) : stmt};
     });
     return kernel;
 }

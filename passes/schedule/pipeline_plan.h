@@ -37,10 +37,11 @@ struct LoopPlan {
     std::vector<SynchronousLoad> synchronous;
 };
 
-/// Splits each branch or loop that loads several buffers, and does nothing else, so that each can be staged by itself.
-Kernel withLoadsApart(Kernel kernel);
+/// Brings the loads of Pipelined loops into the form that the plan looks for: a branch or a loop that only loads
+/// is split by buffer, and a branch between an element and zero becomes one store.
+Kernel withPlainLoads(Kernel kernel);
 
-/// One for each Pipelined loop, in program order. Expects instructions chosen and loads apart.
+/// One for each Pipelined loop, in program order. Expects instructions chosen, and plain loads.
 std::vector<LoopPlan> planPipelines(const Kernel& kernel);
 
 /// The shared buffer that `stmt` fills from global memory, if it is a copy or a Parallel loop that does nothing else.

@@ -11,6 +11,7 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "passes/memory/shared_accesses.h"
+#include "passes/memory/shared_plan.h"
 #include "passes/passes.h"
 #include "passes/schedule/occupancy.h"
 #include "passes/schedule/steps.h"
@@ -304,7 +305,7 @@ std::optional<Kernel> persistent(const Kernel& kernel, const BlockOrder& order, 
             break;
         }
         Kernel candidate = PersistentKernel(kernel, order).build(defersStores);
-        if (blocksFittingSharedMemory(candidate, target) >= blocks) {
+        if (blocksPerSm(estimateSharedBytes(candidate), target) >= blocks) {
             decisions.push_back({kernel.origin, "blocks", fmt::format("persistent, {} on each SM", blocks),
                                  "the producer loads the next tile while the last is stored", "producer"});
             return candidate;
@@ -317,7 +318,7 @@ std::optional<Kernel> persistent(const Kernel& kernel, const BlockOrder& order, 
 
 Kernel scheduleBlocks(const Module& module, const Kernel& kernel, Decisions& decisions) {
     const BlockOrder order = chooseOrder(module, kernel, decisions);
-    if (kernel.attrs.has("producer_thread")) {
+    if (kernel.attrs.has("producer_thread") && !kernel.body.empty() && roleOf(kernel.body.back())) {
         if (std::optional<Kernel> result = persistent(kernel, order, targetOf(module.arch), decisions)) {
             return *result;
         }

@@ -6,6 +6,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/visit.h"
+#include "passes/memory/shared_plan.h"
 #include "passes/passes.h"
 #include "passes/schedule/occupancy.h"
 #include "passes/schedule/slice.h"
@@ -29,7 +30,7 @@ bool isIssuingRole(const Stmt& stmt) {
 /// How the producer joins the block.
 struct Crew {
     int producerThreads = warpSize;
-    int blocksPerSm = 1;
+    int blocks = 1;     // on each SM
     int registers = 0;  // for each consumer
 };
 
@@ -134,12 +135,12 @@ Kernel assemble(Kernel kernel, Split split, const Crew& crew) {
     kernel.body = std::move(split.rings);
     kernel.body.push_back(makeRole(origin, {0, kernel.threads}, std::move(split.consumer), {producer}));
     kernel.threads += crew.producerThreads;
-    kernel.attrs = kernel.attrs.with("min_blocks", crew.blocksPerSm).with("producer_thread", issuer.begin);
+    kernel.attrs = kernel.attrs.with("min_blocks", crew.blocks).with("producer_thread", issuer.begin);
     return kernel;
 }
 
 Decision describe(const Origin& origin, const Crew& crew, int needed) {
-    const std::string blocks = fmt::format("{} block{} per SM", crew.blocksPerSm, crew.blocksPerSm == 1 ? "" : "s");
+    const std::string blocks = fmt::format("{} block{} per SM", crew.blocks, crew.blocks == 1 ? "" : "s");
     if (crew.producerThreads == warpSize) {
         return {origin, "producer", fmt::format("one more warp issues the TMA loads; {}", blocks),
                 fmt::format("the other threads need about {} registers each, and get {}", needed, crew.registers)};
@@ -179,14 +180,13 @@ Kernel specialize(const Module& module, const Kernel& kernel, Decisions& decisio
         duplicate(mapStmts(slice.code, [](const Stmt& stmt) { return roleOf(stmt) ? stmt->body : Block{stmt}; }));
 
     const Target& target = targetOf(module.arch);
-    const int blocks = blocksFittingSharedMemory(assemble(kernel, split, {}), target);
+    const int blocks = blocksPerSm(estimateSharedBytes(assemble(kernel, split, {})), target);
     if (blocks == 0) {
         return decline("its slots could share no space with earlier buffers, and shared memory is too small for both");
     }
     const int needed = estimateRegisters(kernel);
     const Crew crew = chooseCrew(kernel, needed, blocks, target);
-    if (crew.registers <
-        std::min({needed, mostConsumerRegisters, registersAvailable(kernel.threads, crew.blocksPerSm)})) {
+    if (crew.registers < std::min({needed, mostConsumerRegisters, registersAvailable(kernel.threads, crew.blocks)})) {
         return decline(
             fmt::format("each thread needs about {} registers, and more threads would leave it too few", needed));
     }

@@ -96,6 +96,15 @@ const std::vector<LoopCase> loopCases{
         fold(S)
         fold(T))",
      "T: 2 stages, 1 KB to 2 KB, filled by cp.async"},
+    {"GatherOrZero", R"(
+    for k in pipelined(6, num_stages=3):
+        for i, j in parallel(8, 32):
+            if Index[k * 8 + i] % 3 != 0:
+                T[i, j] = X[k, i, j]
+            else:
+                T[i, j] = uint32(0)
+        fold(T))",
+     "T: 3 stages, 1 KB to 3 KB, filled by cp.async"},
     {"IndexInSharedMemory", R"(
     copy(Z[bx, 0:+8, 0:+32], T)
     for k in pipelined(5, num_stages=3):

@@ -14,7 +14,7 @@ Module withTwoBuffers(const std::string& body, bool implicitOrdering = true) {
 }
 
 bool shareSpace(const std::string& body, bool implicitOrdering = true) {
-    return planSharedMemory(withTwoBuffers(body, implicitOrdering).kernels.front()).bytes == 1024;
+    return planSharedMemory(withTwoBuffers(body, implicitOrdering).kernels.front()).leastBytes == 1024;
 }
 
 const std::string oneAfterTheOther = R"(
@@ -30,6 +30,22 @@ TEST(SharedPlan, BuffersUsedOneAfterTheOtherShareSpace) {
     copy(X, S)
     copy(S, T)
     copy(T, X))"));
+}
+
+TEST(SharedPlan, SpaceIsSharedOnlyWhereThatFitsMoreBlocks) {
+    EXPECT_EQ(planSharedMemory(withTwoBuffers(oneAfterTheOther).kernels.front()).bytes, 2048);
+    const Lowering lowering =
+        lowerAndCheck(parseKernel({.params = "X = tensor(float32, (16384,))\nY = tensor(float32, (128,))", .body = R"(
+    S = shared(float32, (16384,))
+    T = shared(float16, (16384,))
+    kept = fragment(float32, (128,))
+    copy(X, S)
+    for i in parallel(128):
+        kept[i] = S[16383 - i * 64]
+    copy(X, T)
+    for i in parallel(128):
+        Y[i] = kept[i] + float32(T[i * 100]))"}));
+    EXPECT_EQ(lowering.snapshots.back().module.kernels.front().attrs.integer("shared_bytes"), 65536);
 }
 
 TEST(SharedPlan, ABufferLivesThroughALoopThatDoesNotDeclareIt) {
