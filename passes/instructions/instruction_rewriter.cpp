@@ -62,6 +62,17 @@ Buffer InstructionRewriter::registersOf(const Buffer& fragment) {
     return view;
 }
 
+void InstructionRewriter::fenceRegisters(const Origin& origin, const Buffer& fragment, Block& out) {
+    // A fragment may be too large for the registers, but one fence may not.
+    constexpr std::int64_t maxFenced = 192;
+    const Buffer registers = registersOf(fragment);
+    const std::int64_t count = shapeOf(registers).front();
+    for (std::int64_t first = 0; first < count; first += maxFenced) {
+        out.push_back(makeCall(origin, Op::FenceRegisters,
+                               {elementRegion(registers, {first}, std::min(maxFenced, count - first))}));
+    }
+}
+
 Block InstructionRewriter::byFirstThread(const Origin& origin, Block body) const {
     return guarded(origin, m_role.size() == 1 ? boolImm(true) : eq(m_kernel.threadIndex, m_role.begin),
                    std::move(body));

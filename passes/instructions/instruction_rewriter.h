@@ -18,6 +18,9 @@ protected:
     /// The thread's own registers of a fragment.
     Buffer registersOf(const Buffer& fragment);
 
+    /// Keeps the CUDA compiler from moving uses of a fragment's registers across this point.
+    void fenceRegisters(const Origin& origin, const Buffer& fragment, Block& out);
+
     /// `body`, for the role's first thread alone.
     Block byFirstThread(const Origin& origin, Block body) const;
 

@@ -78,10 +78,6 @@ private:
         });
     }
 
-    Stmt fence(const Origin& origin, const Buffer& fragment) {
-        return makeCall(origin, Op::FenceRegisters, {wholeRegion(registersOf(fragment))});
-    }
-
     /// Those of the role that an asynchronous gemm in `scope` adds to.
     void fenceAccumulators(const Origin& origin, const Block& scope, Block& out) {
         for (const Buffer& fragment : m_fragments) {
@@ -90,7 +86,7 @@ private:
             };
             const int firstThread = fragment->layout ? fragment->layout->firstThread() : -1;
             if (firstThread >= m_role.begin && firstThread < m_role.end && anyStmt(scope, accumulatesLate)) {
-                out.push_back(fence(origin, fragment));
+                fenceRegisters(origin, fragment, out);
             }
         }
     }
@@ -128,9 +124,9 @@ private:
         };
 
         if (gemm.a.inRegisters()) {
-            out.push_back(fence(origin, gemm.a.buffer()));
+            fenceRegisters(origin, gemm.a.buffer(), out);
         }
-        out.push_back(fence(origin, gemm.c->buffer));
+        fenceRegisters(origin, gemm.c->buffer, out);
         out.push_back(makeCall(origin, Op::WgmmaFence));
         append(out, loop(origin, "ki", gemm.steps(), [&](const Expr& step) {
                    return loop(origin, "mi", gemm.rowTiles(), [&](const Expr& rowTile) {
@@ -141,7 +137,7 @@ private:
         out.push_back(makeCall(origin, Op::WgmmaCommit));
         if (!stmt->attrs.flag("asynchronous")) {
             out.push_back(makeCall(origin, Op::WgmmaWait, {0}));
-            out.push_back(fence(origin, gemm.c->buffer));
+            fenceRegisters(origin, gemm.c->buffer, out);
         }
         return out;
     }

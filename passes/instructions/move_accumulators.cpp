@@ -21,6 +21,7 @@ struct TensorBuffer {
     Stmt alloc;
     Obstacle obstacle;
     std::vector<ThreadRange> roles;  // that use it
+    std::vector<Buffer> views;
 };
 
 /// Finds the first reason, if any, why each buffer cannot stay in tensor memory.
@@ -43,17 +44,13 @@ public:
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Tensor) {
-            if (stmt->buffer->base) {
-                fail("unsupported", stmt->origin.span, "{} is a view of tensor memory", stmt->buffer->name);
-            }
-            m_found.push_back({stmt, bufferObstacle(stmt->buffer)});
+            declare(stmt);
         }
         for (const Access& access : ownAccesses(stmt)) {
-            const auto entry = std::ranges::find(m_found, access.buffer(),
-                                                 [](const TensorBuffer& found) { return found.alloc->buffer; });
-            if (entry == m_found.end()) {
+            if (!inTensorMemory(access.place)) {
                 continue;
             }
+            TensorBuffer* entry = entryOf(access.buffer());
             if (std::ranges::find(entry->roles, m_role) == entry->roles.end()) {
                 entry->roles.push_back(m_role);
             }
@@ -65,6 +62,24 @@ public:
     }
 
 private:
+    TensorBuffer* entryOf(const Buffer& buffer) {
+        return &*std::ranges::find(m_found, storageOf(buffer),
+                                   [](const TensorBuffer& found) { return found.alloc->buffer; });
+    }
+
+    void declare(const Stmt& alloc) {
+        const Buffer& buffer = alloc->buffer;
+        if (!buffer->base) {
+            m_found.push_back({alloc, bufferObstacle(buffer)});
+            return;
+        }
+        TensorBuffer* base = entryOf(buffer);
+        base->views.push_back(buffer);
+        if (base->obstacle.empty()) {
+            base->obstacle = fmt::format("{} is a view of it", buffer->name);
+        }
+    }
+
     Obstacle bufferObstacle(const Buffer& buffer) const {
         const Target& target = targetOf(m_module.arch);
         const Shape shape = shapeOf(buffer);
@@ -174,6 +189,15 @@ private:
     bool m_anyStays = false;
 };
 
+Buffer movedTo(Scope scope, const Buffer& buffer, const Buffer& base = nullptr) {
+    return makeBuffer({.name = buffer->name,
+                       .type = buffer->type,
+                       .scope = scope,
+                       .shape = buffer->shape,
+                       .base = base,
+                       .span = buffer->span});
+}
+
 Kernel moveAccumulators(const Module& module, const Kernel& kernel, Decisions& decisions) {
     if (!anyStmt(kernel.body, [](const Stmt& stmt) { return stmt->buffer && stmt->buffer->scope == Scope::Tensor; })) {
         return kernel;
@@ -187,8 +211,11 @@ Kernel moveAccumulators(const Module& module, const Kernel& kernel, Decisions& d
             continue;
         }
         const bool oneRole = entry.roles.size() <= 1;
-        homes[buffer] = makeBuffer(buffer->name, buffer->type, oneRole ? Scope::Fragment : Scope::Shared,
-                                   shapeOf(buffer), buffer->span);
+        const Scope scope = oneRole ? Scope::Fragment : Scope::Shared;
+        homes[buffer] = movedTo(scope, buffer);
+        for (const Buffer& view : entry.views) {
+            homes[view] = movedTo(scope, view, homes[buffer]);
+        }
         decisions.push_back({entry.alloc->origin, buffer->name,
                              oneRole ? "moved to registers" : "moved to shared memory",
                              oneRole ? entry.obstacle : entry.obstacle + ", and threads of different roles use it"});

@@ -172,7 +172,7 @@ private:
                }));
         if (loads) {
             out.push_back(makeCall(origin, Op::TcWaitLoad));
-            out.push_back(makeCall(origin, Op::FenceRegisters, {wholeRegion(registers)}));
+            fenceRegisters(origin, held->buffer, out);
             out.push_back(makeCall(origin, Op::TcFenceBefore));
         } else {
             out.push_back(makeCall(origin, Op::TcWaitStore));

@@ -87,6 +87,19 @@ copy(sum[0:+128, 128:+128], C))");
     expectRightAndRaceFree(module);
 }
 
+TEST(TensorMemory, AViewMovesWithItsBase) {
+    const Module module = kernelOf("sm_100a", 128, tensors, R"(
+S = shared(float16, (128, 32))
+sum = tmem(float32, (128, 128))
+halves = tmem(float32, (2, 64, 128), base=sum, offset=0)
+copy(A, S)
+gemm(S, S, sum, True, transpose_b=1)
+copy(halves[1, 0:+64, 0:+128], C[0:+64, 0:+128])
+copy(halves[0, 0:+64, 0:+128], C[64:+64, 0:+128]))");
+    EXPECT_THAT(decisionsOf(module, "move-accumulators"), HasSubstr("moved to registers (halves is a view of it)"));
+    expectRightAndRaceFree(module);
+}
+
 TEST(TensorMemory, OneRoleMultipliesAndAnotherReads) {
     for (const std::string arch : {"sm_100a", "sm_90a"}) {
         const Module module = kernelOf(arch, 160, tensors, R"(
