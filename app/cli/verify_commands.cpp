@@ -2,6 +2,8 @@
 
 #include "app/cli/verify_commands.h"
 
+#include "app/cli/sweep.h"
+
 namespace tilescope {
 namespace {
 
@@ -202,8 +204,14 @@ int bench(const CommonOptions& options) {
     return status;
 }
 
-CommandAction setUpBench(CLI::App&) {
-    return bench;
+CommandAction setUpBench(CLI::App& app) {
+    const auto ranges = std::make_shared<std::vector<std::string>>();
+    app.add_option("--sweep", *ranges, "Tries these values of a factory's argument; may be repeated")
+        ->type_name("NAME=A,B|NAME=A..B")
+        ->allow_extra_args(false);
+    return [ranges](const CommonOptions& options) {
+        return ranges->empty() ? bench(options) : sweepFile(options, *ranges);
+    };
 }
 
 const RegisterCommand verifyCommand("verify", "Runs each kernel and compares it with the reference", setUpVerify);

@@ -1,0 +1,199 @@
+#include "app/session/timeline/profile.h"
+
+#include <fmt/format.h>
+
+#include "app/session/process/worker.h"
+#include "app/session/timeline/model.h"
+#include "app/session/verify/gpu_run.h"
+#include "app/session/verify/inputs.h"
+#include "app/session/verify/work.h"
+#include "codegen/cuda/nvrtc.h"
+#include "core/ir/effects.h"
+#include "core/ir/visit.h"
+#include "core/launch/gpu.h"
+#include "passes/schedule/occupancy.h"
+
+namespace tilescope::profile {
+namespace {
+
+/// Runs `work`, and turns what stops it into diagnostics.
+void attempt(const Compiled& compiled, std::size_t launch, std::vector<Diagnostic>& diagnostics,
+             const std::function<void()>& work) {
+    const std::vector<Kernel>& kernels = compiled.source().kernels;
+    if (launch >= kernels.size()) {
+        throw UsageError(
+            fmt::format("there is no launch {}: the kernel has {}, counted from 0", launch, kernels.size()));
+    }
+    try {
+        compiled.lowering.error ? diagnostics.push_back(*compiled.lowering.error) : work();
+    } catch (const Cancelled&) {
+        return;
+    } catch (const CompileError& error) {
+        diagnostics.push_back(error.placedAt(kernels[launch].origin.span).diagnostic());
+    }
+}
+
+/// A module whose last parameter, the scratch tensor of its records, has become an argument that starts as zeros.
+struct Recorded {
+    Recorded(Module recording, HostArguments inputs) : module(std::move(recording)), arguments(std::move(inputs)) {
+        Param& param = module.params.back();
+        param.kind = ParamKind::Argument;
+        records = HostTensor::allocate(param.buffer->type, shapeOf(param.buffer));
+        arguments.emplace_back(records);
+    }
+
+    template <typename Word>
+    std::span<const Word> words() const {
+        return {reinterpret_cast<const Word*>(records.address(0)), static_cast<std::size_t>(records.size())};
+    }
+
+    Module module;
+    HostArguments arguments;
+    HostTensor records;
+};
+
+/// Zeros cost nothing until they are touched, and one block touches few.
+HostArguments modelInputs(const Module& source, const Evidence& evidence, const Settings& settings) {
+    if (needsRealInputs(source)) {
+        return CallState(source, trialCalls(source, evidence, settings.seed).front().call.arguments)
+            .forkFor(source)
+            .arguments();
+    }
+    HostArguments zeros;
+    for (const Param& param : source.params) {
+        if (param.kind == ParamKind::Argument) {
+            zeros.emplace_back(
+                HostTensor::allocate(param.buffer->type, shapeOf(param.buffer), *asShape(stridesOf(param.buffer))));
+        }
+    }
+    return zeros;
+}
+
+int residentBlocks(const Compiled& compiled, std::size_t launch, std::int64_t blocks) {
+    const Module& last = compiled.last();
+    const Kernel& kernel = last.kernels[launch];
+    const int registers = findNvrtc() ? compileCuda(last, *compiled.cuda).kernels[launch].registers : 0;
+    const Target& target = targetOf(last.arch);
+    const int smCount = costsOf(last.arch).smCount;
+    auto resident = static_cast<int>(std::min<std::int64_t>(
+        {target.sharedBytesPerSm / (kernel.attrs.integer("shared_bytes") + 1024), target.threadsPerSm / kernel.threads,
+         target.blocksPerSm, (blocks + smCount - 1) / smCount}));
+    while (resident > 1 && registersAvailable(kernel.threads, resident) < registers) {
+        --resident;
+    }
+    return std::max(resident, 1);
+}
+
+}  // namespace
+
+bool needsRealInputs(const Module& source) {
+    const std::vector<ParamUse> uses = paramUses(source);
+    for (std::size_t index = 0; index < uses.size(); ++index) {
+        const Buffer& buffer = source.params[index].buffer;
+        if (!buffer || (uses[index].read && !isFloat(buffer->type))) {
+            return true;
+        }
+    }
+    const auto decidesByValue = [](const Stmt& stmt) {
+        const bool decides = stmt->kind == StmtKind::If || stmt->kind == StmtKind::While || isCall(stmt, Op::Assert);
+        return decides && !roleOf(stmt) && !isPure(stmt->args[0]);
+    };
+    return std::ranges::any_of(source.kernels,
+                               [&](const Kernel& kernel) { return anyStmt(kernel.body, decidesByValue); });
+}
+
+Modelling modelKernel(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
+                      const Job& job) {
+    Modelling result;
+    attempt(compiled, options.launch, result.diagnostics, [&] {
+        const Module& last = compiled.last();
+        const CostTable& costs = costsOf(last.arch);
+        const EventRecording recording(withSmCount(last, costs.smCount), options.launch);
+        const HostArguments inputs = modelInputs(compiled.source(), evidence, options.settings);
+        const BoundCall call = bindCall(last, refsOf(inputs), costs.smCount);
+        const auto [width, height, depth] = call.grids[options.launch];
+        LaunchFacts launch{.block = width * height * depth / 2, .blocks = width * height * depth};
+        if (launch.blocks == 0) {
+            fail("shape", {}, "the grid has no blocks, so there is none to model");
+        }
+        launch.residentBlocks = residentBlocks(compiled, options.launch, launch.blocks);
+        launch.tensorBytes =
+            workOf(compiled.source(), bindCall(compiled.source(), refsOf(inputs), costs.smCount)).bytes;
+
+        const Recorded recorded(recording.module(), inputs);
+        const BlockIndex block{launch.block % width, launch.block / width % height, launch.block / width / height};
+        const SimulatedRun run =
+            simulateInWorker(recorded.module, recorded.arguments, {0, options.settings.budgetSeconds, {{block}}},
+                             "Simulating one block", job);
+        result.diagnostics = run.findings;
+        const bool deadlocked = std::ranges::count(run.findings, "deadlock", &Diagnostic::kind) > 0;
+        if (!run.findings.empty() && !deadlocked) {
+            return;
+        }
+        BlockEvents events = recording.read(recorded.words<std::int32_t>());
+        events.truncated = events.truncated || (!deadlocked && run.sample && run.sample->empty());
+        result.timeline = modelledTimeline(last, last.kernels[options.launch], recording, events, launch, costs);
+        if (result.timeline->deadlocked && !deadlocked) {
+            result.timeline.reset();
+            fail("unsupported", {},
+                 "the block finishes on the simulator, but its threads signal each other in a way that the model "
+                 "cannot follow");
+        }
+    });
+    return result;
+}
+
+Compiled withSnapshot(Compiled compiled, const ClockRecording& recording) {
+    compiled.lowering.snapshots.push_back({.pass = std::string(ClockRecording::passName),
+                                           .module = recording.module(),
+                                           .decisions = recording.decisions(),
+                                           .changed = true});
+    compiled.cuda = emitCuda(recording.module());
+    return compiled;
+}
+
+Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
+                          const Job& job) {
+    const Module& source = compiled.source();
+    Settings settings = options.settings;
+    settings.device = chooseDevice(Device::Gpu, source.arch);
+    Measurement result{.instrumented = compiled};
+    attempt(compiled, options.launch, result.diagnostics, [&] {
+        const ClockRecording recording(compiled.last(), options.launch);
+        result.instrumented = withSnapshot(compiled, recording);
+        const HostArguments inputs = trialCalls(source, evidence, settings.seed).front().call.arguments;
+        const GpuProgram plain = assemble(compiled.last(), *compiled.cuda, job);
+        GpuProgram probed = assemble(recording.module(), *result.instrumented.cuda, job);
+
+        // The clocks drift as the GPU warms, so the plain kernel is timed on both sides of the other.
+        Timing timing = timeKernel(source, plain, inputs, settings, job);
+        result.instrumentedMicroseconds = timeKernel(source, probed, inputs, settings, job).microseconds;
+        result.microseconds =
+            std::midpoint(timing.microseconds, timeKernel(source, plain, inputs, settings, job).microseconds);
+        timing.microseconds = result.microseconds;
+
+        const Recorded recorded(withScratchAsArguments(recording.module(), source),
+                                CallState(source, inputs).forkFor(source).argumentsWithScratch());
+        probed.module = recorded.module;
+        for (std::size_t launch = 0; launch <= options.launch; ++launch) {
+            launchInWorker(probed, launch, recorded.arguments, settings, job);
+        }
+        if (options.judged) {
+            result.verdict = verifyKernel(result.instrumented, evidence, {.settings = settings, .timed = false}, job);
+            result.diagnostics = result.verdict.diagnostics;
+            if (const auto peaks = measurePeaks(settings, job)) {
+                result.roofline = rooflineOf(source, timing, *peaks);
+            }
+        }
+        result.timelines = measuredTimelines(compiled.last(), compiled.last().kernels[options.launch], recording,
+                                             recording.read(recorded.words<std::uint64_t>()), findGpu()->name);
+    });
+    return result;
+}
+
+std::string Measurement::describeProbes() const {
+    return fmt::format("A call takes {:.1f} µs with the probes and {:.1f} µs without ({:+.1f}%). With them: {}",
+                       instrumentedMicroseconds, microseconds, 100 * overhead(), verdict.summary);
+}
+
+}  // namespace tilescope::profile

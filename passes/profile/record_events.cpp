@@ -1,0 +1,90 @@
+// The tensor has a row of events for each warp. The first entry of a row counts the others.
+
+#include "passes/profile/record_events.h"
+
+#include "core/ir/verify.h"
+#include "core/ir/visit.h"
+
+namespace tilescope::profile {
+namespace {
+
+constexpr int eventsPerWarp = 1 << 16;
+constexpr int fieldCount = 4;
+
+Expr addressOf(const Expr& region) {
+    return intrinsic(ExprKind::SharedAddress, {load(region->buffer, cornerOf(region))});
+}
+
+/// WarpEvent's `barrier` and `value`.
+std::array<Expr, 2> operandsOf(const Stmt& call) {
+    if (!call || call->args.empty()) {
+        return {0, 0};
+    }
+    const Exprs& args = call->args;
+    switch (call->op) {
+        case Op::BarrierSync:
+        case Op::BarrierArrive: return {args[0], args[1]};
+        case Op::TmaLoad:
+        case Op::CpAsync: return {addressOf(args[1]), 0};
+        default:
+            if (useOf(call->op, 0) != Use::Barrier) {
+                return {0, 0};
+            }
+            return {addressOf(args[0]), args.size() > 1 ? args[1] : 0};
+    }
+}
+
+/// The first of the lanes that reach a site logs it for them all.
+void logEvent(const Kernel& kernel, const Buffer& log, int site, const Origin& origin, const Stmt& call, Block& out) {
+    const Expr warp = kernel.threadIndex / warpSize;
+    const Var active = makeVar("active", DType::UInt32);
+    const Var row = makeVar("row");
+    const auto [barrier, value] = operandsOf(call);
+    Block body{makeLet(origin, row, minimum(load(log, {warp, 0, 0}) + 1, eventsPerWarp)),
+               makeStore(origin, log, {warp, 0, 0}, row)};
+    int field = 0;
+    for (const Expr& entry : {Expr(site), math("popcount", {active}), barrier, value}) {
+        body.push_back(makeStore(origin, log, {warp, row, field++}, entry));
+    }
+    out.push_back(makeLet(origin, active, intrinsic(ExprKind::ActiveMask)));
+    out.push_back(makeIf(origin, eq(kernel.threadIndex % warpSize + 1, math("ffs", {active})), std::move(body)));
+}
+
+}  // namespace
+
+EventRecording::EventRecording(const Module& module, std::size_t kernel) : m_module(module) {
+    Kernel logged = module.kernels.at(kernel);
+    const Buffer log = makeBuffer("event_log", DType::Int32, Scope::Global,
+                                  {(logged.threads + warpSize - 1) / warpSize, eventsPerWarp + 1, fieldCount});
+    const Block body = insertProbes(
+        module, logged, Grain::Fine,
+        [&](int site, const Origin& origin, const Stmt& call, Block& out) {
+            logEvent(logged, log, site, origin, call, out);
+        },
+        m_table);
+
+    logged.body = mapStmts(body, [](const Stmt& stmt) {
+        return isCall(stmt, Op::SyncGrid) ? Block{makeCall(stmt->origin, Op::SyncThreads)}
+               : isCall(stmt, Op::Print)  ? Block{}
+                                          : Block{stmt};
+    });
+    m_module.kernels = {logged};
+    m_module.params.push_back({log, {}, ParamKind::Scratch});
+    verify(m_module);
+}
+
+BlockEvents EventRecording::read(std::span<const std::int32_t> words) const {
+    constexpr std::size_t rowWords = (eventsPerWarp + 1) * fieldCount;
+    BlockEvents events;
+    for (; words.size() >= rowWords; words = words.subspan(rowWords)) {
+        std::vector<WarpEvent>& warp = events.warps.emplace_back();
+        events.truncated = events.truncated || words[0] >= eventsPerWarp;
+        for (int row = 1; row <= std::min(words[0], eventsPerWarp - 1); ++row) {
+            const auto fields = words.subspan(row * fieldCount, fieldCount);
+            warp.push_back({fields[0], fields[1], fields[2], fields[3]});
+        }
+    }
+    return events;
+}
+
+}  // namespace tilescope::profile
