@@ -1,0 +1,259 @@
+// `tilescope debug` and `tilescope history`.
+
+#include <fmt/format.h>
+
+#include "app/cli/command.h"
+#include "app/session/debug.h"
+#include "core/ir/text.h"
+
+namespace tilescope {
+namespace {
+
+constexpr std::int64_t shownPerRow = 32;
+
+/// The integers of "1,2,3" or "[1, 2]".
+Shape integersIn(const std::string& text) {
+    Shape values;
+    for (const std::string& part : CLI::detail::split(CLI::detail::trim_copy(text, "[]() "), ',')) {
+        if (!part.empty() && !CLI::detail::lexical_cast(CLI::detail::trim_copy(part), values.emplace_back())) {
+            throw UsageError(fmt::format("'{}' is not a list of integers", text));
+        }
+    }
+    return values;
+}
+
+/// LINE, or LINE:NAME=VALUE.
+Breakpoint breakpointOf(const std::string& text) {
+    const std::size_t colon = text.find(':');
+    const std::size_t equals = text.find('=');
+    Breakpoint breakpoint;
+    bool valid = CLI::detail::lexical_cast(text.substr(0, colon), breakpoint.line) && breakpoint.line > 0;
+    if (colon != std::string::npos) {
+        valid = valid && equals != std::string::npos && equals > colon + 1 &&
+                CLI::detail::lexical_cast(text.substr(equals + 1), breakpoint.value);
+        breakpoint.variable = text.substr(colon + 1, equals - colon - 1);
+    }
+    if (!valid) {
+        throw UsageError(fmt::format("the breakpoint '{}' is not LINE or LINE:NAME=VALUE", text));
+    }
+    return breakpoint;
+}
+
+ChosenKernel loadKernel(const CommonOptions& options) {
+    return std::move(loadChosenKernels(options, {.execute = true, .onlyFirst = true}).kernels.front());
+}
+
+DebugTarget targetOf(const ChosenKernel& kernel, const std::string& at, const CommonOptions& options) {
+    const std::vector<std::size_t> snapshots = snapshotsAt(kernel.compiled.lowering, at);
+    if (snapshots.size() != 1) {
+        throw UsageError("--at must name one snapshot that the kernel has");
+    }
+    return {kernel.compiled, kernel.evidence, snapshots.front(), options.request.settings};
+}
+
+std::string_view nameOf(StopReason reason) {
+    constexpr std::string_view names[] = {"step", "breakpoint", "non-finite", "failure", "end"};
+    return names[static_cast<int>(reason)];
+}
+
+void printBuffer(const BufferState& buffer) {
+    fmt::print("  {} = {}({}, {})\n", buffer.name, nameOf(buffer.scope), nameOf(buffer.type), toString(buffer.shape));
+    const std::int64_t width = buffer.shape.size() < 2 ? shownPerRow : buffer.shape.back();
+    for (std::int64_t first = 0; first < std::ssize(buffer.values); first += width) {
+        const auto row = std::span(buffer.values).subspan(first, std::min(width, std::ssize(buffer.values) - first));
+        fmt::print("    {:>4}: {:.5g}\n", buffer.shape.size() < 2 ? first : first / width, fmt::join(row, " "));
+    }
+}
+
+void printState(const BlockState& state, const std::vector<std::string>& shown) {
+    for (std::size_t warp = 0; warp < state.warps.size(); ++warp) {
+        const int line = state.warps[warp].origin.span.line;
+        fmt::print("  warp {}: {}{}\n", warp, line == 0 ? "" : fmt::format("line {}, ", line),
+                   state.warps[warp].status);
+    }
+    for (const BarrierState& barrier : state.barriers) {
+        fmt::print("  {}: phase {}, {} of {} arrivals, {} of {} bytes\n", barrier.name, barrier.phase, barrier.arrivals,
+                   barrier.expectedArrivals, barrier.bytes, barrier.expectedBytes);
+    }
+    for (const ScalarState& scalar : state.scalars) {
+        std::vector<std::string> lanes = scalar.lanes;
+        std::ranges::replace(lanes, std::string(), std::string("-"));
+        fmt::print("  {} = {}\n", scalar.name, fmt::join(lanes, " "));
+    }
+    for (const std::string& name : shown) {
+        const auto buffer = std::ranges::find(state.buffers, name, &BufferState::name);
+        buffer == state.buffers.end() ? fmt::print("  there is no buffer named {} here\n", name) : printBuffer(*buffer);
+    }
+}
+
+void printStop(const DebugStop& stop) {
+    const auto [x, y, z] = stop.position.block;
+    if (stop.reason == StopReason::End) {
+        fmt::print("end: no further stop\n");
+    } else {
+        fmt::print("{}: line {}, block ({}, {}, {}), warp {}\n", nameOf(stop.reason), stop.origin.span.line, x, y, z,
+                   stop.position.warp);
+    }
+    if (!stop.message.empty()) {
+        fmt::print("{}\n", stop.message);
+    }
+}
+
+OrderedJson jsonOf(const DebugStop& stop, const std::vector<std::string>& shown) {
+    OrderedJson json{{"reason", nameOf(stop.reason)},
+                     {"line", stop.origin.span.line},
+                     {"block", stop.position.block},
+                     {"warp", stop.position.warp},
+                     {"message", stop.message}};
+    for (const WarpState& warp : stop.state.warps) {
+        json["warps"].push_back({{"line", warp.origin.span.line}, {"status", warp.status}});
+    }
+    for (const BarrierState& barrier : stop.state.barriers) {
+        json["barriers"][barrier.name] = {{"phase", barrier.phase},
+                                          {"arrivals", barrier.arrivals},
+                                          {"expected_arrivals", barrier.expectedArrivals},
+                                          {"bytes", barrier.bytes},
+                                          {"expected_bytes", barrier.expectedBytes}};
+    }
+    for (const ScalarState& scalar : stop.state.scalars) {
+        json["scalars"][scalar.name] = scalar.lanes;
+    }
+    for (const BufferState& buffer : stop.state.buffers) {
+        if (std::ranges::count(shown, buffer.name) != 0) {
+            json["buffers"][buffer.name] = {{"shape", buffer.shape}, {"values", buffer.values}};
+        }
+    }
+    return json;
+}
+
+struct DebugArguments {
+    std::string at = "source";
+    std::vector<std::string> breakpoints;
+    std::string block;
+    std::optional<int> warp;
+    std::vector<std::string> moves{"continue"};
+    std::vector<std::string> shown;
+};
+
+const std::map<std::string, DebugCommand> commands{{"step", DebugCommand::Step},
+                                                   {"back", DebugCommand::StepBack},
+                                                   {"continue", DebugCommand::Continue},
+                                                   {"reverse", DebugCommand::ContinueBack},
+                                                   {"nan", DebugCommand::RunToNonFinite}};
+
+int debug(const CommonOptions& options, const DebugArguments& arguments) {
+    DebugRequest request{.from = {.warp = arguments.warp.value_or(0)}};
+    const Shape block = integersIn(arguments.block);
+    if (block.size() > request.from.block.size()) {
+        throw UsageError("--block takes at most three indices");
+    }
+    std::ranges::copy(block, request.from.block.begin());
+    for (const std::string& text : arguments.breakpoints) {
+        Breakpoint& breakpoint = request.breakpoints.emplace_back(breakpointOf(text));
+        breakpoint.warp = arguments.warp;
+        breakpoint.block = block.empty() ? std::nullopt : std::optional(request.from.block);
+    }
+
+    const ChosenKernel kernel = loadKernel(options);
+    const DebugTarget target = targetOf(kernel, arguments.at, options);
+    OrderedJson stops = OrderedJson::array();
+    DebugStop stop;
+    for (const std::string& move : arguments.moves) {
+        request.command = commands.at(move);
+        stop = debugKernel(target, request);
+        request.from = stop.position;
+        options.json ? stops.push_back(jsonOf(stop, arguments.shown)) : printStop(stop);
+    }
+    if (options.json) {
+        printJson({{"stops", stops}});
+    } else if (stop.reason != StopReason::End) {
+        printState(stop.state, arguments.shown);
+    }
+    return stop.reason == StopReason::Failure ? exitFailure : exitSuccess;
+}
+
+CommandAction setUpDebug(CLI::App& app) {
+    auto arguments = std::make_shared<DebugArguments>();
+    app.add_option("--at", arguments->at, "The snapshot: source, last or a pass")->capture_default_str();
+    app.add_option("--break", arguments->breakpoints, "A source line, with a loop index if wanted; may be repeated")
+        ->type_name("LINE[:NAME=VALUE]")
+        ->allow_extra_args(false);
+    app.add_option("--block", arguments->block, "The block to start in, and the only one in which breakpoints stop")
+        ->type_name("X,Y,Z");
+    app.add_option("--warp", arguments->warp, "The warp to follow, and the only one in which breakpoints stop");
+    app.add_option("--do", arguments->moves, "What to do, in order; the state is printed after the last")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember(commands))
+        ->capture_default_str();
+    app.add_option("--show", arguments->shown, "A buffer whose values to print; may be repeated")
+        ->type_name("BUFFER")
+        ->allow_extra_args(false);
+    return [arguments](const CommonOptions& options) { return debug(options, *arguments); };
+}
+
+void printEntry(const HistoryEntry& entry) {
+    std::string how = entry.operation;
+    if (entry.position) {
+        const auto [x, y, z] = entry.position->block;
+        how += fmt::format(" on line {}, thread {}{}{}{}", entry.origin.span.line, entry.thread,
+                           entry.depth == 0 ? fmt::format(" of block ({}, {}, {})", x, y, z) : "",
+                           entry.iteration.empty() ? "" : " at ", entry.iteration);
+    }
+    fmt::print("{:{}}{}{} = {:.7g}  <- {}{}\n", "", 2 * entry.depth, entry.buffer,
+               entry.index.empty() ? "" : fmt::format("[{}]", fmt::join(entry.index, ", ")), entry.value, how,
+               entry.omittedSources == 0 ? "" : fmt::format(" ({} more sources)", entry.omittedSources));
+}
+
+struct HistoryArguments {
+    std::string at = "source";
+    std::string element;
+    HistoryOptions options;
+};
+
+int history(const CommonOptions& options, const HistoryArguments& arguments) {
+    const std::size_t bracket = std::min(arguments.element.find('['), arguments.element.size());
+    const Shape index = integersIn(arguments.element.substr(bracket));
+    const ChosenKernel kernel = loadKernel(options);
+    OrderedJson entries = OrderedJson::array();
+    for (const HistoryEntry& entry : elementHistory(targetOf(kernel, arguments.at, options),
+                                                    arguments.element.substr(0, bracket), index, arguments.options)) {
+        if (options.json) {
+            entries.push_back({{"depth", entry.depth},
+                               {"buffer", entry.buffer},
+                               {"index", entry.index},
+                               {"value", entry.value},
+                               {"operation", entry.operation},
+                               {"line", entry.origin.span.line},
+                               {"thread", entry.thread},
+                               {"iteration", entry.iteration},
+                               {"omitted_sources", entry.omittedSources}});
+        } else {
+            printEntry(entry);
+        }
+    }
+    if (options.json) {
+        printJson({{"entries", entries}});
+    }
+    return exitSuccess;
+}
+
+CommandAction setUpHistory(CLI::App& app) {
+    auto arguments = std::make_shared<HistoryArguments>();
+    app.add_option("--element", arguments->element, "An element of a tensor, such as 'C[3, 4]'")->required();
+    app.add_option("--at", arguments->at, "The snapshot: source, last or a pass")->capture_default_str();
+    app.add_option("--depth", arguments->options.depth, "How many statements to go back")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    app.add_option("--sources", arguments->options.sourcesPerEntry, "How many sources of each value to follow")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+    return [arguments](const CommonOptions& options) { return history(options, *arguments); };
+}
+
+const RegisterCommand debugCommand("debug", "Runs a kernel on the simulator to a breakpoint, and prints its state",
+                                   setUpDebug);
+const RegisterCommand historyCommand("history", "Traces one element of a result back to the inputs", setUpHistory);
+
+}  // namespace
+}  // namespace tilescope
