@@ -127,9 +127,7 @@ Block lowerScan(const Stmt& scan, const Expr& threadInRole, ThreadRange role, co
     Expr destination = scan->args[1];
     const std::vector<int> dims = tileDims(source);
     const auto along = std::ranges::find(dims, scan->attrs.integer("dim"));
-    if (along == dims.end()) {
-        return {makeCall(origin, Op::Copy, scan->args)};
-    }
+
     Block out;
     Block after;
     const bool fromFragment = source->buffer->scope == Scope::Fragment;
@@ -152,6 +150,11 @@ Block lowerScan(const Stmt& scan, const Expr& threadInRole, ThreadRange role, co
             after.push_back(makeCall(origin, Op::Copy, {staged, destination}));
             destination = staged;
         }
+    }
+    if (along == dims.end()) {  // lines of one element
+        out.push_back(makeCall(origin, Op::Copy, {source, destination}));
+        append(out, after);
+        return out;
     }
     const Lines lines(scan, source, destination, along - dims.begin());
     const bool byWarps = lines.suitWarps() && role.begin % warpSize == 0 && role.size() % warpSize == 0;

@@ -167,7 +167,7 @@ std::int64_t widestAccess(const Expr& element, const Var& var, const Analyzer& a
     return 1;
 }
 
-bool usesWhatItWrites(const Block& body) {
+bool usesWhatItWrites(const Block& body, const Aliases& aliases) {
     const std::vector<Access> accesses = accessesIn(body);
     return std::ranges::any_of(accesses, [&](const Access& read) {
         const Scope scope = read.buffer()->scope;
@@ -177,7 +177,7 @@ bool usesWhatItWrites(const Block& body) {
         bool written = false;
         bool feedsOnlyItsWrite = false;
         for (const Access& write : accesses) {
-            if (write.writes && storageOf(write.buffer()) == storageOf(read.buffer())) {
+            if (write.writes && aliases.mayOverlap(write.buffer(), read.buffer())) {
                 written = true;
                 feedsOnlyItsWrite = feedsOnlyItsWrite || write.stmt == read.stmt;
             }
@@ -212,7 +212,8 @@ void addFragmentAccess(Site& site, FragmentAccess access) {
     site.fragments.push_back(std::move(access));
 }
 
-SiteRewriter::SiteRewriter(const Module& module, const Kernel& kernel) : AnalyzingRewriter(module, kernel) {
+SiteRewriter::SiteRewriter(const Module& module, const Kernel& kernel)
+    : AnalyzingRewriter(module, kernel), m_aliases(module) {
     forEachStmt(kernel.body, [&](const Stmt& stmt) {
         const bool unrolled = isLoop(stmt, LoopKind::Unrolled) || isLoop(stmt, LoopKind::Vectorized);
         if ((unrolled || isLoop(stmt, LoopKind::Serial)) && asInt(stmt->args[0]) &&
@@ -232,7 +233,7 @@ Site SiteRewriter::describeLoop(const Stmt& parallelLoop) {
     }
     addAccesses(site, parallelLoop->body, false);
     site.pattern = patternOf(site);
-    site.rereadsMemory = !site.fragments.empty() && usesWhatItWrites(parallelLoop->body);
+    site.rereadsMemory = !site.fragments.empty() && usesWhatItWrites(parallelLoop->body, m_aliases);
     return site;
 }
 

@@ -8,6 +8,7 @@
 #include "core/arith/analyzer.h"
 #include "core/arith/evaluate.h"
 #include "core/layout/layout.h"
+#include "passes/layouts/aliases.h"
 
 namespace tilescope {
 
@@ -92,6 +93,7 @@ private:
     void addAccesses(Site& site, const Block& block, bool inSerialLoop);
     AccessPattern patternOf(const Site& site) const;
 
+    Aliases m_aliases;
     std::unordered_set<Var> m_unrollable;
     Var m_threadVar = makeVar("thread");
 };

@@ -5,7 +5,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
-#include "passes/layouts/lanes.h"
+#include "passes/layouts/aliases.h"
 #include "passes/layouts/tile_loops.h"
 #include "passes/layouts/wide_moves.h"
 #include "passes/passes.h"
@@ -21,11 +21,12 @@ bool inMemory(const Buffer& buffer) {
 /// stores after, as long as each iteration's own accesses to a buffer stay in order.
 class Widener : public Rewriter {
 public:
-    Widener(const Stmt& loop, MoveEmitter& emitter)
+    Widener(const Stmt& loop, MoveEmitter& emitter, const Aliases& aliases)
         : m_loop(loop),
           m_lane(loop->vars[0]),
           m_count(loop->args[0]->intValue),
           m_emitter(emitter),
+          m_aliases(aliases),
           m_accesses(accessesIn(loop->body)) {}
 
     Block widen() {
@@ -135,13 +136,13 @@ private:
         } else if (stmt->kind == StmtKind::Store) {
             const Expr value = rewriteExpr(stmt->args[1]);
             out.push_back(withArgs(stmt, {storeTarget(stmt), value}));
-            m_written.insert(storageOf(stmt->args[0]->buffer));
+            m_written.insert(m_aliases.groupOf(stmt->args[0]->buffer));
         } else {
             out.push_back(stmt->kind == StmtKind::Call ? rewriteParts(stmt) : stmt);
             for (const Access& access : accessesIn({stmt})) {
                 if (access.writes) {
-                    m_written.insert(storageOf(access.buffer()));
-                    m_narrowStores.insert(storageOf(access.buffer()));
+                    m_written.insert(m_aliases.groupOf(access.buffer()));
+                    m_narrowStores.insert(m_aliases.groupOf(access.buffer()));
                 }
             }
         }
@@ -173,7 +174,7 @@ private:
     /// The local element that `element` is loaded into before the loop, or null.
     Expr loadedAhead(const Expr& element) {
         const Expr from = inMemory(element->buffer) ? elementOutside(element) : Expr();
-        if (!from || !usesVar(from, m_lane) || m_written.contains(storageOf(from->buffer))) {
+        if (!from || !usesVar(from, m_lane) || m_written.contains(m_aliases.groupOf(from->buffer))) {
             return {};
         }
         for (const Loaded& known : m_loads) {
@@ -200,7 +201,7 @@ private:
     /// Where `store` puts its value: a local element that is stored after the loop, if that can be wide.
     Expr storeTarget(const Stmt& store) {
         const Expr& element = store->args[0];
-        const Buffer& storage = storageOf(element->buffer);
+        const Buffer& storage = m_aliases.groupOf(element->buffer);
         const Expr to = inMemory(storage) && !m_narrowStores.contains(storage) ? elementOutside(element) : Expr();
         if (to && !isReadAfter(store)) {
             const Buffer vector = vectorFor(to->buffer, m_count);
@@ -220,7 +221,7 @@ private:
         const auto own = std::ranges::find_if(
             m_accesses, [&](const Access& access) { return access.writes && access.stmt == store; });
         return std::any_of(own, m_accesses.end(), [&](const Access& access) {
-            return access.reads && storageOf(access.buffer()) == storageOf(own->buffer());
+            return access.reads && m_aliases.mayOverlap(access.buffer(), own->buffer());
         });
     }
 
@@ -238,6 +239,7 @@ private:
     Var m_lane;
     std::int64_t m_count;
     MoveEmitter& m_emitter;
+    const Aliases& m_aliases;
     std::vector<Access> m_accesses;
     VarMap m_lets;
     Origin m_origin;
@@ -251,10 +253,43 @@ private:
     std::unordered_set<Buffer> m_narrowStores;
 };
 
+/// A loop for each statement, if two of them touch memory that may overlap and one writes it. Within one loop that
+/// would keep their accesses narrow. The statements must pass nothing to each other but pure Lets and each lane's own
+/// elements.
+Block splitAtOverlaps(const Stmt& loop, const Aliases& aliases) {
+    const std::vector<Access> accesses = accessesIn(loop->body);
+    bool overlaps = false;
+    for (auto write = accesses.begin(); write != accesses.end(); ++write) {
+        const auto follows = [&](const Access& later) { return aliases.mayOverlap(later.buffer(), write->buffer()); };
+        if (write->writes && !inMemory(write->buffer()) &&
+            (storageOf(write->buffer())->scope != Scope::Fragment || !usesVar(write->place, loop->vars[0]))) {
+            return {loop};
+        }
+        overlaps =
+            overlaps || (write->writes && inMemory(write->buffer()) && std::any_of(write + 1, accesses.end(), follows));
+    }
+    Block lets;
+    Block loops;
+    for (const Stmt& stmt : loop->body) {
+        if (!overlaps || stmt->kind == StmtKind::Alloc || (stmt->kind == StmtKind::Let && !isPure(stmt->args[0]))) {
+            return {loop};
+        }
+        lets.push_back(stmt);
+        if (stmt->kind != StmtKind::Let) {
+            append(loops, duplicate({withBody(loop, lets)}));
+            lets.pop_back();
+        }
+    }
+    return loops.size() > 1 ? loops : Block{loop};
+}
+
 class Vectorizer : public AnalyzingRewriter {
 public:
     Vectorizer(const Module& module, const Kernel& kernel, Decisions& decisions)
-        : AnalyzingRewriter(module, kernel), m_emitter(m_analyzer, kernel.implicitGuards), m_decisions(decisions) {}
+        : AnalyzingRewriter(module, kernel),
+          m_emitter(m_analyzer, kernel.implicitGuards),
+          m_aliases(module),
+          m_decisions(decisions) {}
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->base) {
@@ -287,7 +322,10 @@ private:
             return {makeFor(loop->origin, loop->vars[0], loop->args[0], loop->body,
                             asInt(loop->args[0]) ? LoopKind::Unrolled : LoopKind::Serial)};
         }
-        Block widened = Widener(loop, m_emitter).widen();
+        Block widened;
+        for (const Stmt& part : splitAtOverlaps(loop, m_aliases)) {
+            append(widened, Widener(part, m_emitter, m_aliases).widen());
+        }
         report(loop, widened);
         return widened;
     }
@@ -315,6 +353,7 @@ private:
     }
 
     MoveEmitter m_emitter;
+    Aliases m_aliases;
     Decisions& m_decisions;
 };
 

@@ -53,6 +53,7 @@ std::int64_t MoveEmitter::lanesSharing(const Exprs& exprs, const Var& lane, std:
 }
 
 MoveEmitter::Chunks MoveEmitter::splitLanes(const Var& lane, std::int64_t count, std::int64_t width) {
+    m_analyzer.bindLoop(lane, count);
     Chunks chunks{makeVar("part", lane->type), makeVar(lane->name, lane->type), {}};
     m_analyzer.bindLoop(chunks.chunk, count / width);
     m_analyzer.bindLoop(chunks.lane, width);

@@ -205,6 +205,20 @@ TEST(Vectorize, RunTimeSizesGetACheckedWidePath) {
     }
 }
 
+TEST(Vectorize, ATensorPassedTwiceIsReadAfterItIsWritten) {
+    const Lowering lowering =
+        lower(kernelOf("A = tensor(int32, (512,))\nB = tensor(int32, (512,))\nC = tensor(int32, (512,))", 64, R"(
+    for i in parallel(512):
+        B[i] = i
+        C[i] = A[i] + 1)"));
+    EXPECT_THAT(decisionsOf(lowering, "vectorize"),
+                AllOf(HasSubstr("A: 16-byte"), HasSubstr("B: 16-byte"), HasSubstr("C: 16-byte")));
+    HostArguments arguments = makeInputs(lowering.snapshots[0].module);
+    arguments[1] = arguments[0];
+    simulate(lowering.snapshots.back().module, arguments);
+    EXPECT_EQ(valuesOf(arguments[2])[300], 301);
+}
+
 TEST(Vectorize, MisalignedRowsAreNotWidened) {
     const Lowering lowering = lowered(kernelOf("A = tensor(float32, (8, 131))\nB = tensor(float32, (8, 131))", 64, R"(
     copy(A[0:+8, 0:+128], B[0:+8, 0:+128]))"));

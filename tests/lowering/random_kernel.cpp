@@ -1,48 +1,23 @@
 #include "tests/lowering/random_kernel.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <functional>
 #include <numeric>
-#include <random>
 #include <utility>
-#include <vector>
+
+#include "tests/lowering/kernel_writer.h"
 
 namespace tilescope {
 namespace {
 
-using fmt::format;
-using Strings = std::vector<std::string>;
-using Extents = std::vector<int>;
-
-constexpr int blocks = 2;
-
-/// Between steps, a tile is wholly set, to integers from -6 to 6.
-struct RandomTile {
-    std::string name;
-    std::string scope;
-    std::string type;
-    Extents shape;
-    std::string storage;  // its base's name, or its own
-};
-
-std::string joined(const Strings& parts) {
-    return format("{}", fmt::join(parts, ", "));
-}
-
-std::string tupleOf(const Extents& shape) {
-    return format("({},)", fmt::join(shape, ", "));
-}
+using namespace writing;
 
 /// Back into the range of tiles, by a step that any wrong operand changes.
 std::string wrapped(const std::string& value) {
     return format("int32({}) % 13 - 6", value);
 }
 
-class Generator {
+class Generator : KernelWriter {
 public:
-    explicit Generator(std::uint64_t seed) : m_engine(seed) {
+    explicit Generator(std::uint64_t seed) : KernelWriter(seed) {
         m_withGemm = oneIn(3);
         m_threads = m_withGemm ? pick({64, 128, 128, 256}) : pick({32, 64, 72, 96, 128, 128, 192, 256, 384, 576});
         m_rows = m_withGemm ? pick({32, 64, 64, 128}) : pick({1, 3, 4, 8, 12, 16, 24, 37, 64, 72});
@@ -60,40 +35,11 @@ public:
                 store(tile);
             }
         }
-        m_kernel.text = format(
-            "module(name=\"random\", arch=\"{}\")\n{}\n"
-            "@kernel(grid=({}, 1, 1), threads={}, implicit_ordering=1, implicit_guards=1)\ndef main(bx, by, bz, "
-            "tid):\n{}{}",
-            oneIn(2) ? "sm_80" : "sm_90a", m_params, blocks, m_threads, m_declarations, m_body);
-        return m_kernel;
+        return finish();
     }
 
 private:
-    int below(std::size_t limit) { return static_cast<int>(m_engine() % limit); }
-    bool oneIn(int count) { return below(count) == 0; }
-
-    template <typename T>
-    T pick(std::initializer_list<T> choices) {
-        return choices.begin()[below(choices.size())];
-    }
-
-    std::string fresh(std::string_view prefix) { return format("{}{}", prefix, m_names++); }
-    void line(const std::string& text) { m_body += format("{:{}}{}\n", "", 4 * m_depth, text); }
-
-    void nested(const std::string& header, const std::function<void()>& body) {
-        line(header + ":");
-        ++m_depth;
-        body();
-        --m_depth;
-    }
-
-    void parallel(const Extents& shape, const std::function<void(const Strings&)>& body) {
-        Strings vars;
-        std::generate_n(std::back_inserter(vars), shape.size(), [&] { return fresh("i"); });
-        nested(format("for {} in parallel({})", joined(vars), fmt::join(shape, ", ")), [&] { body(vars); });
-    }
-
-    std::string anyType() { return pick({"float32", "float32", "float16", "int32", "int8", "bfloat16"}); }
+    std::string anyType() { return pick({"float32", "float32", "float16", "int32", "int8", "bfloat16", "int64"}); }
     std::string anyScope() { return oneIn(4) ? "shared" : "fragment"; }
     RandomTile anyTile() { return oneIn(2) ? m_tiles.back() : m_tiles[below(m_tiles.size())]; }
 
@@ -106,29 +52,6 @@ private:
                               {m_columns},
                               {1},
                               {2, m_rows, std::min(m_columns, 16)}});
-    }
-
-    RandomTile declare(const std::string& scope, const std::string& type, const Extents& shape) {
-        const std::string name = fresh(scope.substr(0, 1));
-        m_declarations += format("    {} = {}({}, {})\n", name, scope, type, tupleOf(shape));
-        return {name, scope, type, shape, name};
-    }
-
-    /// A new tensor with a tile of `shape` for each block, and sometimes a ragged edge or a run-time size.
-    std::string tensor(std::string_view prefix, const std::string& type, const Extents& shape) {
-        Strings extents{std::to_string(blocks)};
-        for (const int extent : shape) {
-            const int actual = std::max(1, extent + (oneIn(3) ? pick({-8, -3, -1, 1, 8}) : 0));
-            extents.push_back(std::to_string(actual));
-            if (oneIn(8)) {
-                extents.back() = fresh("n");
-                m_params += format("{} = size(int32)\n", extents.back());
-                m_kernel.sizes[extents.back()] = actual;
-            }
-        }
-        const std::string name = fresh(prefix);
-        m_params += format("{} = tensor({}, ({}))\n", name, type, joined(extents));
-        return name;
     }
 
     /// The block's tile of a tensor. `shift` moves it along `dim`.
@@ -372,6 +295,55 @@ private:
         }
     }
 
+    /// A loop or a copy whose extent is known only at run time.
+    void partlyAtRunTime() {
+        const RandomTile tile = anyTile();
+        Strings extents;
+        Strings vars;
+        for (const int extent : tile.shape) {
+            extents.push_back(oneIn(2) ? format("max({} - bx * {}, 0)", extent, 1 + below(5)) : std::to_string(extent));
+            vars.push_back(fresh("i"));
+        }
+        const std::string box = format("0:+{}", fmt::join(extents, ", 0:+"));
+        if (oneIn(3)) {
+            line(format("copy({}[bx, {}], {}[{}])", tensor("In", tile.type, tile.shape), box, tile.name, box));
+        } else if (oneIn(2)) {
+            line(format("copy({}[{}], {}[bx, {}])", tile.name, box, tensor("Out", tile.type, tile.shape), box));
+        } else {
+            nested(format("for {} in parallel({})", joined(vars), joined(extents)), [&] {
+                line(format("{}[bx, {}] = {}", tensor("Out", anyType(), tile.shape), joined(vars),
+                            wrapped(value(vars, tile.shape, {}))));
+            });
+        }
+    }
+
+    /// From tensors straight to tensors, in a Parallel loop or in each thread's own vectorized one.
+    void stream() {
+        const auto statements = [&](const Strings& at, const Extents& shape) {
+            for (int count = 1 + below(2); count > 0; --count) {
+                Strings from = at;
+                from.back() += pick({"", "", "", " // 2", " + 8", " - 2", " + bx"});
+                const std::string source = format("{}[bx, {}]", tensor("In", anyType(), shape), joined(from));
+                const std::string target = format("{}[bx, {}]", tensor("Out", anyType(), shape), joined(at));
+                const std::string result = pick({source, format("{} if {} else 0", source, condition(at, shape)),
+                                                 wrapped(format("int32({}) + int32({})", source, target))});
+                maybeGuarded(at, shape, [&] { line(format("{} = {}", target, result)); });
+            }
+        };
+        if (oneIn(2)) {
+            const Extents shape = anyShape();
+            parallel(shape, [&](const Strings& at) { statements(at, shape); });
+            return;
+        }
+        const int width = pick({2, 4, 6, 8, 16});
+        const std::string lane = fresh("i");
+        nested(format("for {} in vectorized({})", lane, width), [&] {
+            const std::string position = fresh("p");
+            line(format("{}: int32 = tid * {} + {}", position, width, lane));
+            statements({position}, {m_threads * width});
+        });
+    }
+
     void inRole() {
         const int begin = 32 * below(m_threads / 32);
         nested(format("if threads({}, {})", begin, pick({begin + 32, m_threads})), [&] { update(); });
@@ -450,7 +422,7 @@ private:
     }
 
     void step() {
-        switch (below(m_withGemm ? 17 : 14)) {
+        switch (below(m_withGemm ? 20 : 17)) {
             case 0: load(anyShape()); break;
             case 1:
             case 2:
@@ -465,23 +437,18 @@ private:
             case 11: perThread(); break;
             case 12: oneIn(2) ? inRole() : repeat([&] { update(); }); break;
             case 13: pipeline(); break;
+            case 14: partlyAtRunTime(); break;
+            case 15:
+            case 16: stream(); break;
             default: multiplyAgain();
         }
     }
 
-    std::mt19937_64 m_engine;
     bool m_withGemm = false;
-    int m_threads = 0;
     int m_rows = 0;
     int m_columns = 0;
-    int m_names = 0;
-    int m_depth = 1;
     std::string m_counter = "0";  // the variable of the innermost serial loop
-    std::string m_params;
-    std::string m_declarations;
-    std::string m_body;
     std::vector<RandomTile> m_tiles;
-    RandomKernel m_kernel;
 };
 
 }  // namespace
