@@ -52,7 +52,7 @@ int sweepFile(const CommonOptions& options, const std::vector<std::string>& rang
     std::vector<SweepRange> parsed(ranges.size());
     std::ranges::transform(ranges, parsed.begin(), parseSweepRange);
     chooseDevice(options.request.settings.device, options.request.settings.arch);
-    const LoadedFile file = loadFile(options.request);
+    const LoadedFile file = loadFile(options.request, {.onOutput = [](std::string_view) {}});
     for (const Diagnostic& diagnostic : file.factories.empty() ? file.diagnostics : std::vector<Diagnostic>()) {
         printDiagnostic(stderr, diagnostic, options);
     }

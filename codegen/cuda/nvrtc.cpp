@@ -65,7 +65,7 @@ void readLog(const Module& module, const CudaSource& source, std::string_view lo
             warn(named, fmt::format("ptxas note C{}{}", numberAfter(line, "(C"), line.substr(line.find(':', loss))));
         } else if (current < names.size() && contains(line, "bytes stack frame")) {
             KernelResources& kernel = binary.kernels[current];
-            kernel.stackBytes = numberAfter(line.substr(line.find_first_not_of(' ')), "");
+            kernel.stackBytes = numberAfter(line.substr(line.find_first_of("0123456789")), "");
             kernel.spillStoreBytes = numberAfter(line, "stack frame, ");
             kernel.spillLoadBytes = numberAfter(line, "spill stores, ");
         } else if (current < names.size() && contains(line, ": Used ")) {

@@ -114,6 +114,14 @@ TEST(Nvrtc, AccumulatorsStayInRegistersAndWgmmaIsNotSerialised) {
     }
 }
 
+TEST(Nvrtc, AnArrayWithARunTimeIndexShowsAsStack) {
+    const Module module = kernelOf(R"(table = local(int32, (64,))
+    for i in range(64):
+        table[i] = X[i]
+    Y[tid] = table[n])");
+    EXPECT_EQ(compileCuda(module, emitCuda(module)).kernels.at(0).stackBytes, 256);
+}
+
 TEST(Nvrtc, SerialisedWgmmaIsReported) {
     const Module module = kernelOf(R"(d = local(float32, (4,))
     wgmma_fence()
