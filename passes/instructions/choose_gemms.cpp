@@ -131,9 +131,10 @@ private:
             if (const Expr& copy = staged->args[operand]; copy != source) {
                 out.push_back(makeAlloc(gemm->origin, copy->buffer));
                 out.push_back(makeCall(gemm->origin, Op::Copy, {source, copy}));
-                m_decisions.push_back({gemm->origin, source->buffer->name, "staged through shared memory",
-                                       keepA ? "only an A that is not transposed can come from registers"
-                                             : "this gemm reads both operands from shared memory"});
+                m_decisions.push_back(
+                    {gemm->origin, source->buffer->name, "staged through shared memory",
+                     keepA ? "only an A that is neither transposed nor the accumulator can come from registers"
+                           : "this gemm reads both operands from shared memory"});
             }
         }
         return staged;

@@ -99,7 +99,8 @@ Stmt withSharedOperands(const Stmt& gemm, bool keepA) {
     Exprs args = gemm->args;
     for (const int operand : {0, 1}) {
         const Buffer buffer = args[operand]->buffer;
-        const bool kept = operand == 0 && keepA && buffer->scope == Scope::Fragment && !gemm->attrs.flag("transpose_a");
+        const bool kept = operand == 0 && keepA && buffer->scope == Scope::Fragment &&
+                          !gemm->attrs.flag("transpose_a") && storageOf(buffer) != storageOf(args[2]->buffer);
         if (buffer->scope != Scope::Shared && !kept) {
             args[operand] = wholeRegion(stagingBufferFor(args[operand], buffer->type, buffer->name + "_staged"));
         }

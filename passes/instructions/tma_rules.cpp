@@ -30,6 +30,10 @@ bool canReduce(const std::string& kind, DType type) {
     return half || word || (kind == "add" && type == DType::Float32);
 }
 
+bool fitsCoordinate(const Expr& extent) {
+    return asInt(extent) ? *asInt(extent) <= std::numeric_limits<std::int32_t>::max() : bitsOf(extent->type) <= 32;
+}
+
 /// A tensor map is built before the launch, from the call's arguments alone.
 bool knownAtLaunch(const Exprs& exprs, const Module& module) {
     const auto needsKernel = [&](const Expr& part) {
@@ -39,15 +43,34 @@ bool knownAtLaunch(const Exprs& exprs, const Module& module) {
     return std::ranges::all_of(exprs, [&](const Expr& expr) { return isPure(expr) && !anyExpr(expr, needsKernel); });
 }
 
+/// Whether two regions of one buffer lie side by side in a dimension that no loop moves them along.
+bool areApart(const Expr& a, const Expr& b, const Kernel& kernel, const Analyzer& analyzer) {
+    for (std::size_t dim = 0; a->buffer == b->buffer && dim < a->buffer->shape.size(); ++dim) {
+        const Expr first = analyzer.expandLets(cornerOf(a)[dim]);
+        const Expr second = cornerOf(b)[dim];
+        const auto moves = [&](const Stmt& stmt) {
+            return std::ranges::any_of(stmt->vars, [&](const Var& var) { return usesVar(first, var); });
+        };
+        if (isPure(first) && !anyStmt(kernel.body, moves) &&
+            (analyzer.canProve(le(first + extentsOf(a)[dim], second)) ||
+             analyzer.canProve(le(second + extentsOf(b)[dim], first)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /// Nothing orders TMA's accesses to global memory after the writes of threads.
-Obstacle orderingObstacle(const Stmt& copy, const Transfer& transfer, const Kernel& kernel) {
-    const Buffer& tensor = storageOf(transfer.global->buffer);
+Obstacle orderingObstacle(const Stmt& copy, const Expr& global, const Kernel& kernel, const Analyzer& analyzer) {
+    const Buffer& tensor = storageOf(global->buffer);
     for (const Access& access : accessesIn(kernel.body)) {
-        if (access.writes && storageOf(access.buffer()) == tensor && (transfer.loads || !isTileOp(access.stmt))) {
-            const bool commutes = copy->attrs.has("atomic") && isCall(access.stmt, Op::Atomic);
-            if (!commutes) {
-                return fmt::format("the kernel also writes {} at line {}", tensor->name, access.stmt->origin.span.line);
-            }
+        if (!access.writes || storageOf(access.buffer()) != tensor || access.place == global) {
+            continue;
+        }
+        const std::string kind = access.stmt->attrs.text(isCall(access.stmt, Op::Atomic) ? "kind" : "atomic");
+        const bool commutes = !kind.empty() && kind == copy->attrs.text("atomic");
+        if (!commutes && (global == copy->args[0] || !areApart(global, access.place, kernel, analyzer))) {
+            return fmt::format("the kernel also writes {} at line {}", tensor->name, access.stmt->origin.span.line);
         }
     }
     return "";
@@ -160,6 +183,9 @@ Obstacle tensorMapObstacle(const Stmt& copy, const Module& module, const Kernel&
     if (tensor->shape.size() > maxRank) {
         return fmt::format("{} has more than {} dimensions", tensor->name, maxRank);
     }
+    if (!std::ranges::all_of(tensor->shape, fitsCoordinate)) {
+        return fmt::format("{} may be too long for TMA's 32-bit coordinates", tensor->name);
+    }
     if (!knownAtLaunch(tensor->shape, module) || !knownAtLaunch(stridesOf(tensor), module)) {
         return fmt::format("the shape of {} is not known at launch", tensor->name);
     }
@@ -167,7 +193,7 @@ Obstacle tensorMapObstacle(const Stmt& copy, const Module& module, const Kernel&
     if (obstacle.empty()) {
         obstacle = transfer.loads ? safeValueObstacle(tensor) : storeObstacle(copy, transfer.global, analyzer);
     }
-    return obstacle.empty() && !requested ? orderingObstacle(copy, transfer, kernel) : obstacle;
+    return obstacle.empty() && !requested ? orderingObstacle(copy, transfer.global, kernel, analyzer) : obstacle;
 }
 
 Obstacle tmaBoxObstacle(const Expr& sharedRegion, const Analyzer& analyzer) {

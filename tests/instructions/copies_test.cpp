@@ -125,6 +125,16 @@ TEST(Epilogue, TmaDoesNotStoreFromANegativeCorner) {
     expectRightAndRaceFree(module);
 }
 
+TEST(Epilogue, TmaDoesNotStoreOverWhatThreadsWrote) {
+    const auto afterFill = [](const std::string& rows) {
+        return choices(
+            productThen("float16, (128, 64)",
+                        "fill(C[" + rows + ", 0:+64], float16(1.0))\nsync_threads()\ncopy(sum, C[0:+64, 0:+64])"));
+    };
+    EXPECT_THAT(afterFill("32:+64"), HasSubstr("stored to C by the threads (the kernel also writes C"));
+    EXPECT_THAT(afterFill("64:+64"), HasSubstr("stored to C by TMA"));
+}
+
 TEST(Epilogue, AStoreThatTheKernelReadsBackIsAwaitedInFull) {
     const Module module = productThen("float16, (128, 64)", R"(copy(sum, C[0:+64, 0:+64])
 sync_threads()

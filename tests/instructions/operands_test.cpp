@@ -75,6 +75,16 @@ copy(sum, C))");
     expectRightAndRaceFree(module);
 }
 
+TEST_P(OnEachPath, AnAccumulatorIsItsOwnOperand) {
+    expectRightAndRaceFree(kernelOf(GetParam(), 128, squares, R"(
+B_shared = shared(float16, (64, 64))
+sum = fragment(float16, (64, 64))
+copy(A, sum)
+copy(B, B_shared)
+gemm(sum, B_shared, sum, False)
+copy(sum, C))"));
+}
+
 TEST_P(OnEachPath, SlicesStartAtRunTimeOffsets) {
     const Module module = kernelOf(GetParam(), 128, R"(
 A = tensor(float16, (2, 64, 3, 96))
