@@ -15,6 +15,7 @@ function(tilescope_suite name)
         # Tests spend their time in the library, so optimising their own code only slows the build.
         target_compile_options(${name}_tests PRIVATE -O0)
         tilescope_precompile(${name}_tests tests)
+        add_dependencies(${name}_tests tilescope_cli)  # it is also the worker process
         add_test(NAME ${name} COMMAND ${name}_tests)
     endif()
 endfunction()
