@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t worstCount = 20;
 constexpr std::size_t magnitudeSamples = 32;
+constexpr double maskMagnitude = 1e29;  // such values stand for infinity
 
 /// Rows differ in size (the first rows of a causal attention do), so each has its own typical magnitude.
 std::int64_t typicalRunOf(const Shape& shape) {
@@ -23,7 +24,7 @@ std::int64_t typicalRunOf(const Shape& shape) {
     return row > 65536 ? 4096 : row;
 }
 
-/// A quantile rather than a mean, so that a few masked values of -1e38 do not make every error small.
+/// A quantile rather than a mean, so that a few outliers do not make every error small.
 float quantileOf(std::vector<float>& magnitudes, double share) {
     if (magnitudes.empty()) {
         return 0;
@@ -34,7 +35,8 @@ float quantileOf(std::vector<float>& magnitudes, double share) {
 }
 
 float typicalOf(std::span<double> values) {
-    const auto dropped = std::ranges::remove_if(values, [](double x) { return x == 0 || !std::isfinite(x); });
+    const auto dropped =
+        std::ranges::remove_if(values, [](double x) { return x == 0 || !(std::abs(x) < maskMagnitude); });
     const std::size_t usable = values.size() - dropped.size();
     std::vector<float> magnitudes;
     magnitudes.reserve(magnitudeSamples + 1);

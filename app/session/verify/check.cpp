@@ -3,7 +3,7 @@
 #include "app/session/process/deadline.h"
 #include "app/session/process/worker.h"
 #include "app/session/verify/inputs.h"
-#include "codegen/cpu/simulator.h"
+#include "app/session/verify/simulation.h"
 #include "core/ir/text.h"
 
 namespace tilescope {
@@ -16,7 +16,7 @@ constexpr double secondsAfterFinding = 2;
 
 Message check(const Message& request, Caller& caller) {
     const Json& body = request.body;
-    const Simulator simulator(parseModule(body.at("module").get<std::string>()), Instrumentation::Checks);
+    const Simulator& simulator = cachedSimulator(body.at("module"), Instrumentation::Checks);
     Deadline deadline(body.at("seconds").get<double>());
     std::atomic<double> firstFinding = INFINITY;
     std::atomic<double> done = 0;

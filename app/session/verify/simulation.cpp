@@ -1,11 +1,11 @@
 #include "app/session/verify/simulation.h"
 
+#include <list>
 #include <numeric>
 #include <set>
 
 #include "app/session/process/deadline.h"
 #include "app/session/process/worker.h"
-#include "codegen/cpu/simulator.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
 
@@ -13,6 +13,7 @@ namespace tilescope {
 namespace {
 
 constexpr std::int64_t firstBatch = 4;
+constexpr std::size_t cachedSimulators = 32;
 constexpr double shareForSample = 0.25;
 constexpr double hardLimitFactor = 3;
 constexpr double leastHardLimitSeconds = 5;
@@ -27,9 +28,9 @@ bool blocksWaitForOneAnother(const Kernel& kernel) {
 
 class SampledSimulation {
 public:
-    SampledSimulation(const Module& module, std::vector<Argument> arguments, const SimulationRequest& request,
-                      Caller& caller)
-        : m_simulator(module),
+    SampledSimulation(const Module& module, const Simulator& simulator, std::vector<Argument> arguments,
+                      const SimulationRequest& request, Caller& caller)
+        : m_simulator(simulator),
           m_arguments(std::move(arguments)),
           m_request(request),
           m_caller(caller),
@@ -95,7 +96,7 @@ private:
         m_run.findings = std::move(result.findings);
     }
 
-    Simulator m_simulator;
+    const Simulator& m_simulator;
     std::vector<Argument> m_arguments;
     const SimulationRequest& m_request;
     Caller& m_caller;
@@ -119,7 +120,8 @@ std::optional<std::vector<BlockIndex>> blocksOf(const Json& json) {
 Message simulate(const Message& message, Caller& caller) {
     const Json& body = message.body;
     const SimulationRequest request{body.at("seed"), body.at("budget"), blocksOf(body.at("blocks"))};
-    const SimulatedRun run = SampledSimulation(parseModule(body.at("module").get<std::string>()),
+    const std::string text = body.at("module");
+    const SimulatedRun run = SampledSimulation(parseModule(text), cachedSimulator(text, Instrumentation::None),
                                                refsOf(message.argumentsAt(body.at("arguments"))), request, caller)
                                  .run();
     return {{{"findings", run.findings}, {"block_count", run.blockCount}, {"sample", blocksAsJson(run.sample)}}};
@@ -139,6 +141,22 @@ SimulatedRun simulateInWorker(const Module& module, const HostArguments& argumen
                     {"blocks", blocksAsJson(request.blocks)}};
     const Json answer = simulateTask(std::move(message), stage, job).body;
     return {answer.at("findings"), answer.at("block_count"), blocksOf(answer.at("sample"))};
+}
+
+const Simulator& cachedSimulator(const std::string& moduleText, Instrumentation instrumentation) {
+    struct Entry {
+        std::pair<std::string, Instrumentation> key;
+        std::unique_ptr<Simulator> simulator;
+    };
+    static auto& entries = *new std::list<Entry>;  // the latest first; LLVM is not torn down at exit
+    const std::pair key{moduleText, instrumentation};
+    if (const auto found = std::ranges::find(entries, key, &Entry::key); found != entries.end()) {
+        entries.splice(entries.begin(), entries, found);
+    } else {
+        entries.push_front({key, std::make_unique<Simulator>(parseModule(moduleText), instrumentation)});
+        entries.resize(std::min(entries.size(), cachedSimulators));
+    }
+    return *entries.front().simulator;
 }
 
 BlockSampler::BlockSampler(const BlockIndex& grid) : m_grid(grid), m_count(grid[0] * grid[1] * grid[2]) {

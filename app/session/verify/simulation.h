@@ -5,6 +5,7 @@
 #include <array>
 
 #include "app/session/settings.h"
+#include "codegen/cpu/simulator.h"
 #include "core/compare/host_tensor.h"
 #include "core/ir/diagnostic.h"
 
@@ -28,6 +29,9 @@ struct SimulatedRun {
 /// a quarter of that is spent on a sample: the corners of the grid, then blocks from all over it.
 SimulatedRun simulateInWorker(const Module& module, const HostArguments& arguments, const SimulationRequest& request,
                               const std::string& stage, const Job& job);
+
+/// In the worker: the simulator for a module's text. The latest are kept, since each call of a kernel needs the same.
+const Simulator& cachedSimulator(const std::string& moduleText, Instrumentation instrumentation);
 
 /// The blocks of a grid, each once: first its corners, then the rest, spread evenly.
 class BlockSampler {

@@ -1,0 +1,258 @@
+#include "app/session/verify.h"
+
+#include <gmock/gmock.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <set>
+
+#include "app/session/check.h"
+#include "app/session/verify/inputs.h"
+#include "app/session/verify/work.h"
+#include "core/ir/visit.h"
+#include "core/launch/gpu.h"
+#include "tests/support/kernels.h"
+
+namespace tilescope {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+
+const VerifyOptions onSimulator{.settings = {.device = Device::Sim}};
+
+Module gemm(int m, int n, int k, const std::string& arch = "sm_90a") {
+    return loadTestKernel("gemm", {{"ARCH", arch},
+                                   {"M", std::to_string(m)},
+                                   {"N", std::to_string(n)},
+                                   {"K", std::to_string(k)},
+                                   {"BM", "64"},
+                                   {"BN", "64"},
+                                   {"BK", "32"},
+                                   {"THREADS", "128"},
+                                   {"STAGES", "2"}});
+}
+
+/// `module` with every `from` in its text replaced.
+Module edited(const Module& module, const std::string& from, const std::string& to) {
+    const std::string text = printModule(module);
+    EXPECT_THAT(text, HasSubstr(from));
+    return parseModule(boost::replace_all_copy(text, from, to));
+}
+
+/// As if the first pass had made that edit.
+Compiled miscompiled(const Module& source, const std::string& from, const std::string& to) {
+    const Compiled compiled = compile(source);
+    return compileEdited(compiled, 1, printModule(edited(compiled.lowering.snapshots[1].module, from, to)), "edited");
+}
+
+/// One block for each row of `columns` floats in X, with `body` after the row has been read into `row`.
+Module rowKernel(const std::string& outputs, const std::string& body, int rows = 64) {
+    return parseModule(fmt::format(R"(module(name="rows", arch="sm_90a")
+X = tensor(float32, ({0}, 128))
+{1}
+
+@kernel(grid=({0}, 1, 1), threads=32, implicit_ordering=1, implicit_guards=1)
+def main(bx, by, bz, tid):
+    row = fragment(float32, (128,))
+    copy(X[bx, 0:+128], row)
+{2}
+)",
+                                   rows, outputs, body));
+}
+
+TEST(Verify, ARightKernelPassesOnEveryElement) {
+    const Verdict verdict = verifyKernel(compile(gemm(100, 72, 96)), {}, onSimulator);
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_TRUE(verdict.complete);
+    EXPECT_EQ(verdict.compared, 100 * 72);
+    const Comparison& c = verdict.results.at(0).tensors.at(0);
+    EXPECT_THAT(c.tolerance.reason, HasSubstr("sums of up to 96 terms in float32"));
+    EXPECT_EQ(c.blockTile, (Shape{64, 64}));
+}
+
+TEST(Verify, OneDroppedStepOfALongSumFails) {
+    for (const std::string accumulator : {"fragment(float32", "fragment(float16"}) {
+        const Module source = edited(gemm(64, 64, 4096), "fragment(float32", accumulator);
+        EXPECT_TRUE(verifyKernel(compile(source), {}, onSimulator).passed) << accumulator;
+        const Verdict verdict = verifyKernel(miscompiled(source, "pipelined(128", "pipelined(127"), {}, onSimulator);
+        EXPECT_GT(verdict.mismatches, 64 * 64 / 4) << accumulator;
+        EXPECT_EQ(verdict.firstWrongPass, "simplify");
+    }
+}
+
+TEST(Verify, OneSwappedPairFails) {
+    const Module source = rowKernel("Y = tensor(float16, (64, 128))", R"(
+    for i in parallel(128):
+        Y[bx, i] = float16(exp(row[i]) + float32(i)))");
+    const Verdict verdict =
+        verifyKernel(miscompiled(source, "Y[bx, i]", "Y[bx, i ^ int32(bx == 9 and i // 2 == 3)]"), {}, onSimulator);
+    EXPECT_FALSE(verdict.passed);
+    EXPECT_EQ(verdict.mismatches, 2);
+}
+
+TEST(Verify, ElementsThatAreNeverWrittenAreCountedApart) {
+    const Module source = rowKernel("Y = tensor(float32, (64, 128))", "    copy(row, Y[bx, 0:+128])");
+    const Verdict verdict = verifyKernel(miscompiled(source, "grid=(64,", "grid=(63,"), {}, onSimulator);
+    EXPECT_EQ(verdict.results.at(0).tensors.at(0).neverWritten, 128);
+}
+
+TEST(Verify, TheFirstWrongPassIsNamedWhicheverItIs) {
+    const Module source = edited(gemm(64, 64, 32), "fill(C_local, 0.0)", "fill(C_local, 1.25)");
+    const auto plant = [](const Expr& expr) {
+        return expr->kind == ExprKind::FloatImm && expr->floatValue == 1.25 ? floatImm(expr->type, 1.5) : expr;
+    };
+    for (const Pass* faulty : pipeline()) {
+        const auto afterPass = [&](const Pass& pass, Module& module) {
+            if (&pass == faulty) {
+                module.kernels[0].body = mapExprs(module.kernels[0].body, plant);
+            }
+        };
+        const Verdict verdict = verifyKernel(compile(source, {.afterPass = afterPass}), {}, onSimulator);
+        EXPECT_EQ(verdict.culprit, Culprit::Pass) << verdict.summary;
+        EXPECT_EQ(verdict.firstWrongPass, faulty->name);
+    }
+}
+
+TEST(Verify, AFlipWithinRoundingErrorIsATieAndTruncationIsNot) {
+    const Module source = rowKernel("Y = tensor(float8_e4m3fn, (1024, 128))", R"(
+    for i in parallel(128):
+        Y[bx, i] = float8_e4m3fn(exp(row[i]) * 100.0))",
+                                    1024);
+    const Verdict close = verifyKernel(miscompiled(source, "100.0", "100.002"), {}, onSimulator);
+    EXPECT_TRUE(close.passed) << close.summary;
+    EXPECT_GT(close.ties, 0);
+    EXPECT_FALSE(verifyKernel(miscompiled(source, "100.0", "99.0"), {}, onSimulator).passed);
+}
+
+TEST(Verify, ALargeGridIsSampledThroughItsBlockOrder) {
+    VerifyOptions options = onSimulator;
+    options.settings.budgetSeconds = 0;
+    const Module source = gemm(64 * 20 - 8, 64 * 19, 64);
+    const Compiled compiled = compile(source);
+    ASSERT_TRUE(compiled.lowering.snapshots[snapshotsAt(compiled.lowering, "schedule-blocks").at(0)].changed);
+    const Verdict verdict = verifyKernel(compiled, {}, options);
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_FALSE(verdict.complete);
+    EXPECT_THAT(verdict.summary, HasSubstr("partial"));
+    EXPECT_GE(verdict.compared, 4 * 56 * 64);
+    EXPECT_FALSE(verifyKernel(miscompiled(source, "pipelined(2", "pipelined(1"), {}, options).passed);
+}
+
+TEST(Verify, LaunchesAreComparedOneByOneWithTheirScratch) {
+    const Module source = parseModule(R"(module(name="two", arch="sm_80")
+X = tensor(int32, (32,))
+W = scratch(int32, (32,))
+Y = tensor(int32, (32,))
+
+@kernel(grid=(1, 1, 1), threads=32, implicit_ordering=1, implicit_guards=1)
+def first(bx, by, bz, tid):
+    W[tid] = X[tid] + 100
+
+@kernel(grid=(1, 1, 1), threads=32, implicit_ordering=1, implicit_guards=1)
+def second(bx, by, bz, tid):
+    Y[tid] = Y[tid] + W[31 - tid]
+)");
+    EXPECT_TRUE(verifyKernel(compile(source), {}, onSimulator).passed);
+    const std::vector<Comparison> tensors =
+        verifyKernel(miscompiled(source, "+ 100", "+ 101"), {}, onSimulator).results.at(0).tensors;
+    ASSERT_EQ(tensors.size(), 2);
+    EXPECT_EQ(tensors[0].mismatches, 32);
+    EXPECT_EQ(tensors[1].mismatches, 0);
+}
+
+TEST(Verify, NothingButNanIsNotAPass) {
+    const Module source = rowKernel("Y = tensor(float32, (64, 128))", R"(
+    for i in parallel(128):
+        Y[bx, i] = sqrt(row[i] - 2.0))");
+    EXPECT_FALSE(verifyKernel(compile(source), {}, onSimulator).passed);
+}
+
+TEST(Verify, CancellingKillsTheWorkerAndTheNextVerifyWorks) {
+    const Compiled compiled = compile(gemm(100, 72, 96));
+    std::stop_source stop;
+    const Job job{stop.get_token(), [&](const Progress&) { stop.request_stop(); }};
+    const Verdict cancelled = verifyKernel(compiled, {}, onSimulator, job);
+    EXPECT_TRUE(cancelled.cancelled);
+    EXPECT_FALSE(cancelled.passed);
+    EXPECT_TRUE(verifyKernel(compiled, {}, onSimulator).passed);
+}
+
+TEST(Check, WithoutBarriersTheLastSnapshotRaces) {
+    const Module source = gemm(64, 64, 128, "sm_80");
+    EXPECT_TRUE(checkKernel(compile(source), {}, {}).findings.empty());
+    const CheckReport report = checkKernel(compile(source, {.disabledPasses = {"insert-barriers"}}), {}, {});
+    ASSERT_FALSE(report.findings.empty());
+    EXPECT_EQ(report.findings[0].diagnostic.kind, "race");
+    EXPECT_NE(report.findings[0].snapshot, "source");
+}
+
+TEST(Work, FlopsFollowEachBlocksOwnLoop) {
+    const Module triangular = edited(gemm(256, 64, 128), "pipelined(4", "pipelined(by + 1");
+    const HostArguments arguments = trialCalls(triangular, {}, 0).at(0).call.arguments;
+    EXPECT_EQ(workOf(triangular, bindCall(triangular, refsOf(arguments), 1)).flops,
+              (1 + 2 + 3 + 4) * 2.0 * 64 * 64 * 32);
+}
+
+TEST(Work, TheSamplerTakesCornersFirstAndEveryBlockOnce) {
+    BlockSampler sampler({6, 5, 2});
+    std::vector<BlockIndex> blocks = sampler.take(2);
+    EXPECT_THAT(blocks, Contains(BlockIndex{5, 4, 1}));
+    std::ranges::copy(sampler.take(1000), std::back_inserter(blocks));
+    EXPECT_EQ(blocks.size(), 60);
+    EXPECT_EQ(std::set(blocks.begin(), blocks.end()).size(), 60);
+}
+
+TEST(Work, ABuildOfSampledBlocksComputesJustThose) {
+    const Module source = withOnlyBlocks(gemm(256, 256, 64), {4, 4, 1}, {{0, 0, 0}, {3, 1, 0}});
+    const Comparison c = verifyKernel(compile(source), {}, onSimulator).results.at(0).tensors.at(0);
+    EXPECT_EQ(c.mismatches, 0);
+    EXPECT_EQ(c.compared, 2 * 64 * 64);
+    EXPECT_EQ(c.states[64 * 256 + 3 * 64], ElementState::Right);
+}
+
+class VerifyOnGpu : public testing::Test {
+protected:
+    void SetUp() override {
+        if (chooseDevice(Device::Auto, std::nullopt) != Device::Gpu) {
+            GTEST_SKIP() << "needs a GPU";
+        }
+        m_compiled = compile(gemm(200, 136, 96, std::string(targetOf(*findGpu()->bestArch()).name)));
+    }
+
+    /// With `statement` at the start of the kernel's CUDA.
+    Verdict verifyWith(const std::string& statement) {
+        std::string cuda = m_compiled.cuda->listing.text();
+        cuda.insert(cuda.find(") {\n", cuda.rfind("__global__")) + 4, statement);
+        return verifyKernel(m_compiled, {}, {.settings = {.timeoutSeconds = 1}, .cuda = cuda});
+    }
+
+    Compiled m_compiled;
+};
+
+TEST_F(VerifyOnGpu, PassesRepeatsAndIsTimed) {
+    const Verdict verdict = verifyKernel(m_compiled, {}, {});
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_EQ(verdict.device, Device::Gpu);
+    EXPECT_EQ(verdict.repeatable, true);
+    ASSERT_TRUE(verdict.timing);
+    EXPECT_EQ(verdict.timing->flops, 2.0 * 256 * 192 * 96);
+}
+
+TEST_F(VerifyOnGpu, EditedCudaIsWhatRuns) {
+    const Verdict verdict = verifyWith("if (blockIdx.x == 0 && blockIdx.y == 0) return;");
+    EXPECT_EQ(verdict.results.at(0).tensors.at(0).neverWritten, 64 * 64);
+}
+
+TEST_F(VerifyOnGpu, AFaultOrAHangEndsInAMessageAndTheNextVerifyWorks) {
+    for (const auto& [statement, kind] : {std::pair{"*reinterpret_cast<volatile int*>(16) = 0;", "gpu-fault"},
+                                          {"while (clock64() != -1) __nanosleep(1000);", "gpu-hang"}}) {
+        const Verdict verdict = verifyWith(statement);
+        ASSERT_EQ(verdict.diagnostics.size(), 1);
+        EXPECT_EQ(verdict.diagnostics[0].kind, kind);
+        EXPECT_TRUE(verdict.offerCheck);
+        EXPECT_TRUE(verifyKernel(m_compiled, {}, {}).passed);
+    }
+}
+
+}  // namespace
+}  // namespace tilescope
