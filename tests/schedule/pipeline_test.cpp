@@ -4,6 +4,8 @@
 
 #include "core/ir/text.h"
 #include "tests/schedule/support.h"
+#include "tests/support/gpu_run.h"
+#include "tests/support/seeds.h"
 
 namespace tilescope {
 namespace {
@@ -315,14 +317,30 @@ private:
     std::string m_text;
 };
 
-/// TILESCOPE_RANDOM_LOOPS sets how many are tried.
-TEST(RandomLoops, EqualThePlainLoop) {
-    const char* wanted = std::getenv("TILESCOPE_RANDOM_LOOPS");
-    for (int seed = 0; seed < (wanted ? std::stoi(wanted) : 15) && !HasFailure(); ++seed) {
+void forEachRandomLoop(const std::function<void(const Module&, unsigned seed)>& check) {
+    for (const unsigned seed : randomSeeds(15)) {
         const Module module = loopKernel(LoopWriter(seed).kernel(), machines[seed % machines.size()]);
         SCOPED_TRACE(fmt::format("seed {}\n{}", seed, listModule(module).text()));
-        lowerAndCheck(module, seed % 5 == 0);
+        check(module, seed);
     }
+}
+
+TEST(RandomLoops, EqualThePlainLoop) {
+    forEachRandomLoop([](const Module& module, unsigned seed) { lowerAndCheck(module, seed % 5 == 0); });
+}
+
+TEST(RandomLoops, EqualThePlainLoopOnTheGpu) {
+    const Gpu* gpu = findGpu();
+    if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
+        GTEST_SKIP() << "needs a Hopper GPU";
+    }
+    forEachRandomLoop([&](const Module& module, unsigned) {
+        const HostArguments expected = makeInputs(module, {.integerLimit = 1000});
+        HostArguments actual = makeInputs(module, {.integerLimit = 1000});
+        simulate(module, expected);
+        runOnGpu(*gpu, lowerWhole(module).snapshots.back().module, actual);
+        EXPECT_EQ(differenceOf(module, actual, expected), "");
+    });
 }
 
 }  // namespace
