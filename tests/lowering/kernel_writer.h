@@ -59,11 +59,12 @@ protected:
         --m_depth;
     }
 
-    void parallel(const Extents& shape, const std::function<void(const Strings&)>& body) {
+    /// With `mayAnnotate`, the loop sometimes has a layout. One that writes a fragment would have to agree with it.
+    void parallel(const Extents& shape, const std::function<void(const Strings&)>& body, bool mayAnnotate = false) {
         Strings vars;
         std::generate_n(std::back_inserter(vars), shape.size(), [&] { return fresh("i"); });
         nested(format("for {} in parallel({}{})", joined(vars), fmt::join(shape, ", "),
-                      oneIn(25) ? annotation(false, shape) : ""),
+                      mayAnnotate && oneIn(4) ? annotation(false, shape) : ""),
                [&] { body(vars); });
     }
 

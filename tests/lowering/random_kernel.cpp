@@ -85,10 +85,13 @@ private:
     void store(const RandomTile& tile) {
         const std::string target = tensor("Out", oneIn(3) ? anyType() : tile.type, tile.shape);
         if (oneIn(4)) {
-            parallel(tile.shape, [&](const Strings& at) {
-                maybeGuarded(at, tile.shape,
-                             [&] { line(format("{0}[bx, {1}] = {2}[{1}]", target, joined(at), tile.name)); });
-            });
+            parallel(
+                tile.shape,
+                [&](const Strings& at) {
+                    maybeGuarded(at, tile.shape,
+                                 [&] { line(format("{0}[bx, {1}] = {2}[{1}]", target, joined(at), tile.name)); });
+                },
+                true);
         } else {
             line(format("copy({}, {})", tile.name, window(target, tile.shape)));
         }
@@ -150,9 +153,12 @@ private:
 
     void compute() {
         const RandomTile tile = declare(anyScope(), anyType(), oneIn(2) ? anyTile().shape : anyShape());
-        parallel(tile.shape, [&](const Strings& at) {
-            line(format("{}[{}] = {}", tile.name, joined(at), wrapped(value(at, tile.shape, tile))));
-        });
+        parallel(
+            tile.shape,
+            [&](const Strings& at) {
+                line(format("{}[{}] = {}", tile.name, joined(at), wrapped(value(at, tile.shape, tile))));
+            },
+            tile.scope == "shared");
         m_tiles.push_back(tile);
     }
 
@@ -332,7 +338,7 @@ private:
         };
         if (oneIn(2)) {
             const Extents shape = anyShape();
-            parallel(shape, [&](const Strings& at) { statements(at, shape); });
+            parallel(shape, [&](const Strings& at) { statements(at, shape); }, true);
             return;
         }
         const int width = pick({2, 4, 6, 8, 16});
