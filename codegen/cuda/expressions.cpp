@@ -326,9 +326,6 @@ ExprPrinter::Code ExprPrinter::printFloatMath(const Expr& expr) {
     if (type == DType::Float64) {
         return call(expr->name, expr->args);
     }
-    if (expr->name == "nextafter" && isNarrowFloat(type)) {
-        return call(fmt::format("next_after<{}>", typeName(unsignedOfSize(bytesOf(type)))), expr->args);
-    }
     const std::string fast = "fast_" + expr->name;
     return narrow(type, call(m_fastMath && Helpers::isSection(fast) ? fast : expr->name + "f", expr->args));
 }

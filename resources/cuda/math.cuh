@@ -15,27 +15,14 @@ __device__ __forceinline__ Integer floor_mod(Integer a, Integer b) {
 
 // == shift_left
 template <typename Integer>
-__device__ __forceinline__ Integer shift_left(Integer value, uint32 count) {
+__device__ __forceinline__ Integer shift_left(Integer value, uint64 count) {
     return count < 8 * sizeof(Integer) ? value << count : 0;
 }
 
 // == shift_right
 template <typename Integer>
-__device__ __forceinline__ Integer shift_right(Integer value, uint32 count) {
+__device__ __forceinline__ Integer shift_right(Integer value, uint64 count) {
     return count < 8 * sizeof(Integer) ? value >> count : value >> (8 * sizeof(Integer) - 1) >> 1;
-}
-
-// == next_after
-// For floats narrower than float32, whose bits are the unsigned integer Bits.
-template <typename Bits, typename Float>
-__device__ __forceinline__ Float next_after(Float from, Float to) {
-    if (!(from < to || from > to)) {
-        return from == to ? to : Float(not_a_number());
-    }
-    if (from == 0.0f) {
-        return bit_cast<Float>(Bits((to < 0.0f) << (8 * sizeof(Bits) - 1) | 1));
-    }
-    return bit_cast<Float>(Bits(from.bits + ((from < to) == (from > 0.0f) ? 1 : -1)));
 }
 
 // == dp4a_s32_s32

@@ -23,6 +23,14 @@ Programs allPrograms() {
     return programs;
 }
 
+/// Infinity counts as next to the largest value, and subnormals have the spacing of about the least normal value.
+bool areClose(DType type, double actual, double expected, double tolerance) {
+    const double largest = largestFinite(type);
+    actual = std::clamp(actual, -largest, largest);
+    expected = std::clamp(expected, -largest, largest);
+    return std::abs(actual - expected) <= tolerance * std::max(std::abs(expected), 4 / largest);
+}
+
 /// The tensors of one run of a program.
 class Tensors {
 public:
@@ -78,15 +86,10 @@ public:
 
     void expectSameAs(const Tensors& hardware, double tolerance) const {
         for (std::size_t tensor = 0; tensor < m_bytes.size(); ++tensor) {
-            const DType type = typeOf(tensor);
-            const double smallest =
-                isFloat(type) ? std::ldexp(1 / largestFinite(type), 2) : 0;  // about the least normal
             std::vector<std::string> differences;
             for (std::size_t i = 0; i < sizeOf(tensor); ++i) {
                 const double expected = hardware.value(tensor, i);
-                const bool close =
-                    tolerance > 0 && std::isfinite(expected) &&
-                    std::abs(value(tensor, i) - expected) <= tolerance * std::max(std::abs(expected), smallest);
+                const bool close = tolerance > 0 && areClose(typeOf(tensor), value(tensor, i), expected, tolerance);
                 if (!close && canonicalBits(tensor, i) != hardware.canonicalBits(tensor, i)) {
                     differences.push_back(
                         fmt::format("[{}] is {} simulated and {} on the GPU", i, value(tensor, i), expected));

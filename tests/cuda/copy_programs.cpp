@@ -158,7 +158,6 @@ void addCopyPrograms(Programs& programs) {
 
     Program ragged{"tma_rows_that_end_within_a_chunk"};
     addLoad(ragged, {"loaded", UInt16, {20, 69}, {16, 64}, 128, {10, 32}});
-    addStore(ragged, {"stored", UInt16, {20, 69}, {16, 64}, 128, {10, 32}});
     programs.push_back(ragged);
 
     Program narrow{"tma_rows_narrower_than_the_swizzle"};

@@ -115,11 +115,11 @@ TEST(Nvrtc, AccumulatorsStayInRegistersAndWgmmaIsNotSerialised) {
 }
 
 TEST(Nvrtc, AnArrayWithARunTimeIndexShowsAsStack) {
-    const Module module = kernelOf(R"(table = local(int32, (64,))
-    for i in range(64):
-        table[i] = X[i]
-    Y[tid] = table[n])");
-    EXPECT_EQ(compileCuda(module, emitCuda(module)).kernels.at(0).stackBytes, 256);
+    const Module module = kernelOf(R"(table = local(int32, (512,))
+    for i in range(n):
+        table[i] = X[i % 64] * tid
+    Y[tid] = table[X[0]])");
+    EXPECT_EQ(compileCuda(module, emitCuda(module)).kernels.at(0).stackBytes, 2048);
 }
 
 TEST(Nvrtc, SerialisedWgmmaIsReported) {

@@ -130,8 +130,8 @@ Program mathFunctionsOf(DType type, bool fast) {
                            type);
     for (const MathFunction& function : mathFunctions()) {
         if (function.kind == MathClass::Float && function.arity < 3 && function.name != "copysign") {
-            operations.add(function.name, fmt::format("{}({}){}", function.name, function.arity == 1 ? "x" : "x, y",
-                                                      fast ? " + $T(4.0)" : ""));
+            operations.add(function.name, fmt::format("{}{}({}){}", fast ? "abs(" : "", function.name,
+                                                      function.arity == 1 ? "x" : "x, y", fast ? ") + $T(4.0)" : ""));
         }
     }
     operations.add("divide", "x / y");

@@ -180,6 +180,10 @@ TEST_F(Tiles, TmaReportsWhatTheHardwareRefuses) {
     EXPECT_EQ(load(b.tiled(257, 8, 0), 0, 0), "illegal-instruction");
     EXPECT_EQ(load(b.tiled(8, 64, 128), 0, 15872), "out-of-bounds");
     EXPECT_EQ(faultOf([&] { tmaStore(b.tiled(8, 64, 0), std::array{-1, 0}, shared, 0); }), "illegal-instruction");
+    TiledTensor ragged = b.tiled(8, 64, 128);
+    ragged.shape.back() = 69;
+    EXPECT_EQ(faultOf([&] { tmaStore(ragged, std::array{0, 0}, shared, 0); }), "none");
+    EXPECT_EQ(faultOf([&] { tmaStore(ragged, std::array{0, 64}, shared, 0); }), "out-of-bounds");
 }
 
 TEST_F(Tiles, MatrixInstructionsReportIllegalOperands) {

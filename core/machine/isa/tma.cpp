@@ -221,6 +221,12 @@ void tmaStore(const TiledTensor& map, Coordinates corner, SharedMemory shared, s
     if (std::ranges::any_of(corner, [](std::int32_t coordinate) { return coordinate < 0; })) {
         illegal("a TMA store cannot start at a negative coordinate");
     }
+    // An H100 clips a store to whole chunks, so it overwrites what follows a row that ends within one.
+    const std::int64_t tail = map.shape.back() * bytesOf(map.type) % chunkBytes;
+    if (tail != 0 && corner.back() + map.box.back() > map.shape.back() && !globalFootprint(map, corner).empty()) {
+        fault("out-of-bounds", "a TMA store writes whole 16-byte chunks, and so {} bytes past the end of each row",
+              chunkBytes - tail);
+    }
     if (reduction != TmaReduction::None && !canReduce(map.type, reduction)) {
         illegal("TMA has no such reduction on {}", nameOf(map.type));
     }
