@@ -97,10 +97,11 @@ Shape readShape(const json& values, std::string_view what) {
 
 DType readType(const json& name) {
     const auto type = dtypeNamed(name.get<std::string>());
-    if (!type) {
+    const Encoding* encoding = findEncoding(name.get<std::string>());
+    if (!type && encoding == nullptr) {
         fail("unsupported", {}, "the type {} is not supported", name.get<std::string>());
     }
-    return *type;
+    return type ? *type : encoding->wide;
 }
 
 Scope readScope(const json& name) {
@@ -212,19 +213,20 @@ json makeTensor(const json& request) {
     return write(makeBuffer(std::move(node)));
 }
 
+/// Null if the function is not a sum of digits.
 json fitFragment(const json& request) {
     const Shape shape = readShape(request[1], "the extents of a fragment layout");
-    const FragmentFunction function{.indices = readExprs(request[2]),
-                                    .thread = readExpr(request[3]),
-                                    .reg = readExprs(request[4]),
-                                    .replica = readExpr(request[5]),
-                                    .replicas = request[6]};
+    FragmentFunction function{.indices = readExprs(request[2]),
+                              .thread = readExpr(request[3]),
+                              .reg = readExprs(request[4]),
+                              .replica = readExpr(request[5]),
+                              .replicas = request[6]};
     auto layout = fitFragmentLayout(shape, function);
     if (!layout) {
-        fail("unsupported", {}, "the layout of shape {} with thread {} is not a sum of digits of the indices",
-             toString(shape), toString(function.thread));
+        function.reg.clear();  // the order of a thread's registers changes nothing
+        layout = fitFragmentLayout(shape, function);
     }
-    return write(std::move(*layout));
+    return layout ? write(std::move(*layout)) : json();
 }
 
 /// One digit for each dimension, all on one axis.
@@ -324,6 +326,16 @@ json finish(Builder& builder, const json& args) {
     return printModule(builder.finish(std::move(params), readAttrs(args[1])));
 }
 
+/// [what, encoded type, value], where `what` is "round", "encode" or "decode".
+json convert(Builder& builder, const json& args) {
+    const Encoding& encoding = *findEncoding(args[1].get<std::string>());
+    const Binder bind = [&](const Expr& value) { return builder.bind("_", value); };
+    const Expr value = asValue(readExpr(args[2]));
+    return write(args[0] == "round"    ? encoding.round(value, bind)
+                 : args[0] == "encode" ? encoding.encode(value, bind)
+                                       : encoding.decode(bind(cast(DType::UInt8, value))));
+}
+
 using Query = json (*)(Builder&, const json&);
 using Action = void (*)(Builder&, const json&);
 
@@ -332,6 +344,7 @@ const std::unordered_map<std::string_view, Query> queries = {
     {"allocate", allocate},
     {"open_kernel", openKernel},
     {"finish", finish},
+    {"convert", convert},
     {"bounds",
      [](Builder& builder, const json& args) {
          const Interval bounds = builder.analyzer().boundsOf(readExpr(args[0]));
@@ -401,6 +414,10 @@ const std::unordered_map<std::string_view, Action> actions = {
     {"store", [](Builder& builder, const json& args) { builder.store(readExpr(args[0]), readOperand(args[1]).value); }},
     {"call",
      [](Builder& builder, const json& args) { builder.call(readOp(args[0]), readExprs(args[1]), readAttrs(args[2])); }},
+    {"encode",
+     [](Builder& builder, const json& args) {
+         builder.encode(objectAt<Buffer>(args[0]), *findEncoding(args[1].get<std::string>()));
+     }},
     {"jump", jump},
     {"open_while", [](Builder& builder, const json&) { builder.openWhile(); }},
     {"loop_condition", [](Builder& builder, const json& args) { builder.setLoopCondition(readExpr(args[0])); }},

@@ -366,7 +366,9 @@ void Builder::close() {
     const bool neverRuns = node.kind == StmtKind::For &&
                            std::ranges::any_of(node.args, [](const Expr& extent) { return isInt(extent, 0); });
     const bool isEmpty = node.kind != StmtKind::While && node.body.empty() && node.orElse.empty();
-    if (!neverRuns && !isEmpty) {
+    if (node.kind == StmtKind::If && isInt(node.args[0], 1)) {
+        append(m_frames.back().block(), node.body);
+    } else if (!neverRuns && !isEmpty) {
         emit(makeStmt(isParallel ? mergeParallel(std::move(node)) : std::move(node)));
     }
 }
@@ -401,8 +403,11 @@ void Builder::closeKernel(Block body) {
     if (m_tileRules) {
         kernel.body = expandReducers(kernel.body, m_annotations.reducers);
         kernel = findRoles(kernel);
-        kernel = expandPerThreadOps(kernel, m_annotations);
+        kernel = expandPerThreadOps(kernel, [&](const Buffer& fragment) {
+            return m_annotations.layouts.contains(fragment) || m_encodings.of.contains(fragment);
+        });
     }
+    kernel = applyEncodings(kernel, m_encodings);
     kernel.body = applyAnnotations(kernel, m_annotations);
     if (!m_annotations.placements.empty()) {
         m_guardedKernels.insert(m_module.kernels.size());
@@ -430,6 +435,11 @@ Module Builder::finish(std::vector<Param> arguments, const Attrs& options) const
         Kernel& kernel = module.kernels[i];
         kernel.implicitOrdering &= !options.flag("disable_ordering");
         kernel.implicitGuards &= !options.flag("disable_guards") || m_guardedKernels.contains(i);
+    }
+    for (Param& param : module.params) {
+        if (const auto bytes = m_encodings.bytes.find(param.buffer); bytes != m_encodings.bytes.end()) {
+            param.buffer = bytes->second;
+        }
     }
     module = declareSizes(std::move(module));
     verify(module);

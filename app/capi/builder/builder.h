@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "app/capi/builder/annotations.h"
+#include "app/capi/builder/encodings.h"
 #include "core/arith/analyzer.h"
 
 namespace tilescope::frontend {
@@ -74,6 +75,9 @@ public:
 
     KernelAnnotations& annotations();
 
+    /// `buffer`, of the encoding's wide type, stands for one of the encoded type.
+    void encode(const Buffer& buffer, const Encoding& encoding) { m_encodings.add(buffer, encoding); }
+
     /// Keeps the open kernel's guards whatever the options say: something that we generated relies on them.
     void requireGuards();
 
@@ -108,6 +112,7 @@ private:
     KernelAnnotations m_annotations;
     std::unordered_set<std::size_t> m_guardedKernels;
 
+    Encodings m_encodings;
     std::unordered_set<Var> m_unnamedVars;
     std::unordered_set<Buffer> m_unnamedBuffers;
     std::unordered_map<Buffer, Expr> m_viewOffsets;

@@ -5,13 +5,12 @@
 #include "app/capi/builder/roles.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "passes/layouts/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {
 
-constexpr std::int64_t maxUnrolledElements = 256;
-
-Block localizeFragments(const Block& body, const KernelAnnotations& annotations) {
+Block localizeFragments(const Block& body, const std::function<bool(const Buffer&)>& staysFragment) {
     std::unordered_set<Buffer> sharedOut;
     forEachStmt(body, [&](const Stmt& stmt) {
         if (isLoop(stmt, LoopKind::Parallel) || (isTileOp(stmt) && !isCall(stmt, Op::Fill))) {
@@ -31,7 +30,7 @@ Block localizeFragments(const Block& body, const KernelAnnotations& annotations)
     });
     BufferMap locals;
     for (const Buffer& buffer : indexed) {
-        if (buffer->scope == Scope::Fragment && !sharedOut.contains(buffer) && !annotations.layouts.contains(buffer)) {
+        if (buffer->scope == Scope::Fragment && !sharedOut.contains(buffer) && !staysFragment(buffer)) {
             BufferNode node = *buffer;
             node.scope = Scope::Local;
             locals[buffer] = makeBuffer(std::move(node));
@@ -45,28 +44,19 @@ bool hasOperandIn(const Stmt& call, Scope scope) {
         call->args, [&](const Expr& arg) { return arg->kind == ExprKind::Region && arg->buffer->scope == scope; });
 }
 
-Stmt asOwnLoop(const Stmt& call) {
-    const bool isFill = call->op == Op::Fill;
-    const Expr& destination = call->args[isFill ? 0 : 1];
-    const std::vector<int> dims = tileDims(destination);
-    Exprs offsets;
-    for (std::size_t i = 0; i < dims.size(); ++i) {
-        offsets.push_back(makeVar(i + 1 == dims.size() ? "v" : "u"));
+/// A Parallel loop as loops that each thread runs whole.
+Block asOwnLoops(const Block& loops) {
+    if (loops.size() != 1 || !isLoop(loops[0], LoopKind::Parallel)) {
+        return loops;
     }
-    const Expr target = load(destination->buffer, indicesAt(destination, offsets));
-    const Expr value = isFill ? call->args[1] : load(call->args[0]->buffer, indicesAt(call->args[0], offsets));
-    Stmt stmt = call->attrs.has("atomic") ? makeCall(call->origin, Op::Atomic, {target, cast(target->type, value)},
-                                                     {{"kind", call->attrs.text("atomic")}})
-                                          : makeStore(call->origin, target->buffer, target->args, value);
-    const Exprs extents = extentsOf(destination);
-    const auto shape = asShape(extents);
-    const bool small = shape && product(*shape) <= maxUnrolledElements;
-    const bool independent = stmt->kind == StmtKind::Store && !reads({stmt}, target->buffer);
-    for (auto i = std::ssize(dims) - 1; i >= 0; --i) {
-        const LoopKind unrolled = independent && i + 1 == std::ssize(dims) ? LoopKind::Vectorized : LoopKind::Unrolled;
-        stmt = makeFor(call->origin, offsets[i], extents[dims[i]], {stmt}, small ? unrolled : LoopKind::Serial);
+    const Stmt& parallel = loops[0];
+    Block body = parallel->body;
+    for (auto dim = std::ssize(parallel->vars) - 1; dim >= 0; --dim) {
+        const Expr& extent = parallel->args[dim];
+        body = isInt(extent, 1) ? substitute(body, {{parallel->vars[dim], 0}})
+                                : Block{makeFor(parallel->origin, parallel->vars[dim], extent, body)};
     }
-    return stmt;
+    return body;
 }
 
 class PerThreadRewriter : public AnalyzingRewriter {
@@ -78,7 +68,11 @@ public:
             m_lets.bindValue(stmt->vars[0], stmt->args[0]);
         }
         if (isTileOp(stmt)) {
-            out.push_back(rewriteTileOp(stmt));
+            append(out, rewriteTileOp(stmt));
+            return;
+        }
+        if (isCall(stmt, Op::TcCommit) && !m_scattered) {
+            out.push_back(makeIf(stmt->origin, eq(threadInRole(), 0), {stmt}));
             return;
         }
         if (m_scattered && isLoop(stmt, LoopKind::Parallel)) {
@@ -113,7 +107,7 @@ private:
 
     bool differsInRole(const Expr& expr) const { return usesVar(foldRole(expr), m_kernel.threadIndex); }
 
-    Stmt rewriteTileOp(const Stmt& original) const {
+    Block rewriteTileOp(const Stmt& original) const {
         Exprs args;
         for (const Expr& arg : original->args) {
             args.push_back(foldRole(arg));
@@ -123,15 +117,14 @@ private:
         const bool movesData = original->op == Op::Copy || original->op == Op::AsyncCopy || original->op == Op::Fill;
         const bool oneElement = movesData && m_inParallel && tileDims(args[0]).empty();
         const bool ownData = !hasOperandIn(original, Scope::Fragment) && !hasOperandIn(original, Scope::Tensor);
-        if (movesData &&
-            (hasOperandIn(original, Scope::Local) || oneElement || ((differs || m_scattered) && ownData))) {
-            return asOwnLoop(original);
+        if (movesData && (isPerThread(original) || oneElement || ((differs || m_scattered) && ownData))) {
+            return asOwnLoops(asLoops(original, m_analyzer, true));
         }
         // A fragment may be filled with a value that each thread has of its own.
         if (m_scattered || (differs && original->op != Op::Fill)) {
             failScattered(original);
         }
-        return differs ? original : withArgs(original, std::move(args));
+        return {differs ? original : withArgs(original, std::move(args))};
     }
 
     Analyzer m_lets;
@@ -141,9 +134,9 @@ private:
 
 }  // namespace
 
-Kernel expandPerThreadOps(const Kernel& kernel, const KernelAnnotations& annotations) {
+Kernel expandPerThreadOps(const Kernel& kernel, const std::function<bool(const Buffer&)>& staysFragment) {
     Kernel localized = kernel;
-    localized.body = localizeFragments(kernel.body, annotations);
+    localized.body = localizeFragments(kernel.body, staysFragment);
     const Module noParameters;
     return PerThreadRewriter(noParameters, localized).rewriteKernel();
 }

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "app/capi/builder/annotations.h"
+#include <functional>
+
+#include "core/ir/module.h"
 
 namespace tilescope::frontend {
 
@@ -8,6 +10,7 @@ namespace tilescope::frontend {
 ///  - A fragment that threads never share out among themselves is a local buffer.
 ///  - A copy or a fill is a loop of each thread's own if an operand is local or differs among the threads, or if
 ///    only scattered threads reach it.
-Kernel expandPerThreadOps(const Kernel& kernel, const KernelAnnotations& annotations);
+///  - The role's first thread, which issued its tcgen05 gemms, is the one to commit them.
+Kernel expandPerThreadOps(const Kernel& kernel, const std::function<bool(const Buffer&)>& staysFragment);
 
 }  // namespace tilescope::frontend

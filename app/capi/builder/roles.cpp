@@ -4,6 +4,7 @@
 
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
+#include "passes/layouts/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {
@@ -18,11 +19,8 @@ using Roles = std::vector<Role>;
 
 /// A barrier alone does not count: under a condition on the thread it is a mistake, which the checker reports.
 bool sharesWork(const Stmt& stmt) {
-    const auto isLocal = [](const Expr& arg) {
-        return arg->kind == ExprKind::Region && arg->buffer->scope == Scope::Local;
-    };
-    return isLoop(stmt, LoopKind::Parallel) || roleOf(stmt) ||
-           (isTileOp(stmt) && std::ranges::none_of(stmt->args, isLocal));
+    return isLoop(stmt, LoopKind::Parallel) || roleOf(stmt) || isCall(stmt, Op::TcCommit) ||
+           (isTileOp(stmt) && !isPerThread(stmt));
 }
 
 bool waitsForOthers(const Stmt& stmt) {

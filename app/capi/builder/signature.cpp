@@ -1,7 +1,9 @@
 #include "app/capi/builder/signature.h"
 
+#include <algorithm>
 #include <unordered_set>
 
+#include "app/capi/builder/operators.h"
 #include "core/arith/analyzer.h"
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
@@ -11,10 +13,13 @@ namespace {
 
 using VarSet = std::unordered_set<Var>;
 
-Exprs argumentSizes(const Module& module) {
+/// The extents and strides of the tensors that the caller passes.
+Exprs inputSizes(const Module& module) {
+    const Shape outputs = module.options.list("outputs");
     Exprs sizes;
+    std::int64_t position = 0;
     for (const Param& param : module.params) {
-        if (param.buffer && param.kind == ParamKind::Argument) {
+        if (param.kind == ParamKind::Argument && std::ranges::count(outputs, position++) == 0 && param.buffer) {
             sizes.insert(sizes.end(), param.buffer->shape.begin(), param.buffer->shape.end());
             sizes.insert(sizes.end(), param.buffer->strides.begin(), param.buffer->strides.end());
         }
@@ -33,6 +38,10 @@ Var firstUnknown(const Expr& expr, const VarSet& known) {
 
 /// `unknown` in terms of `whole`, if `size` is `a * unknown + b` and `whole` stands for it.
 Expr solve(const Expr& size, const Var& unknown, const Var& whole) {
+    // The bytes of a tensor that packs several values into each.
+    if (size->kind == ExprKind::FloorDiv && size->args[0] == unknown && asInt(size->args[1])) {
+        return whole * size->args[1];
+    }
     const auto offset = evaluate(size, {{unknown, 0}});
     const auto next = evaluate(size, {{unknown, 1}});
     if (!offset || !next || *next <= *offset) {
@@ -79,12 +88,15 @@ private:
 
 void requireKnown(const Expr& expr, const VarSet& known, const SourceSpan& span) {
     if (const Var unknown = firstUnknown(expr, known)) {
-        fail("shape", span, "a call cannot tell the value of '{}': it is not an extent or a stride of any tensor",
+        if (lanesIn(unknown) != 0) {
+            fail("type", span, "a vector of {} lanes can be stored, but not used here", lanesIn(unknown));
+        }
+        fail("shape", span, "a call cannot tell the value of '{}': it is not an extent or a stride of any input",
              unknown->name);
     }
 }
 
-/// A variable that is declared anywhere passes here; the verifier checks its scope.
+/// A variable that the kernel declares anywhere passes here; the verifier checks its scope.
 void requireAllKnown(const Module& module, VarSet known) {
     for (const Param& param : module.params) {
         for (const Expr& extent : param.buffer ? param.buffer->shape : Exprs{}) {
@@ -97,6 +109,12 @@ void requireAllKnown(const Module& module, VarSet known) {
         for (const Expr& extent : kernel.grid) {
             requireKnown(extent, known, kernel.origin.span);
         }
+        forEachStmt(kernel.body, [&](const Stmt& stmt) {
+            for (const Expr& arg : stmt->args) {
+                requireKnown(arg, known, stmt->origin.span);
+            }
+            known.insert(stmt->vars.begin(), stmt->vars.end());
+        });
     }
 }
 
@@ -108,12 +126,12 @@ Module declareSizes(Module module) {
         known.insert(param.var);
     }
     std::ptrdiff_t added = 0;
-    for (const Expr& size : argumentSizes(module)) {
+    for (const Expr& size : inputSizes(module)) {
         if (size->kind == ExprKind::Variable && known.insert(size).second) {
             module.params.insert(module.params.begin() + added++, {.var = size, .kind = ParamKind::Size});
         }
     }
-    for (const Expr& size : argumentSizes(module)) {
+    for (const Expr& size : inputSizes(module)) {
         if (const Var unknown = firstUnknown(size, known)) {
             const Var whole = makeVar(unknown->name + "_extent", unknown->type);
             if (const Expr value = solve(size, unknown, whole)) {

@@ -7,16 +7,13 @@
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
 #include "passes/layouts/combine.h"
+#include "passes/layouts/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {
 
 bool isPoint(const Expr& place) {
     return place->kind == ExprKind::Load;
-}
-
-bool isWhole(const Expr& place) {
-    return !isPoint(place) && same(place, wholeRegion(place->buffer));
 }
 
 /// A Region or a Load. A vector of neighbouring elements becomes the Region that it spans.
@@ -78,10 +75,10 @@ Expr widenAgainst(const Expr& place, const Expr& other) {
 }
 
 /// Two regions of equal tile extents.
-std::pair<Expr, Expr> matchExtents(const Builder& builder, const Expr& source, const Expr& destination) {
+std::pair<Expr, Expr> matchExtents(const Builder& builder, const Expr& source, const Expr& destination, bool whole) {
     Expr from = withExtents(source, extentsOf(source));
     Expr to = withExtents(destination, extentsOf(destination));
-    if (tileDims(from).size() != tileDims(to).size() && !(isWhole(source) && isWhole(destination))) {
+    if (tileDims(from).size() != tileDims(to).size() && !whole) {
         from = widenAgainst(source, destination);
         to = widenAgainst(destination, source);
     }
@@ -97,8 +94,12 @@ std::pair<Expr, Expr> matchExtents(const Builder& builder, const Expr& source, c
         Expr& read = fromExtents[fromDims[i]];
         Expr& written = toExtents[toDims[i]];
         const bool differs = asInt(read) && asInt(written) && !same(read, written);
-        const bool overflows = builder.analyzer().canProve(gt(read, written));
-        if (overflows || (differs && isWhole(source) && isWhole(destination))) {
+        // What passes the end of a tensor is skipped, so a slice that ends there may be short.
+        const Expr end = cornerOf(to)[toDims[i]] + written;
+        const bool clipped = localityOf(to) == 0 && localityOf(from) > 0 &&
+                             builder.analyzer().canProve(ge(end, to->buffer->shape[toDims[i]]));
+        const bool overflows = !clipped && builder.analyzer().canProve(gt(read, written));
+        if (overflows || (differs && whole)) {
             failMismatch(source, destination);
         }
         (followsSource ? written : read) = followsSource ? read : written;
@@ -106,46 +107,24 @@ std::pair<Expr, Expr> matchExtents(const Builder& builder, const Expr& source, c
     return {withExtents(from, std::move(fromExtents)), withExtents(to, std::move(toExtents))};
 }
 
-/// A Parallel loop over a tile. Where an extent is only known at run time, the loop covers the buffer's own and a
-/// condition cuts it short, since registers are laid out when compiling.
-void forEachElement(Builder& builder, const Expr& tile, const std::function<void(const Exprs&)>& body) {
-    const Exprs extents = tileExtents(tile);
-    if (extents.empty()) {
-        builder.openParallel({1});
-        body({});
-        builder.close();
-        return;
+/// A Parallel loop over the elements of regions of equal tile extents.
+void forEachElement(Builder& builder, const Exprs& tiles, const std::function<void(const Exprs&)>& body) {
+    const TileSpace space = tileSpaceOf(tiles, builder.analyzer());
+    Exprs offsets = builder.openParallel(space.vars.empty() ? Exprs{1} : space.extents);
+    offsets.resize(space.vars.size());
+    VarMap renamed;
+    for (std::size_t i = 0; i < offsets.size(); ++i) {
+        renamed[space.vars[i]] = offsets[i];
     }
-    Exprs bounds = extents;
-    const std::vector<int> dims = tileDims(tile);
-    for (std::size_t i = 0; i < dims.size(); ++i) {
-        if (!asInt(extents[i]) && tile->buffer->scope != Scope::Global) {
-            bounds[i] = tile->buffer->shape[dims[i]];
-        }
-    }
-    const Exprs offsets = builder.openParallel(bounds);
-    Expr inside = boolImm(true);
-    for (std::size_t i = 0; i < dims.size(); ++i) {
-        if (bounds[i] != extents[i]) {
-            inside = both(inside, lt(offsets[i], minimum(extents[i], bounds[i] - cornerOf(tile)[dims[i]])));
-        }
-    }
-    if (!asInt(inside)) {
-        builder.openIf(inside);
-    }
+    builder.requireGuards();
+    builder.openIf(substitute(space.inside, renamed));
     body(offsets);
-    if (!asInt(inside)) {
-        builder.close();
-    }
+    builder.close();
     builder.close();
 }
 
 Expr elementOf(const Expr& tile, const Exprs& offsets) {
     return load(tile->buffer, indicesAt(tile, offsets));
-}
-
-bool isFixed(const Expr& tile) {
-    return asShape(extentsOf(tile)).has_value();
 }
 
 bool isLocal(const Expr& place) {
@@ -157,16 +136,18 @@ std::int64_t dimOf(const Expr& source, const Attrs& attrs) {
     return dim < 0 && dim >= -std::ssize(source->buffer->shape) ? dim + std::ssize(source->buffer->shape) : dim;
 }
 
-/// `tile` itself if it is in registers; else a new fragment of its extents.
-Expr fragmentFor(Builder& builder, const Expr& tile) {
-    if (tile->buffer->scope == Scope::Fragment) {
-        return tile;
+/// Every thread gets the results, through a fragment.
+void reduceToLocal(Builder& builder, const Expr& source, const Expr& destination, const Attrs& attrs) {
+    const Exprs extents = extentsOf(destination);
+    const Expr results = wholeRegion(builder.allocate({.name = destination->buffer->name + "_fragment",
+                                                       .type = destination->type,
+                                                       .scope = Scope::Fragment,
+                                                       .shape = extents.empty() ? Exprs{1} : extents}));
+    if (attrs.flag("accumulate")) {
+        builder.call(Op::Copy, {destination, results});
     }
-    const Exprs extents = extentsOf(tile);
-    return wholeRegion(builder.allocate({.name = tile->buffer->name + "_fragment",
-                                         .type = tile->type,
-                                         .scope = Scope::Fragment,
-                                         .shape = extents.empty() ? Exprs{1} : extents}));
+    builder.call(Op::Reduce, {source, results}, attrs);
+    builder.call(Op::Copy, {results, destination});
 }
 
 /// Each thread reduces its own array.
@@ -200,38 +181,20 @@ Expr totalBytes(const Exprs& shape, DType type) {
 }  // namespace
 
 void emitCopy(Builder& builder, Op op, const Expr& sourceOperand, const Expr& destinationOperand, const Expr& barrier,
-              Attrs attrs) {
+              const Attrs& attrs) {
     const Expr source = asPlace(builder, sourceOperand);
     const Expr destination = asPlace(builder, destinationOperand);
     if (isPoint(source) && isPoint(destination) && op != Op::TmaCopy) {
         builder.store(destination, source);
         return;
     }
-    const auto [from, to] = matchExtents(builder, source, destination);
-    if (isFixed(from) || op == Op::TmaCopy || isLocal(from) || isLocal(to)) {
-        builder.call(op, barrier ? Exprs{from, to, barrier} : Exprs{from, to}, std::move(attrs));
-        return;
-    }
-    builder.requireGuards();
-    forEachElement(builder, localityOf(from) >= localityOf(to) ? from : to, [&, from = from, to = to](const Exprs& at) {
-        if (attrs.has("atomic")) {
-            emitAtomic(builder, elementOf(to, at), elementOf(from, at), {}, {{"kind", attrs.text("atomic")}});
-        } else {
-            builder.store(elementOf(to, at), elementOf(from, at));
-        }
-    });
+    const auto [from, to] = matchExtents(builder, source, destination, attrs.flag("whole"));
+    builder.call(op, barrier ? Exprs{from, to, barrier} : Exprs{from, to}, attrs.without("whole"));
 }
 
 void emitFill(Builder& builder, const Expr& operand, const Expr& value) {
     const Expr destination = asPlace(builder, operand);
-    const Expr converted = cast(destination->type, value);
-    if (isFixed(destination) || isLocal(destination)) {
-        builder.call(Op::Fill, {destination, converted});
-        return;
-    }
-    builder.requireGuards();
-    forEachElement(builder, destination,
-                   [&](const Exprs& at) { builder.store(elementOf(destination, at), converted); });
+    builder.call(Op::Fill, {destination, cast(destination->type, value)});
 }
 
 void emitReduce(Builder& builder, const Expr& sourceOperand, const Expr& destinationOperand, Attrs attrs) {
@@ -246,19 +209,10 @@ void emitReduce(Builder& builder, const Expr& sourceOperand, const Expr& destina
     }
     if (isLocal(source)) {
         reduceLocally(builder, source, destination, attrs);
-        return;
-    }
-    const Expr from = fragmentFor(builder, source);
-    const Expr to = fragmentFor(builder, destination);
-    if (from != source) {
-        builder.call(Op::Copy, {source, from});
-    }
-    if (to != destination && attrs.flag("accumulate")) {
-        builder.call(Op::Copy, {destination, to});
-    }
-    builder.call(Op::Reduce, {from, to}, attrs);
-    if (to != destination) {
-        builder.call(Op::Copy, {to, destination});
+    } else if (isLocal(destination)) {
+        reduceToLocal(builder, source, destination, attrs);
+    } else {
+        builder.call(Op::Reduce, {source, destination}, attrs);
     }
 }
 
@@ -280,8 +234,7 @@ void emitTranspose(Builder& builder, const Expr& source, const Expr& destination
         fail("shape", {}, "the transpose of {} of '{}' does not fit {} of '{}'", toString(extentsOf(from)),
              from->buffer->name, toString(extentsOf(to)), to->buffer->name);
     }
-    builder.requireGuards();
-    forEachElement(builder, to,
+    forEachElement(builder, {to},
                    [&](const Exprs& at) { builder.store(elementOf(to, at), elementOf(from, swapped(at))); });
 }
 
@@ -309,9 +262,8 @@ Expr emitAtomic(Builder& builder, const Expr& operand, const Expr& value, const 
         emitCopy(builder, Op::Copy, value, target, {}, {{"atomic", kind}});
         return {};
     }
-    const auto [from, to] = fromTile ? matchExtents(builder, value, target) : std::pair(value, target);
-    builder.requireGuards();
-    forEachElement(builder, fromTile ? from : to, [&, from = from, to = to](const Exprs& at) {
+    const auto [from, to] = fromTile ? matchExtents(builder, value, target, false) : std::pair(value, target);
+    forEachElement(builder, fromTile ? Exprs{from, to} : Exprs{to}, [&, from = from, to = to](const Exprs& at) {
         emitAtomic(builder, elementOf(to, at), fromTile ? elementOf(from, at) : from, {}, attrs);
     });
     return {};

@@ -8,7 +8,9 @@
 namespace tilescope::frontend {
 
 /// A Copy, AsyncCopy or TmaCopy. A point is the corner of a tile whose extents come from the other operand.
-void emitCopy(Builder& builder, Op op, const Expr& source, const Expr& destination, const Expr& barrier, Attrs attrs);
+/// [whole] says that both were written as whole buffers, whose shapes must then agree.
+void emitCopy(Builder& builder, Op op, const Expr& source, const Expr& destination, const Expr& barrier,
+              const Attrs& attrs);
 
 void emitFill(Builder& builder, const Expr& destination, const Expr& value);
 

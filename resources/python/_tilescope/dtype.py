@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, ClassVar
 
-from .library import error
+from _tilescope.library import error
 
 _ALIASES = {
     "float": "float32",
@@ -17,10 +17,13 @@ _ALIASES = {
     "uint": "uint32",
     "ulong": "uint64",
     "e4m3_float8": "float8_e4m3",
+    "float4_e2m1fn_x2": "float4_e2m1fn",
     "e5m2_float8": "float8_e5m2",
 }
 # Types that the IR stores as another.
-_STORED_AS = {"float8_e4m3": "float8_e4m3fn", "tfloat32": "float32"}
+_STORED_AS = {"float4_e2m1_unpacked": "float4_e2m1fn", "float8_e4m3": "float8_e4m3fn", "tfloat32": "float32"}
+# Types that the builder encodes in bytes, with the torch type that holds those.
+_ENCODED = {"float4_e2m1fn": "float4_e2m1fn_x2", "float8_e8m0fnu": "float8_e8m0fnu", "int4": "int8", "uint4": "uint8"}
 _NAME = re.compile(
     r"(?:(?:u?int|[bt]?float)(?P<bits>\d+)(?:_[a-z\d_]+?)?|bool|handle|mbarrier|void)(?:x(?P<lanes>\d+))?"
 )
@@ -69,6 +72,10 @@ class DType(str):
     def is_float(self) -> bool:
         return "float" in self
 
+    @property
+    def is_encoded(self) -> bool:
+        return self.stored in _ENCODED
+
     def with_lanes(self, lanes: int) -> DType:
         if lanes == self.lanes:
             return self
@@ -78,9 +85,9 @@ class DType(str):
     def as_torch(self) -> Any:
         import torch
 
-        return getattr(torch, self.stored)
+        return getattr(torch, _ENCODED.get(self.stored, self.stored))
 
     def __call__(self, value: Any = None) -> Any:
-        from . import ir
+        from _tilescope import ir
 
         return ir.variable("value", self) if value is None else ir.cast(self, value)

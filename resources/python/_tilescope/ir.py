@@ -14,8 +14,8 @@ import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .dtype import DType
-from .library import Span, call, error, lib
+from _tilescope.dtype import DType
+from _tilescope.library import Span, call, error, lib
 
 _release = lib.tilescope_release
 _release.argtypes = [ctypes.c_int64]
@@ -93,12 +93,24 @@ def typed(value: Any) -> Expr:
     return value if isinstance(value, Expr) else apply("select", True, value, value)
 
 
+def _convert(what: str, dtype: DType, value: Any) -> Expr:
+    converted = current().send("convert", what, dtype.stored, operand(value))
+    converted.dtype = converted.dtype if what == "encode" else dtype
+    return converted
+
+
 def cast(dtype: Any, value: Any) -> Expr:
-    return request("cast", DType(dtype).with_lanes(1).stored, operand(value))
+    scalar = DType(dtype).with_lanes(1)
+    return _convert("round", scalar, value) if scalar.is_encoded else request("cast", scalar.stored, operand(value))
 
 
 def reinterpret(dtype: Any, value: Any) -> Expr:
-    return request("reinterpret", DType(dtype).with_lanes(1).stored, operand(value))
+    scalar = DType(dtype).with_lanes(1)
+    if isinstance(value, Expr) and value.dtype.is_encoded:
+        value = _convert("encode", value.dtype, value)
+    if scalar.is_encoded:
+        return _convert("decode", scalar, reinterpret("uint8", value))
+    return request("reinterpret", scalar.stored, operand(value))
 
 
 def variable(name: str, dtype: Any = "int32") -> Expr:
@@ -330,7 +342,13 @@ class Builder(Handle):
     ) -> Buffer:
         """A local buffer of shape () is a mutable variable, and a global one lives for one call."""
         fields = self.send("allocate", _buffer_fields(name, dtype, shape, None), scope, alignment, attributes)
-        return Buffer(fields, name, dtype, scope)
+        return self.declared(Buffer(fields, name, dtype, scope))
+
+    def declared(self, buffer: Buffer) -> Buffer:
+        """Notes a new buffer's type if it is one that the IR lacks."""
+        if buffer.dtype.is_encoded:
+            self.send("encode", buffer, buffer.dtype.stored)
+        return buffer
 
     def view(
         self,
@@ -350,13 +368,14 @@ class Builder(Handle):
 
     def access(self, buffer: Buffer, key: Sequence[Any]) -> Expr:
         place = self.send("access", buffer, [_subscript(item) for item in key])
-        place.buffer = buffer
+        place.buffer, place.dtype = buffer, buffer.dtype
         return place
 
     def let(self, name: str, value: Any) -> Expr:
         """Evaluates `value` here. A loop's, block's or thread's index takes the name instead, the first time."""
         bound = self.send("bind", name, operand(value))
         if isinstance(value, Expr):
+            bound.dtype = value.dtype
             bound.source = value.source if value.source is not None else value
             bound.buffer = value.buffer if bound.kind != "variable" else None
         return bound

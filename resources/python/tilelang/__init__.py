@@ -20,6 +20,14 @@ __version__ = "0.1.13"
 
 sys.meta_path.append(_missing.Finder())
 
+# Modules that are packages in TileLang.
+for _module, _parts in {
+    "autotuner": ("capture", "param", "tuner"),
+    "layout": ("fragment", "layout", "swizzle"),
+    "transform": ("pass_config", "simplify"),
+}.items():
+    sys.modules.update({f"{__name__}.{_module}.{part}": sys.modules[f"{__name__}.{_module}"] for part in _parts})
+
 lazy_jit = jit
 
 

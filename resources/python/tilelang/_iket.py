@@ -1,4 +1,4 @@
-"""TileLang's tool for marking events inside a kernel. Marked kernels compile without their marks, and leave no trace."""
+"""TileLang's tool for marking events inside a kernel. Kernels compile without their marks, so none is recorded."""
 
 from __future__ import annotations
 

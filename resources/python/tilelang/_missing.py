@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.abc
 import importlib.machinery
 import types
 from typing import Any
@@ -14,16 +13,18 @@ _MISSING = tuple(
     f"{name}."
     for name in (
         "tilelang.analysis", "tilelang.backend", "tilelang.carver", "tilelang.contrib", "tilelang.cuda",
-        "tilelang.engine", "tilelang.intrinsics", "tilelang.quantize", "tilelang.rocm", "tilelang.tileop",
-        "tilelang.tools", "tilelang.utils", "tvm",
+        "tilelang.engine", "tilelang.intrinsics", "tilelang.primitives", "tilelang.quantize", "tilelang.rocm",
+        "tilelang.tileop", "tilelang.tools", "tilelang.utils", "tvm",
     )
 )  # fmt: skip
 
 
 # Names that we have, by the packages that TileLang has kept them under. The first match counts.
-_HOMES = [
+_HOMES: list[tuple[str | tuple[str, ...], str, dict[str, str]]] = [
     ("tilelang.intrinsics.", "tilelang._mma", {"get_swizzle_layout": "get_swizzle_layout_in_row"}),
     ("tilelang.cuda.", "tilelang._mma", {}),
+    (("tilelang.cuda.language.", "tilelang.primitives.", "tilelang.tileop."), "tilelang.language", {}),
+    ("tilelang.engine.param.", "tilelang.jit.kernel", {}),
     (("tilelang.backend.", "tilelang.cuda.", "tilelang.rocm."), "tilelang.utils.target", {}),
 ]
 
@@ -32,9 +33,9 @@ def _attribute_of(module: str, name: str) -> Any:
     if (module, name) == ("tilelang.tools.cuda", "iket"):
         return importlib.import_module("tilelang._iket")
     for packages, home, renamed in _HOMES:
-        if f"{module}.".startswith(packages) and not name.startswith("_"):
-            if found := getattr(importlib.import_module(home), renamed.get(name, name), None):
-                return found
+        belongs = f"{module}.".startswith(packages) and not name.startswith("_")
+        if belongs and (found := getattr(importlib.import_module(home), renamed.get(name, name), None)):
+            return found
     return Missing.attribute(module, name)
 
 
@@ -60,15 +61,20 @@ class Missing:
     __ror__ = __or__
 
 
-class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class Finder:
     """Goes last on `sys.meta_path`, so it only sees modules that do not exist."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        return importlib.machinery.ModuleSpec(name, self, is_package=True) if f"{name}.".startswith(_MISSING) else None
+        loader: Any = self
+        return (
+            importlib.machinery.ModuleSpec(name, loader, is_package=True) if f"{name}.".startswith(_MISSING) else None
+        )
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+        return _MissingModule(spec.name)
 
     def exec_module(self, module: types.ModuleType) -> None:
         vars(module)["__getattr__"] = functools.partial(_attribute_of, module.__name__)
-        module.__class__ = _MissingModule
 
 
 class _MissingModule(types.ModuleType):

@@ -1,4 +1,4 @@
-"""Helpers for kernels that drive mma.sync themselves. TileLang has kept them in several modules; `_missing` maps those here."""
+"""Helpers for kernels that drive mma.sync themselves. `_missing` maps TileLang's modules for them here."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from _tilescope import ir
 from _tilescope.dtype import DType
 
 from ._tracer.trace import current, launch, unsupported
+from .language.dtypes import BY_NAME
 from .language.kernel import WARP
 from .language.memory import run_at
+from .language.tiles import sparse_group
 from .layout import Layout, make_linear_layout, make_swizzled_layout, swizzled_place
 
 __all__ = [
@@ -43,6 +45,14 @@ def make_mma_swizzle_layout(shared_buf: ir.Buffer, is_smooth: bool = False) -> L
 
 def get_mma_micro_size(dtype: Any) -> tuple[int, int, int]:
     return _SIDE, _SIDE, 256 // DType(dtype).bits
+
+
+def get_e_factor(a_dtype: Any, meta_dtype: Any) -> int:
+    """The elements of a sparse matrix that one element of its metadata describes."""
+    return DType(meta_dtype).bits // 4 * sparse_group(a_dtype)
+
+
+GROUP_CONFIG = {dtype: (sparse_group(dtype) // 2, sparse_group(dtype)) for dtype in BY_NAME.values()}
 
 
 def mma_store_index_map(thread_id: Any, local_id: Any) -> tuple[Any, Any]:

@@ -153,14 +153,16 @@ class Fragment(Layout):
 
         return self._derived(self._shape, self._replicas * replicate, forward)
 
-    def fitted(self) -> ir.Handle:
+    def fitted(self) -> ir.Handle | None:
+        """Nothing if the library's layouts cannot express this one. Inference then places the elements."""
         indices, replica = _indices(len(self._shape)), ir.variable("replica")
         thread, register = self._both(*indices, replica=replica)
         fields = ir.request("fit_fragment", self._shape, indices, thread, register, replica, self._replicas)
-        return ir.Handle(fields["handle"])
+        return fields and ir.Handle(fields["handle"])
 
     def annotate(self, buffer: ir.Buffer) -> None:
-        current().send("annotate_fragment", buffer, self.fitted())
+        if fitted := self.fitted():
+            current().send("annotate_fragment", buffer, fitted)
 
 
 def make_swizzled_layout(buffer: Any, *args: Any, **hints: Any) -> Layout:

@@ -49,3 +49,6 @@ def module_options(pass_configs: Mapping[Any, Any], compile_flags: Any = None) -
 def simplify_prim_func(func: Any) -> Any:
     """Simplifying is the first pass of every compilation."""
     return func
+
+
+apply_simplify = simplify_prim_func

@@ -9,8 +9,8 @@ from tilelang._missing import Missing
 
 from . import target, tirx  # noqa: F401
 
-tir = tirx
-sys.modules.update({"tvm.tir": tirx, "tvm.testing": testing})
+tir = te = tirx
+sys.modules.update({"tvm.te": tirx, "tvm.tir": tirx, "tvm.testing": testing})
 
 
 def __getattr__(name: str) -> Any:

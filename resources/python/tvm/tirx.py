@@ -7,7 +7,7 @@ from tilelang import language
 from tilelang._missing import Missing
 
 Buffer = ir.Buffer
-Var = ir.variable
+var = language.Var
 
 
 def const(value: Any, dtype: Any = None) -> ir.Expr:

@@ -10,7 +10,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from _tilescope import ir, runtime
 from _tilescope.dtype import DType
@@ -27,6 +27,18 @@ class Ref:
 
     def __class_getitem__(cls, item: Any) -> type:
         return cls
+
+
+class _VarType(type):
+    def __call__(cls, name: str, dtype: Any = "int32") -> ir.Expr:
+        return ir.variable(name, dtype)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, ir.Expr) and value.kind == "variable"
+
+
+class Var(metaclass=_VarType):
+    """TVM's class of variables, and the earlier name of Ref."""
 
 
 class PrimFunc:
@@ -144,7 +156,11 @@ class Macro:
 
     def _pass(self, name: str, value: Any) -> Any:
         annotation = self._signature.parameters[name].annotation
-        by_reference = annotation is Ref or (isinstance(annotation, str) and annotation.endswith(("Ref", ".Var")))
+        by_reference = (
+            annotation is Ref
+            or annotation is Var
+            or (isinstance(annotation, str) and annotation.endswith(("Ref", ".Var")))
+        )
         if not isinstance(value, ir.Expr) or value.kind == "region" or (by_reference and isinstance(value, Variable)):
             return value
         if not by_reference:
@@ -200,6 +216,13 @@ def _is_run_time_type(name: str) -> bool:
         return False
 
 
+class SizePlace(NamedTuple):
+    parameter: str
+    field: str  # "shape" or "strides"
+    dim: int
+    per_element: int  # values in each element of the caller's tensor
+
+
 class EagerFunction:
     """A function that is its own kernel. Its tensors' sizes may be compile-time constants that each call gives."""
 
@@ -218,13 +241,9 @@ class EagerFunction:
             for parameter in parameters
             if self._states_run_time_type(declared.get(parameter.arg, parameter.annotation), parameter.arg)
         ]
-        launches = any(isinstance(part, ast.Call) and _last_name(part).endswith("Kernel") for part in ast.walk(node))
-        builds_function = any(
-            _last_name(decorator) == "prim_func"
-            for part in ast.walk(node)
-            for decorator in getattr(part, "decorator_list", ())
-        )
-        self.is_kernel = not builds_function and (launches or bool(self._declared_in_body & {*self.run_time_names}))
+        used = {_last_name(part) for part in ast.walk(node) if isinstance(part, (ast.Attribute, ast.Name))}
+        traces = used & {"Kernel", "ClusterKernel"} or self._declared_in_body & {*self.run_time_names}
+        self.is_kernel = bool(traces) and "prim_func" not in used
 
     def _states_run_time_type(self, annotation: ast.expr | None, name: str) -> bool:
         if isinstance(self._function.__annotations__.get(name), (TensorType, DType)):
@@ -240,8 +259,8 @@ class EagerFunction:
             arguments[name] = trace.declare_parameter(name, kind)
         return traced_version(self._function, statements)(**arguments)
 
-    def find_constants(self, values: Mapping[str, Any]) -> dict[str, list[tuple[str, str, int]]]:
-        """For each T.const, the parameters that have it: their names, "shape" or "strides", and the dimension."""
+    def find_constants(self, values: Mapping[str, Any]) -> dict[str, list[SizePlace]]:
+        """For each T.const, where the parameters have it."""
         trace = _start(self._function)
         trace.constants, trace.probing = {}, True
         try:
@@ -252,7 +271,7 @@ class EagerFunction:
         tensors = {name: value for name, value in trace.parameters.items() if isinstance(value, ir.Buffer)}
         return {
             constant: [
-                (name, field, dim)
+                SizePlace(name, field, dim, 2 if tensor.dtype.bits == 4 and dim == len(tensor.shape) - 1 else 1)
                 for name, tensor in tensors.items()
                 for field in ("shape", "strides")
                 for dim, size in enumerate(getattr(tensor, field))

@@ -23,6 +23,11 @@ class Source:
         self.file = file
         self._first_line = first_line
         self._lines = text.split("\n")
+        self._text = text
+        self.node = self._parse()
+
+    def _parse(self) -> ast.FunctionDef:
+        file, first_line, text = self.file, self._first_line, self._text
         # An indented definition parses under a header, which leaves its columns and its strings as they are.
         indented = text[0].isspace()
         module = ast.parse("if True:\n" + text if indented else text, file)
@@ -30,7 +35,7 @@ class Source:
         node = module.body[0].body[0] if indented else module.body[0]  # type: ignore[attr-defined]
         if not isinstance(node, ast.FunctionDef):
             raise error("unsupported", "a kernel or a macro must be defined with 'def'", Span(file, first_line, 1))
-        self.node = node
+        return node
 
     def span(self, node: ast.stmt | ast.arg) -> Span:
         """Of a compound statement, its header."""
@@ -45,7 +50,7 @@ class Source:
     @functools.cached_property
     def traced_code(self) -> Callable[[tuple[str, ...]], types.CodeType]:
         """The rewritten function's code, given the names of the original's free variables."""
-        node = _Rewriter(self).rewrite_function(copy.deepcopy(self.node))
+        node = _Rewriter(self).rewrite_function(self._parse())
 
         @functools.cache
         def compile_with(free_names: tuple[str, ...]) -> types.CodeType:
@@ -61,16 +66,19 @@ def _inner_code(code: types.CodeType) -> types.CodeType:
     return next(constant for constant in code.co_consts if isinstance(constant, types.CodeType))
 
 
-_parse = functools.cache(Source)
+# By the identity of the code, which each entry keeps alive. Closures of one definition share their code.
+_sources: dict[int, tuple[types.CodeType, Source]] = {}
 
 
 def source_of(function: Any) -> Source:
     code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)[code.co_firstlineno - 1 :]
-    if not lines:
-        raise error("unsupported", f"the source of '{function.__name__}' is not in a file, so it cannot be traced")
-    text = "".join(inspect.getblock(lines)).removeprefix("\ufeff").replace("\r\n", "\n")
-    return _parse(code.co_filename, code.co_firstlineno, text)
+    if id(code) not in _sources:
+        lines = linecache.getlines(code.co_filename, function.__globals__)[code.co_firstlineno - 1 :]
+        if not lines:
+            raise error("unsupported", f"the source of '{function.__name__}' is not in a file, so it cannot be traced")
+        text = "".join(inspect.getblock(lines)).removeprefix("\ufeff").replace("\r\n", "\n")
+        _sources[id(code)] = code, Source(code.co_filename, code.co_firstlineno, text)
+    return _sources[id(code)][1]
 
 
 def traced_version(function: Any, runtime: types.ModuleType) -> Callable[..., Any]:

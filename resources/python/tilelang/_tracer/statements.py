@@ -109,9 +109,9 @@ class Branch:
 
 
 def serial(start: Any, stop: Any = None, step: Any = None, kind: str = "serial", **attributes: Any) -> Loop:
-    bounds = (0, start) if stop is None else (start, stop)
+    start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
-    return Loop(lambda: current().loop(*bounds, step, kind, **attributes), (*bounds, step))
+    return Loop(lambda: current().loop(start, stop, step, kind, **attributes), (start, stop, step))
 
 
 def _run_time_loop(block: contextlib.AbstractContextManager[Any]) -> Iterator[Any]:

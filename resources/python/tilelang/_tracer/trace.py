@@ -58,7 +58,7 @@ class Variable(ir.Expr):
         self.element = element
         self.scope = current().scopes[-1]
 
-    def __del__(self) -> None:
+    def __del__(self, release: Any = None) -> None:
         pass  # the element owns the handle
 
     def __getitem__(self, index: Any) -> ir.Expr:
@@ -88,11 +88,11 @@ class Trace(ir.Builder):
 
     def declare_parameter(self, name: str, kind: Any) -> Any:
         if isinstance(kind, TensorType):
-            declared = ir.tensor(name, kind.dtype, kind.shape, kind.strides, self.span)
+            declared: Any = self.declared(ir.tensor(name, kind.dtype, kind.shape, kind.strides, self.span))
         elif isinstance(kind, ir.Expr) and kind.kind == "variable":
             declared = kind if kind.name != "value" else ir.variable(name, kind.dtype)
         elif kind == "handle":
-            declared = Undeclared(name)  # type: ignore[assignment]
+            declared = Undeclared(name)
         elif isinstance(kind, str) or kind in (int, float, bool):
             declared = ir.variable(name, kind)
         else:
@@ -101,7 +101,7 @@ class Trace(ir.Builder):
         return declared
 
     def declare_output(self, name: str, kind: TensorType) -> ir.Buffer:
-        self.outputs.append(ir.tensor(name, kind.dtype, kind.shape, None, self.span))
+        self.outputs.append(self.declared(ir.tensor(name, kind.dtype, kind.shape, None, self.span)))
         return self.outputs[-1]
 
     @contextlib.contextmanager
@@ -112,6 +112,8 @@ class Trace(ir.Builder):
                 yield
             except CompileError as fault:
                 fault.place_at(self.span)
+                if fault.diagnostic.kind == "scope" and not fault.diagnostic.notes:
+                    fault.add_note_at(fault.diagnostic.span, "'=' makes a new binding; T.alloc_var makes a variable")
                 raise
             except (TypeError, AttributeError, NameError, IndexError) as fault:
                 kind = "name" if isinstance(fault, (AttributeError, NameError)) else "type"

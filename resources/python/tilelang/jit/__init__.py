@@ -9,7 +9,7 @@ from typing import Any
 
 from _tilescope.library import CompileError, error
 
-from .._tracer.functions import EagerFunction, PrimFunc
+from .._tracer.functions import EagerFunction, PrimFunc, SizePlace
 from .._tracer.trace import NotTracing, caller_span
 from .kernel import JITKernel
 
@@ -61,7 +61,7 @@ class JITImpl:
         self.signature = inspect.signature(func)
         self.options = options
         self._kernels: dict[Hashable, JITKernel] = {}
-        self._places: dict[Hashable, dict[str, list[tuple[str, str, int]]]] = {}
+        self._places: dict[Hashable, dict[str, list[SizePlace]]] = {}
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         return self if owner is None else functools.partial(self, owner)
@@ -94,16 +94,14 @@ class JITImpl:
         sizes = {name: self._size(name, places, tensors, given) for name, places in self._places[key].items()}
         return tensors, values, sizes
 
-    def _size(
-        self, name: str, places: list[tuple[str, str, int]], tensors: dict[str, Any], given: dict[str, Any]
-    ) -> Any:
+    def _size(self, name: str, places: list[SizePlace], tensors: dict[str, Any], given: dict[str, Any]) -> Any:
         if name in given:
             return given[name]
-        for parameter, field, dim in places:
+        for parameter, field, dim, per_element in places:
             if (tensor := tensors.get(parameter)) is not None:
                 if dim >= len(getattr(tensor, "shape", ())):
                     raise error("shape", f"'{parameter}' must be a tensor with a dimension {dim}", caller_span())
-                return _size_of(tensor, field, dim)
+                return _size_of(tensor, field, dim) * per_element
         message = f"'{self.func.__name__}' needs the size '{name}': give it by keyword, or a tensor that has it"
         raise error("shape", message, caller_span())
 

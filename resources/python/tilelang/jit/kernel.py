@@ -26,6 +26,12 @@ class KernelParam:
         return self.dtype.as_torch()
 
 
+def _viewed(tensor: Any, dtype: DType) -> Any:
+    if hasattr(tensor, "element_size"):
+        return tensor.view(dtype.as_torch()) if tensor.element_size() == 1 else tensor
+    return tensor.view("uint8") if getattr(tensor, "itemsize", 0) == 1 else tensor  # NumPy has none of those types
+
+
 class JITKernel:
     """Takes TileLang's options. The target is the one that Tilescope was started for, and there is one back end."""
 
@@ -48,17 +54,32 @@ class JITKernel:
         self.prim_func = func
         self.out_idx = func.output_positions(out_idx)
         self.params = [KernelParam(p.dtype, p.shape if isinstance(p, ir.Buffer) else []) for p in func.params]
+        self._has_encoded = any(param.dtype.is_encoded for param in self.params)
         self.pass_configs = dict(pass_configs or {})
         self.target, self.execution_backend = target, execution_backend
         self.latency = self.config = self.ref_latency = None
         self._compiled = runtime.CompiledKernel(func.script(out_idx, pass_configs, compile_flags))
-        self.adapter = self.torch_function = self._compiled
+        self.adapter = self.torch_function = self.__call__
 
     def __class_getitem__(cls, item: Any) -> type:
         return cls
 
     def __call__(self, *args: Any, stream: Any = None, skip_tensor_validation: bool = False) -> Any:
-        return self._compiled(*args)
+        return self._call_with_bytes(args) if self._has_encoded else self._compiled(*args)
+
+    def _call_with_bytes(self, args: tuple[Any, ...]) -> Any:
+        """Tensors of the types that the IR lacks go in and come out as bytes."""
+        inputs = [param for position, param in enumerate(self.params) if position not in self.out_idx]
+        encoded = {position for position, param in enumerate(inputs) if param.dtype.is_encoded}
+        returned = self._compiled(
+            *(_viewed(value, DType("uint8")) if i in encoded else value for i, value in enumerate(args))
+        )
+        outputs = [returned] if len(self.out_idx) == 1 else returned or []
+        types = [self.params[position].dtype for position in self.out_idx]
+        outputs = [
+            _viewed(value, dtype) if dtype.is_encoded else value for value, dtype in zip(outputs, types, strict=True)
+        ]
+        return outputs[0] if len(outputs) == 1 else outputs or None
 
     def get_profiler(self, tensor_supply_type: TensorSupplyType = TensorSupplyType.Auto) -> Profiler:
         return Profiler(self.params, self.out_idx, tensor_supply_type, self)

@@ -1,13 +1,12 @@
 """`import tilelang.language as T`. docs/language.md lists what is supported."""
 
 import contextlib
-import difflib
 import typing
 
 from _tilescope import ir
 from _tilescope.library import CompileError, Diagnostic
 
-from .._tracer.functions import Macro, PrimFunc, Ref, macro, meta_class, prim_func  # noqa: F401
+from .._tracer.functions import Macro, PrimFunc, Ref, Var, macro, meta_class, prim_func  # noqa: F401
 from .._tracer.trace import caller_span
 from ..layout import Fragment, Layout  # noqa: F401
 from . import dtypes, memory, scalars
@@ -25,7 +24,6 @@ from .tiles import *  # noqa: F403
 from .warps import *  # noqa: F403
 
 inline = macro
-Var = Ref
 PrimExpr = ir.Expr
 
 globals().update(dtypes.BY_NAME, **memory.BY_NAME, **scalars.BY_NAME)
@@ -37,6 +35,8 @@ class _UnknownOperation(CompileError, AttributeError):
 
 
 def __getattr__(name: str) -> typing.Any:
+    import difflib
+
     close = difflib.get_close_matches(name, globals(), n=1, cutoff=0.8)
     hint = f"; did you mean T.{close[0]}?" if close else ""
     raise _UnknownOperation(Diagnostic("unsupported", f"T.{name} is not a supported operation{hint}", caller_span()))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from _tilescope import ir
 
-from .._tracer.trace import current, launch
+from .._tracer.trace import current, launch, unsupported
 from ..layout import Layout
 from ..transform import PassConfigKey
 from .kernel import WARP, WARP_GROUP
@@ -39,13 +38,21 @@ def annotate_min_blocks_per_sm(n: int) -> None:
     current().annotate_kernel(min_blocks=n)
 
 
+def _refuse_encoded(buffer: ir.Buffer) -> None:
+    if buffer.dtype.is_encoded and buffer.storage == "global":
+        raise unsupported(f"a tensor of {buffer.dtype} cannot be annotated")
+
+
 def annotate_layout(layout_map: Mapping[ir.Buffer, Any]) -> None:
     for buffer, layout in layout_map.items():
-        (layout if isinstance(layout, Layout) else Layout(buffer.shape, layout)).annotate(buffer)
+        _refuse_encoded(buffer)
+        if buffer.storage != "tmem":  # whose placement the instructions fix
+            (layout if isinstance(layout, Layout) else Layout(buffer.shape, layout)).annotate(buffer)
 
 
 def annotate_safe_value(safe_value_map: Mapping[ir.Buffer, Any]) -> None:
     for buffer, value in safe_value_map.items():
+        _refuse_encoded(buffer)
         current().send("annotate_safe_value", buffer, ir.operand(value))
 
 

@@ -159,6 +159,8 @@ def view(src: ir.Buffer, shape: Any = None, dtype: Any = None) -> ir.Buffer:
     if not isinstance(src, ir.Buffer):
         raise error("type", f"only a whole buffer can take another shape or type, not {src!r}")
     dtype = DType(dtype or src.dtype)
+    if dtype.is_encoded:
+        raise unsupported(f"a buffer cannot be viewed as {dtype}")
     extents = [ir.operand(extent) for extent in _as_shape(src.shape if shape is None else shape)]
     return ir.Buffer(current().send("reshape", src, dtype.stored, extents), src.name, dtype, src.storage)
 

@@ -13,3 +13,11 @@ _OTHERS = ["bool", "handle", "short", "int", "uint", "long", "ulong", "half", "f
 
 BY_NAME = {name: DType(name) for name in _INTEGERS + _FLOATS + _VECTORS + _OTHERS}
 globals().update(BY_NAME)
+
+
+class _TorchNames(dict[object, DType]):
+    def __missing__(self, torch_type: object) -> DType:
+        return DType(torch_type)
+
+
+_TORCH_DTYPE_TO_STR = _TorchNames()

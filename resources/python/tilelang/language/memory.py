@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 from _tilescope import ir
@@ -14,9 +15,9 @@ from .._tracer.trace import current, place_of, unsupported
 from .kernel import WARP
 
 __all__ = [
-    "access_ptr", "address_of", "atomic_add", "atomic_addx2", "atomic_addx4", "atomic_and", "atomic_cas",
+    "__ldg", "access_ptr", "address_of", "atomic_add", "atomic_addx2", "atomic_addx4", "atomic_and", "atomic_cas",
     "atomic_exchange", "atomic_load", "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_xor", "dp4a",
-    "ptx_commit_group", "ptx_cp_async", "ptx_ldmatrix", "ptx_mma", "ptx_wait_group", "__ldg",
+    "ptx_commit_group", "ptx_cp_async", "ptx_ldmatrix", "ptx_mma", "ptx_wait_group",
 ]  # fmt: skip
 
 
@@ -146,10 +147,14 @@ def _store_words(words: int, dst: Any, value: Any, pred: Any = None) -> None:
             trace.store(part, ir.reinterpret(part.dtype, narrow))
 
 
+_MOVES: dict[str, Callable[..., Any]] = {
+    "ldg": _load_words,
+    "lds": _load_words,
+    "stg": _store_words,
+    "sts": _store_words,
+}
 BY_NAME = {
-    f"{name}{32 * words}": functools.partial(move, words)
-    for name, move in [("ldg", _load_words), ("lds", _load_words), ("stg", _store_words), ("sts", _store_words)]
-    for words in (1, 2, 4, 8)
+    f"{name}{32 * words}": functools.partial(move, words) for name, move in _MOVES.items() for words in (1, 2, 4, 8)
 }
 
 

@@ -38,12 +38,13 @@ _CUDA_NAMES = {
     **{name: name for name in (*_MATH, "ffs", "brev", "mulhi", "byte_perm", "min", "max", "round")},
     "fabs": "abs", "fmin": "min", "fmax": "max", "rint": "nearbyint", "popc": "popcount", "umulhi": "mulhi",
     "shfl_sync": "shuffle_index", "shfl_xor_sync": "shuffle_xor", "shfl_up_sync": "shuffle_up",
-    "shfl_down_sync": "shuffle_down", "ballot_sync": "ballot", "clock64": "clock", "fdivide": "div", "frsqrt_rn": "rsqrt", "fmaf_rn": "fma",
+    "shfl_down_sync": "shuffle_down", "ballot_sync": "ballot", "clock64": "clock",
+    "fdivide": "div", "frsqrt_rn": "rsqrt", "fmaf_rn": "fma",
 }  # fmt: skip
 
 
 def _function(name: str) -> Callable[..., Any]:
-    def apply(*operands: Any, span: Any = None, **named: Any) -> Any:
+    def apply(*operands: Any, span: Any = None, dtype: Any = None, **named: Any) -> Any:
         return folded(ir.apply(name, *operands, *named.values()))
 
     return apply

@@ -54,7 +54,7 @@ def sync_warp(mask: Any = None) -> None:
 
 
 def tvm_storage_sync(storage_scope: str, *barrier: Any) -> None:
-    {"global": sync_grid, "warp": sync_warp}.get(storage_scope, sync_threads)(*barrier)  # type: ignore[operator]
+    {"global": sync_grid, "warp": sync_warp}.get(storage_scope, sync_threads)(*barrier)
 
 
 def syncthreads_count(predicate: Any) -> ir.Expr:
@@ -108,7 +108,9 @@ def mbarrier_arrive(mbarrier: Any, cta_id: Any = None) -> None:
 
 
 def tcgen05_mma_arrive(mbar: Any, arrive_2cta: bool = False) -> None:
-    raise unsupported("T.tcgen05_mma_arrive is not supported; give T.tcgen05_gemm the barrier as mbar")
+    if arrive_2cta:
+        raise unsupported("another block's barrier is out of reach, because clusters of blocks are not supported")
+    current().call("tc_commit", barrier_of(mbar))
 
 
 def mbarrier_expect_tx(mbarrier: Any, tx: Any) -> None:

@@ -7,6 +7,7 @@ import functools
 from typing import Any
 
 from _tilescope import ir
+from _tilescope.dtype import DType
 from _tilescope.library import error
 
 from .._tracer.trace import current, launch, place_of, unsupported
@@ -14,13 +15,14 @@ from .sync import barrier_of
 
 __all__ = [
     "GemmWarpPolicy", "async_copy", "c2d_im2col", "clear", "copy", "cummax", "cumsum", "fill", "finalize_reducer",
-    "gemm", "gemm_v1", "gemm_v2", "im2col", "reduce", "reduce_absmax", "reduce_abssum", "reduce_bitand", "reduce_bitor",
-    "reduce_bitxor", "reduce_max", "reduce_min", "reduce_sum", "reducer_init", "reducer_update", "tcgen05_gemm",
-    "tma_copy", "transpose", "wgmma_gemm",
+    "gemm", "gemm_sp", "gemm_v1", "gemm_v2", "im2col", "reduce", "reduce_absmax", "reduce_abssum", "reduce_bitand",
+    "reduce_bitor", "reduce_bitxor", "reduce_max", "reduce_min", "reduce_sum", "reducer_init", "reducer_update",
+    "tcgen05_gemm", "tma_copy", "transpose", "wgmma_gemm",
 ]  # fmt: skip
 
 
 def _copy(operation: str, src: Any, dst: Any, barrier: Any = None, **attributes: Any) -> None:
+    attributes["whole"] = isinstance(src, ir.Buffer) and isinstance(dst, ir.Buffer)
     current().send("copy", operation, place_of(src), place_of(dst), barrier, attributes)
 
 
@@ -147,6 +149,40 @@ gemm_v1 = gemm_v2 = gemm
 wgmma_gemm = functools.partial(gemm, wg_wait=-1)
 
 
+def gemm_sp(
+    A_sparse: ir.Buffer,
+    E: ir.Buffer,
+    B: Any,
+    C: Any,
+    transpose_A: bool = False,
+    transpose_E: bool = False,
+    *args: Any,
+    **kwargs: Any,
+) -> None:
+    """Spreads A out by its metadata, four bits for each group of elements, and multiplies it as a dense matrix."""
+    if not all(isinstance(operand, ir.Buffer) and len(operand.shape) == 2 for operand in (A_sparse, E)):
+        raise unsupported("the sparse operand and its metadata must be whole matrices")
+    trace = current()
+    rows, kept = A_sparse.shape[:: -1 if transpose_A else 1]
+    group = sparse_group(A_sparse.dtype)
+    dense = trace.allocate(f"{A_sparse.name}_dense", A_sparse.dtype, (rows, 2 * kept), "shared")
+    with trace.parallel(dense.shape) as (i, k):
+        word, field = k // group // (E.dtype.bits // 4), k // group % (E.dtype.bits // 4)
+        places = trace.let("places", E[(word, i) if transpose_E else (i, word)].astype("int32") >> field * 4)
+        value = A_sparse.dtype(0)
+        for slot in range(group // 2):
+            column = k // group * (group // 2) + slot
+            here = (places >> 2 * slot) & 3 == k % group * (4 // group)
+            value = ir.apply("select", here, A_sparse[(column, i) if transpose_A else (i, column)], value)
+        dense[i, k] = value
+    gemm(dense, B, C, False, *args, **kwargs)
+
+
+def sparse_group(dtype: Any) -> int:
+    """Half of each run of this many elements is kept."""
+    return 2 if DType(dtype).bits == 32 else 4
+
+
 def tcgen05_gemm(*args: Any, mbar: Any, use_2cta: bool = False, **kwargs: Any) -> None:
     if use_2cta:
         raise unsupported("a gemm cannot span two blocks, because clusters of blocks are not supported")
@@ -163,10 +199,28 @@ def reduce(
     nan_propagate: bool = False,
     annotations: Any = None,
 ) -> None:
-    if nan_propagate:
-        raise unsupported("nan_propagate is not supported: a maximum or a minimum ignores NaN")
+    if nan_propagate and buffer.dtype.is_float:
+        return _reduce_keeping_nan(buffer, out, reduce_type, dim, clear)
     attributes = {"kind": reduce_type, "dim": dim, "accumulate": not clear}
     current().send("reduce", place_of(buffer), place_of(out), attributes)
+
+
+def _reduce_keeping_nan(buffer: ir.Buffer, out: ir.Buffer, kind: str, dim: int, clear: bool) -> None:
+    if not all(isinstance(each, ir.Buffer) and each.storage != "local" for each in (buffer, out)):
+        raise unsupported("nan_propagate needs whole fragments or shared buffers")
+    trace = current()
+
+    def find_nan(values: ir.Buffer, wanted: bool) -> ir.Buffer:
+        flags = trace.allocate(f"{values.name}_is_nan", "int32", values.shape, "fragment")
+        with trace.parallel(values.shape) as index:
+            flags[index] = ir.apply("isnan", values[index]) if wanted else 0
+        return flags
+
+    found = find_nan(out, not clear)
+    reduce(find_nan(buffer, True), found, "max", dim, clear=False)
+    reduce(buffer, out, kind, dim, clear)
+    with trace.parallel(out.shape) as index:
+        out[index] = ir.apply("select", found[index], out.dtype(float("nan")), out[index])
 
 
 def _reduction(kind: str) -> Any:

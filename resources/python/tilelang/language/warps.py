@@ -39,11 +39,13 @@ def shfl_sync(value: Any, srcLane: Any, width: Any = WARP, mask: Any = FULL_MASK
     return _shuffle("shuffle_index", value, srcLane, width, mask)
 
 
-def _with_mask_first(shuffle: Callable[..., ir.Expr]) -> Callable[..., ir.Expr]:
-    return lambda mask, value, lane, width, warp_size: shuffle(value, lane, width, mask)
+def _with_mask_first(name: str) -> Callable[..., ir.Expr]:
+    return lambda mask, value, lane, width, warp_size: _shuffle(name, value, lane, width, mask)
 
 
-tvm_warp_shuffle, tvm_warp_shuffle_up, tvm_warp_shuffle_down = map(_with_mask_first, (shfl_sync, shfl_up, shfl_down))
+tvm_warp_shuffle = _with_mask_first("shuffle_index")
+tvm_warp_shuffle_up = _with_mask_first("shuffle_up")
+tvm_warp_shuffle_down = _with_mask_first("shuffle_down")
 
 
 def any_sync(predicate: Any, mask: Any = FULL_MASK) -> ir.Expr:
@@ -89,7 +91,7 @@ def match_all_sync(value: Any, mask: Any = FULL_MASK) -> ir.Expr:
 
 
 def __fns(mask: Any, base: Any, offset: Any) -> ir.Expr:
-    """The position of the `offset`-th set bit from `base` on, downwards if it is negative; all ones if there is none."""
+    """The position of the `offset`-th set bit from `base` on, downwards if negative; all ones if there is none."""
     trace = current()
     offset = trace.let("offset", ir.cast("int32", offset))
     found, seen = alloc_var("uint32", FULL_MASK), alloc_var("int32")

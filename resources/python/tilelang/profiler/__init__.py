@@ -54,7 +54,7 @@ class Profiler:
     ) -> None:
         for actual, expected in zip(*self._run_both(reference_program, input_tensors), strict=True):
             if expected is not None:
-                names = {"base_name": "the kernel", "ref_name": "the reference"}
+                names: dict[str, Any] = {"base_name": "the kernel", "ref_name": "the reference"}
                 torch_assert_close(actual, expected, rtol, atol, max_mismatched_ratio, **names)
 
     def manual_assert_close(

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from _tilescope import runtime
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
-    "mean": statistics.fmean,
-    "median": statistics.median,
+    "mean": lambda times: sum(times) / len(times),
+    "median": lambda times: times[(len(times) - 1) // 2],
     "min": min,
     "max": max,
     "all": list,

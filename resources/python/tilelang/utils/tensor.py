@@ -40,6 +40,9 @@ def get_tensor_supply(supply_type: TensorSupplyType = TensorSupplyType.Integer) 
         if not param.shape or not all(isinstance(extent, int) for extent in param.shape):
             message = f"no input can be made up for a parameter of shape {param.shape}; pass the inputs instead"
             raise error("shape", message, caller_span())
+        if param.dtype.bits == 4:
+            shape = [*param.shape[:-1], param.shape[-1] // 2]
+            return torch.randint(256, shape, dtype=torch.uint8, device="cuda").view(param.torch_dtype())
         values = torch.empty(param.shape, dtype=torch.float32, device="cuda")
         if supply_type in (TensorSupplyType.Zero, TensorSupplyType.One):
             values.fill_(supply_type is TensorSupplyType.One)
