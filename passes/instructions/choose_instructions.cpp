@@ -3,6 +3,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/text.h"
 #include "passes/instructions/choose_gemms.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/tma_rules.h"
@@ -18,6 +19,10 @@ constexpr std::int64_t stageAlignment = 128;
 
 bool isCopy(const Stmt& stmt) {
     return isCall(stmt, Op::Copy) || isCall(stmt, Op::TmaCopy);
+}
+
+Stmt withInstruction(const Stmt& copy, const std::string& instruction) {
+    return withAttrs(copy, copy->attrs.with("instruction", instruction));
 }
 
 /// Swizzles the tiles that are exchanged with a gemm's fragments, and narrows swizzles to what TMA needs of a slice.
@@ -85,10 +90,8 @@ public:
           m_decisions(decisions) {}
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
-        if (isCall(stmt, Op::Copy)) {
-            out.push_back(withAttrs(stmt, stmt->attrs.with("instruction", instructionFor(stmt))));
-        } else if (isCall(stmt, Op::TmaCopy)) {
-            honourTmaCopy(stmt, out);
+        if (isCopy(stmt)) {
+            append(out, chooseFor(stmt));
         } else if (m_target.hasTma || !(isCall(stmt, Op::TmaWait) || isCall(stmt, Op::TmaCommit))) {
             const int pipelined = isLoop(stmt, LoopKind::Pipelined) && stmt->attrs.integer("num_stages") > 0 ? 1 : 0;
             m_pipelineDepth += pipelined;
@@ -98,58 +101,52 @@ public:
     }
 
 private:
-    std::string instructionFor(const Stmt& copy) {
-        if (copy->args[0]->buffer->scope == Scope::Tensor || copy->args[1]->buffer->scope == Scope::Tensor) {
-            return "tcgen05";
-        }
+    Block chooseFor(const Stmt& copy) {
+        const Scope from = copy->args[0]->buffer->scope;
+        const Scope to = copy->args[1]->buffer->scope;
+        const bool requested = isCall(copy, Op::TmaCopy);
         const std::optional<Transfer> transfer = Transfer::of(copy);
-        if (!transfer) {
-            return "threads";
+        if (!transfer && requested) {
+            fail("unsupported", copy->origin.span, "TMA copies between global and shared memory, not from {} to {}",
+                 nameOf(from), nameOf(to));
         }
-        const bool pipelined = transfer->loads && m_pipelineDepth > 0;
+        if (!transfer) {
+            return {withInstruction(copy, from == Scope::Tensor || to == Scope::Tensor ? "tcgen05" : "threads")};
+        }
+        const bool pipelined = !requested && transfer->loads && m_pipelineDepth > 0;
         Obstacle obstacle = tmaObstacle(copy);
-        if (obstacle.empty()) {
+        if (obstacle.empty() && !requested) {
             obstacle = tmaDrawback(copy, *transfer, pipelined);
         }
         if (obstacle.empty()) {
-            useTma(copy, *transfer);
-            return "tma";
+            return byTma(copy, *transfer);
         }
         if (pipelined) {
             const Obstacle second = cpAsyncObstacle(copy, *transfer);
             if (second.empty()) {
                 decide(copy, "cp.async", obstacle);
-                return "cp_async";
+                return {withInstruction(copy, "cp_async")};
             }
             obstacle = second;
         }
         decide(copy, "the threads", obstacle);
-        return "threads";
+        return byThreads(copy);
     }
 
-    /// Where TMA cannot do what the source asks, the threads copy at once. The barrier then expects no bytes, and
-    /// whichever thread arrives on it does so after all have written.
-    void honourTmaCopy(const Stmt& stmt, Block& out) {
-        const std::optional<Transfer> transfer = Transfer::of(stmt);
-        if (!transfer) {
-            fail("unsupported", stmt->origin.span, "TMA copies between global and shared memory, not from {} to {}",
-                 nameOf(stmt->args[0]->buffer->scope), nameOf(stmt->args[1]->buffer->scope));
+    /// In place of a TmaCopy, the threads copy at once. A load's barrier then expects no bytes, and whichever thread
+    /// arrives on it does so after all have written. A store still counts as a group.
+    Block byThreads(const Stmt& copy) const {
+        if (isCall(copy, Op::Copy)) {
+            return {withInstruction(copy, "threads")};
         }
-        const Obstacle obstacle = tmaObstacle(stmt);
-        if (obstacle.empty()) {
-            useTma(stmt, *transfer);
-            out.push_back(withAttrs(stmt, stmt->attrs.with("instruction", "tma")));
-            return;
-        }
-        decide(stmt, "the threads", obstacle);
-        out.push_back(makeCall(stmt->origin, Op::Copy, {stmt->args[0], stmt->args[1]},
-                               stmt->attrs.with("instruction", "threads")));
+        Block block = byThreads(makeCall(copy->origin, Op::Copy, {copy->args[0], copy->args[1]}, copy->attrs));
         if (m_role.size() > 1) {
-            out.push_back(makeCall(stmt->origin, Op::SyncThreads));
+            block.push_back(makeCall(copy->origin, Op::SyncThreads));
         }
-        if (!transfer->loads && m_target.hasTma) {
-            out.push_back(makeCall(stmt->origin, Op::TmaCommit));
+        if (!Transfer::of(copy)->loads && m_target.hasTma) {
+            block.push_back(makeCall(copy->origin, Op::TmaCommit));
         }
+        return block;
     }
 
     Obstacle tmaObstacle(const Stmt& copy) const {
@@ -199,7 +196,7 @@ private:
         return safeValueObstacle(tensor);
     }
 
-    void useTma(const Stmt& copy, const Transfer& transfer) {
+    Block byTma(const Stmt& copy, const Transfer& transfer) {
         const Buffer& buffer = transfer.shared->buffer;
         m_alignments.require(buffer, hardwareSwizzleOf(buffer).value_or(0), copy->origin, "");
         const std::int64_t boxes = tmaBoxCount(transfer.shared);
@@ -207,7 +204,14 @@ private:
         for (const std::int64_t extent : tmaBoxOf(transfer.shared)) {
             box += fmt::format("{}{}", box.empty() ? "" : "x", extent);
         }
-        decide(copy, fmt::format("TMA, {} {} of {}", boxes, boxes == 1 ? "box" : "boxes", box), "");
+        const Expr condition = tmaCondition(transfer, m_analyzer);
+        const bool always = isInt(condition, 1);
+        decide(copy, fmt::format("TMA, {} {} of {}", boxes, boxes == 1 ? "box" : "boxes", box),
+               always ? ""
+                      : "a TMA store cannot start before the tensor, so the threads take over unless " +
+                            toString(condition));
+        const Stmt tma = withInstruction(copy, "tma");
+        return {always ? tma : makeIf(copy->origin, condition, {tma}, byThreads(copy))};
     }
 
     void decide(const Stmt& copy, const std::string& means, const Obstacle& obstacle) {

@@ -148,7 +148,7 @@ private:
     bool isRevisited(const Stmt& store) const {
         const Expr& tile = store->args[1];
         const auto other = [&](const Access& access) {
-            return access.stmt != store && storageOf(access.buffer()) == storageOf(tile->buffer);
+            return access.place != tile && storageOf(access.buffer()) == storageOf(tile->buffer);
         };
         const auto staysPut = [&](const Stmt& loop) {
             return loop->vars.empty() || std::ranges::none_of(cornerOf(tile), [&](const Expr& index) {

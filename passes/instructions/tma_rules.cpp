@@ -85,11 +85,6 @@ Obstacle storeObstacle(const Stmt& copy, const Expr& global, const Analyzer& ana
     if (!analyzer.isMultipleOf(tensor->shape.back(), chunkBytes / bytesOf(tensor->type))) {
         return fmt::format("the rows of {} may end inside 16 bytes", tensor->name);
     }
-    for (const Expr& index : cornerOf(global)) {
-        if (!analyzer.canProve(ge(index, 0))) {
-            return fmt::format("a TMA store cannot start before the tensor, and {} may be negative", toString(index));
-        }
-    }
     return "";
 }
 
@@ -132,6 +127,16 @@ Shape tmaBoxOf(const Expr& sharedRegion) {
 
 std::int64_t tmaBoxCount(const Expr& sharedRegion) {
     return elementCount(sharedRegion) / product(tmaBoxOf(sharedRegion));
+}
+
+Expr tmaCondition(const Transfer& transfer, const Analyzer& analyzer) {
+    Expr condition = boolImm(true);
+    for (const Expr& index : cornerOf(transfer.global)) {
+        if (!transfer.loads && !analyzer.canProve(ge(index, 0))) {
+            condition = both(condition, analyzer.simplify(ge(index, 0)));
+        }
+    }
+    return condition;
 }
 
 Obstacle safeValueObstacle(const Buffer& tensor) {

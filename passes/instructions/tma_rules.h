@@ -22,6 +22,9 @@ std::int64_t tmaBoxCount(const Expr& sharedRegion);
 /// Looks at the types and at the global side of a Copy or TmaCopy that is a Transfer.
 Obstacle tensorMapObstacle(const Stmt& copy, const Module& module, const Kernel& kernel, const Analyzer& analyzer);
 
+/// What is left to check at run time: a store cannot start before the tensor.
+Expr tmaCondition(const Transfer& transfer, const Analyzer& analyzer);
+
 /// Looks at the shared side, in the layout that it has.
 Obstacle tmaBoxObstacle(const Expr& sharedRegion, const Analyzer& analyzer);
 

@@ -120,8 +120,10 @@ TEST(Epilogue, AnAtomicCopyBecomesATmaReduction) {
 }
 
 TEST(Epilogue, TmaDoesNotStoreFromANegativeCorner) {
-    const Module module = productThen("float16, (64, 64)", "copy(sum, C[bx - 8:+64, 0:+64])");
+    const Module module =
+        productThen("float16, (64, 64)", "for i in range(2):\n    copy(sum, C[i * 64 - 8:+64, 0:+64])");
     EXPECT_THAT(choices(module), HasSubstr("a TMA store cannot start before the tensor"));
+    EXPECT_THAT(textAfter(module, "lower-copies"), HasSubstr("tma_store("));
     expectRightAndRaceFree(module);
 }
 
