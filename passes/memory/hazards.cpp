@@ -39,12 +39,30 @@ bool isCollectiveWork(const Stmt& stmt) {
     return roleOf(stmt) || isCall(stmt, Op::SyncThreads) || stmt->attrs.flag("independent");
 }
 
+/// `kernel` without its views of fragments that every thread holds whole. Those are registers, and would count as
+/// differing among threads.
+Kernel withUniformFragments(Kernel kernel) {
+    BufferMap uniform;
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        const Buffer fragment = stmt->buffer ? stmt->buffer->base : nullptr;
+        if (fragment && fragment->scope == Scope::Fragment && fragment->layout &&
+            std::ranges::none_of(fragment->layout->digits(), [](const Digit& digit) {
+                return digit.axis == Axis::Thread && digit.dim != replicaDim;
+            })) {
+            uniform[stmt->buffer] =
+                makeBuffer(fragment->name, stmt->buffer->type, Scope::Fragment, shapeOf(stmt->buffer));
+        }
+    });
+    kernel.body = replaceBuffers(kernel.body, uniform);
+    return kernel;
+}
+
 }  // namespace
 
 class Hazards::Collector : public AnalyzingRewriter {
 public:
     Collector(const Module& module, const Kernel& kernel, Hazards& hazards)
-        : AnalyzingRewriter(module, kernel), m_hazards(hazards), m_uniformity(kernel) {}
+        : AnalyzingRewriter(module, kernel), m_hazards(hazards), m_uniformity(withUniformFragments(kernel)) {}
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         for (const SharedAccess& access : m_hazards.m_accesses.startedBy(stmt)) {
@@ -78,10 +96,15 @@ private:
         if (m_uniformity.isUniform(condition) || m_analyzer.constantValue(condition)) {
             return false;
         }
-        // Collective work never stands under a condition that differs among threads, so it vouches for one that
-        // comes from memory, such as a replicated fragment.
+        // Collective work never depends on a condition that differs among threads, so it vouches for one that only
+        // seems to, such as the result of a shuffle.
+        const auto loop =
+            std::find_if(m_enclosing.rbegin(), m_enclosing.rend(), [](const Stmt& s) { return isLoop(s); });
+        const bool leavesLoop =
+            control->kind == StmtKind::If && loop != m_enclosing.rend() && anyStmt({control}, isJump);
         const Expr expanded = m_analyzer.simplify(m_analyzer.expandLets(condition));
-        return usesVar(expanded, m_kernel.threadIndex) || !anyStmt({control}, isCollectiveWork);
+        return usesVar(expanded, m_kernel.threadIndex) ||
+               !anyStmt(leavesLoop ? (*loop)->body : Block{control}, isCollectiveWork);
     }
 
     /// A loop that only some threads break out of, or continue, has diverged.

@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "core/ir/text.h"
+#include "passes/memory/split_branches.h"
 #include "tests/schedule/support.h"
 
 namespace tilescope {
@@ -218,6 +219,60 @@ TEST(InsertBarriers, WithoutImplicitOrderingOnlyFencesAreAdded) {
         tma_store(S, X_map, 0))"})));
     EXPECT_THAT(body, HasSubstr("fence_proxy_async()"));
     EXPECT_THAT(body, Not(HasSubstr("sync_threads")));
+}
+
+Module onIntegers(const std::string& body) {
+    return mapKernels(parseKernel({.options = ", outputs=[1]",
+                                   .params = "X = tensor(int32, (128,))\nY = tensor(int32, (128,))",
+                                   .body = "\n    S = shared(int32, (128,))" + body}),
+                      splitDivergentBranches);
+}
+
+TEST(InsertBarriers, ALoopMayEndOnTheResultOfAReduction) {
+    lowerAndCheck(onIntegers(R"(
+    F = fragment(int32, (128,))
+    top = fragment(int32, (1,))
+    for k in range(4):
+        copy(X, S)
+        for i in parallel(128):
+            F[i] = S[127 - i] + k * 600
+        reduce(F, top, kind="max", dim=0)
+        if top[0] > 0:
+            S[tid] = k
+            Y[tid] = S[127 - tid] + top[0]
+        if top[0] > 2000:
+            break)"));
+}
+
+TEST(SplitBranches, ThreadsUnderAConditionSeeEachOthersWrites) {
+    const Module module = onIntegers(R"(
+    Y[tid] = 0
+    if tid % 2 == 0:
+        mine: int32 = X[tid]
+        S[tid] = mine
+        for step in range(6):
+            if tid % (4 << step) == 0:
+                S[tid] = S[tid] + S[tid + (2 << step)]
+        Y[tid] = S[0] - mine)");
+    lowerAndCheck(module);
+    const HostArguments arguments = makeInputs(module);
+    simulate(module, arguments);
+    const std::vector<double> x = valuesOf(arguments[0]);
+    double total = 0;
+    for (std::size_t i = 0; i < x.size(); i += 2) {
+        total += x[i];
+    }
+    EXPECT_EQ(valuesOf(arguments[1])[126], total - x[126]);
+}
+
+TEST(SplitBranches, ABranchOnAThreadsOwnElementStaysWhole) {
+    EXPECT_THAT(toString(onIntegers(R"(
+    if tid < 50:
+        S[tid] = X[tid]
+        Y[tid] = S[tid])")
+                             .kernels.front()
+                             .body),
+                Not(HasSubstr("taken")));
 }
 
 TEST(LowerBarriers, EachRoleGetsABarrierThatSuitsItsThreads) {
