@@ -1,0 +1,127 @@
+#include "app/session/analysis/error_map.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "app/session/analysis/tile_maps.h"
+
+namespace tilescope {
+namespace {
+
+/// Greater is worse: not compared, then right by ever less of a margin, then the other states.
+using Badness = std::uint8_t;
+constexpr int rightShades = 16;
+
+Badness badnessOf(const Comparison& comparison, std::int64_t position) {
+    const ElementState state = comparison.states[position];
+    if (state != ElementState::Right) {
+        return state == ElementState::NotCompared ? 0 : rightShades + static_cast<int>(state);
+    }
+    const Element element = comparison.at(position);
+    const double share = std::abs(element.actual - element.expected) / element.allowed;
+    return 1 + (share > 0 ? static_cast<int>(std::ceil(std::min(share, 1.0) * (rightShades - 1))) : 0);
+}
+
+Color colorOf(Badness badness) {
+    if (badness <= rightShades) {
+        return badness == 0 ? emptyColor : static_cast<Color>(0x28 + (badness * 9)) << 24 | 0x4488cc;
+    }
+    switch (static_cast<ElementState>(badness - rightShades)) {
+        case ElementState::Tie: return 0xffeedd88;
+        case ElementState::Wrong: return 0xffe8590c;
+        case ElementState::NotANumber: return 0xffaa3399;
+        default: return 0xff555555;
+    }
+}
+
+struct Level {
+    std::int64_t rows = 0;
+    std::int64_t columns = 0;
+    std::vector<Badness> cells;
+};
+
+Level halve(const Level& fine) {
+    Level coarse{(fine.rows + 1) / 2, (fine.columns + 1) / 2};
+    coarse.cells.resize(coarse.rows * coarse.columns);
+    for (std::int64_t row = 0; row < fine.rows; ++row) {
+        for (std::int64_t column = 0; column < fine.columns; ++column) {
+            Badness& worst = coarse.cells[(row / 2 * coarse.columns) + (column / 2)];
+            worst = std::max(worst, fine.cells[(row * fine.columns) + column]);
+        }
+    }
+    return coarse;
+}
+
+std::vector<LegendEntry> legendOf(const Comparison& comparison) {
+    std::vector<LegendEntry> legend{{colorOf(1), "exact"}, {colorOf(rightShades), "at the edge of the tolerance"}};
+    const auto add = [&](ElementState state, std::int64_t count) {
+        const bool compared = state != ElementState::NotCompared;
+        if (count > 0) {
+            legend.push_back({colorOf(compared ? rightShades + static_cast<int>(state) : 0),
+                              fmt::format("{} {}", count, nameOf(state))});
+        }
+    };
+    add(ElementState::Wrong, comparison.mismatches - comparison.notANumber - comparison.neverWritten);
+    add(ElementState::NotANumber, comparison.notANumber);
+    add(ElementState::NeverWritten, comparison.neverWritten);
+    add(ElementState::Tie, comparison.ties);
+    add(ElementState::NotCompared, comparison.actual.size() - comparison.compared);
+    return legend;
+}
+
+}  // namespace
+
+std::string_view nameOf(ElementState state) {
+    constexpr std::array names{"right", "tied", "not compared", "wrong", "NaN or infinite", "never written"};
+    return names[static_cast<std::size_t>(state)];
+}
+
+Grid errorMap(std::shared_ptr<const Comparison> comparison) {
+    const Shape& shape = comparison->actual.shape;
+    Grid grid = gridOver(shape);
+    auto levels = std::make_shared<std::vector<Level>>(1, Level{grid.rows, grid.columns});
+    levels->front().cells.resize(comparison->states.size());
+    for (std::int64_t position = 0; position < std::ssize(comparison->states); ++position) {
+        levels->front().cells[position] = badnessOf(*comparison, position);
+    }
+    while (levels->back().cells.size() > 1) {
+        levels->push_back(halve(levels->back()));
+    }
+
+    const auto elementIn = [comparison, columns = grid.columns](Cell cell) {
+        return comparison->at((cell.row * columns) + cell.column);
+    };
+    grid.color = [levels](Cell cell, std::int64_t span) {
+        const auto depth = std::min<std::size_t>(std::countr_zero<std::uint64_t>(span), levels->size() - 1);
+        const Level& level = (*levels)[depth];
+        return colorOf(level.cells[((cell.row >> depth) * level.columns) + (cell.column >> depth)]);
+    };
+    grid.label = [elementIn](Cell cell) {
+        const Element element = elementIn(cell);
+        return element.state == ElementState::NotCompared
+                   ? ""
+                   : fmt::format("{:.3g}\n{:.3g}", element.actual, element.expected);
+    };
+    grid.describe = [elementIn, comparison](Cell cell) {
+        const Element element = elementIn(cell);
+        const std::string text = fmt::format("{}[{}] is {}", comparison->name,
+                                             indexText(indexOf(comparison->actual.shape, cell)), nameOf(element.state));
+        return element.state == ElementState::NotCompared
+                   ? text
+                   : fmt::format("{}: {:.7g}, expected {:.7g} ± {:.2g}", text, element.actual, element.expected,
+                                 element.allowed);
+    };
+    grid.labelLength = 8;
+    grid.title = fmt::format("{}[{}]", comparison->name, indexText(shape));
+    grid.legend = legendOf(*comparison);
+    if (const Shape& tile = comparison->blockTile; !tile.empty()) {
+        grid.borderEvery = {tile.size() > 1 ? tile[tile.size() - 2] : 0, tile.back()};
+        grid.title += ", with the borders of the blocks";
+    }
+    return grid;
+}
+
+}  // namespace tilescope

@@ -1,0 +1,84 @@
+#include "app/session/analysis/memory_map.h"
+
+#include <algorithm>
+
+#include "app/session/analysis/history.h"
+#include "core/ir/effects.h"
+#include "passes/passes.h"
+
+namespace tilescope {
+namespace {
+
+constexpr std::int64_t reservedSharedBytes = 1024;
+constexpr std::int64_t sharedGranule = 128;
+constexpr std::int64_t registerGranule = 256;
+constexpr int schedulersPerSm = 4;
+
+std::int64_t roundUp(std::int64_t value, std::int64_t multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace
+
+MemoryMap mapMemory(const Lowering& lowering, std::size_t kernel) {
+    const Module& module = snapshotAfter(lowering, guardAccessesPass).module;
+    SharedPlan plan = planSharedMemory(module.kernels[kernel]);
+    MemoryMap map{.allocations = std::move(plan.allocations),
+                  .usedBytes = plan.bytes,
+                  .threads = module.kernels[kernel].threads,
+                  .arch = module.arch};
+
+    std::ranges::stable_sort(map.allocations, {}, &SharedAllocation::offset);
+    std::unordered_set<std::uint32_t> users;
+    for (const Access& access : accessesIn(module.kernels[kernel].body)) {
+        if (access.buffer()->scope == Scope::Shared && access.buffer()->type != DType::MBarrier) {
+            users.insert(access.stmt->origin.id);
+        }
+    }
+
+    // A line comes up again only after some buffer's life has ended, so that two which share space never meet.
+    std::vector<int> stepStarts;
+    std::size_t sinceLastEnd = 0;
+    for (int statement = 0; statement < std::ssize(plan.statements); ++statement) {
+        const SourceSpan& span = plan.statements[statement].span;
+        const auto isOnLine = [&](const SourceSpan& step) { return step.line == span.line && step.file == span.file; };
+        if (users.contains(plan.statements[statement].id) &&
+            std::none_of(map.steps.begin() + sinceLastEnd, map.steps.end(), isOnLine)) {
+            map.steps.push_back(span);
+            stepStarts.push_back(statement);
+        }
+        const auto endsHere = [&](const SharedAllocation& one) {
+            return one.last == statement && one.buffer->type != DType::MBarrier;
+        };
+        sinceLastEnd = std::ranges::any_of(map.allocations, endsHere) ? map.steps.size() : sinceLastEnd;
+    }
+    for (SharedAllocation& allocation : map.allocations) {
+        const int last =
+            static_cast<int>(std::ranges::upper_bound(stepStarts, allocation.last) - stepStarts.begin()) - 1;
+        const int first = static_cast<int>(std::ranges::lower_bound(stepStarts, allocation.first) - stepStarts.begin());
+        allocation.last = std::max(last, 0);
+        allocation.first = std::min(first, allocation.last);
+    }
+    return map;
+}
+
+std::vector<OccupancyLimit> occupancyLimits(const Target& target, int threads, std::int64_t sharedBytes,
+                                            int registersPerThread) {
+    const std::int64_t warps = roundUp(threads, warpSize) / warpSize;
+    const std::int64_t sharedTaken = roundUp(sharedBytes + reservedSharedBytes, sharedGranule);
+    std::vector<OccupancyLimit> limits{
+        {"shared memory", static_cast<int>(target.sharedBytesPerSm / sharedTaken)},
+        {"threads", static_cast<int>(target.threadsPerSm / warpSize / warps)},
+        {"block slots", target.blocksPerSm},
+    };
+    if (registersPerThread > 0) {
+        // Each scheduler has its own quarter of the registers, and a warp cannot straddle two.
+        const std::int64_t perWarp = roundUp(std::int64_t{registersPerThread} * warpSize, registerGranule);
+        const std::int64_t residentWarps = registersPerSm / schedulersPerSm / perWarp * schedulersPerSm;
+        limits.push_back({"registers", static_cast<int>(residentWarps / warps)});
+    }
+    std::ranges::stable_sort(limits, {}, &OccupancyLimit::blocks);
+    return limits;
+}
+
+}  // namespace tilescope
