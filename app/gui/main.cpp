@@ -1,0 +1,87 @@
+// tilescope-gui: `tilescope` starts it, with the same arguments, for the window and for `screenshot`.
+
+#include <QApplication>
+
+#include "app/cli/common_options.h"
+#include "app/gui/shell/screenshot.h"
+#include "app/gui/widgets/theme.h"
+
+namespace tilescope::gui {
+namespace {
+
+constexpr int exitWrongCall = 2;
+
+struct Options {
+    CommonOptions common;
+    std::optional<Screenshot> screenshot;
+    bool dark = false;
+    std::pair<int, int> size{1440, 900};
+};
+
+void addScreenshotOptions(CLI::App& app, Options& options) {
+    Screenshot& screenshot = options.screenshot.emplace();
+    app.add_option("--out", screenshot.out, "The PNG to write")->required();
+    app.add_option("--view", screenshot.view, "The view in front")
+        ->check(CLI::IsMember({"passes", "cuda", "layout", "banks", "memory", "graph", "verify"}));
+    app.add_option("--pass", screenshot.pass, "The snapshot to show");
+    app.add_option("--buffer", screenshot.buffer, "The buffer to select");
+    app.add_option("--line", screenshot.line, "The source line to select");
+    app.add_option("--size", options.size, "Width and height")->check(CLI::Range(400, 8000));
+    app.add_flag("--dark", options.dark, "The dark theme");
+}
+
+int run(Options options, char* program) {
+    std::optional<Offscreen> offscreen;
+    if (options.screenshot) {
+        offscreen.emplace();
+    } else if (qgetenv("DISPLAY").isEmpty() && qgetenv("WAYLAND_DISPLAY").isEmpty() &&
+               qgetenv("QT_QPA_PLATFORM").isEmpty()) {
+        throw UsageError("there is no display for the window; `tilescope --help` lists the commands that need none");
+    }
+    int argc = 1;
+    const QApplication application(argc, &program);
+    setUpApplication();
+    if (options.screenshot) {
+        applyTheme(options.dark);
+    }
+
+    MainWindow window(options.common.request.settings);
+    if (options.screenshot) {
+        window.resize(options.size.first, options.size.second);
+    }
+    window.show();
+    if (!options.common.request.file.empty()) {
+        window.open(options.common.request, options.common.kernel);
+    }
+    return options.screenshot ? takeScreenshot(window, *options.screenshot) : QApplication::exec();
+}
+
+}  // namespace
+}  // namespace tilescope::gui
+
+int main(int count, char** arguments) {
+    using namespace tilescope::gui;
+    std::vector<std::string> words(arguments + 1, arguments + count);
+    Options options;
+    const auto dashes = std::ranges::find(words, "--");
+    options.common.request.scriptArguments.assign(dashes == words.end() ? dashes : dashes + 1, words.end());
+    words.erase(dashes, words.end());
+
+    const bool screenshot = std::erase(words, "screenshot") > 0;
+    CLI::App app(screenshot ? "Saves a picture of the window" : "Opens the window",
+                 screenshot ? "tilescope screenshot" : "tilescope");
+    app.add_option("FILE", options.common.request.file, "A Python file, a notebook or a .tile snapshot");
+    addCommonOptions(app, options.common);
+    if (screenshot) {
+        addScreenshotOptions(app, options);
+    }
+    try {
+        app.parse(std::vector(words.rbegin(), words.rend()));
+        return run(std::move(options), arguments[0]);
+    } catch (const CLI::ParseError& error) {
+        return app.exit(error) == 0 ? 0 : exitWrongCall;
+    } catch (const std::exception& error) {
+        fmt::print(stderr, "tilescope: {}\n", error.what());
+        return exitWrongCall;
+    }
+}

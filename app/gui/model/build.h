@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+
+#include "app/gui/widgets/code_rows.h"
+#include "app/session/analysis/banks.h"
+#include "app/session/analysis/history.h"
+#include "app/session/analysis/memory_map.h"
+#include "app/session/compile.h"
+#include "codegen/cuda/nvrtc.h"
+
+namespace tilescope::gui {
+
+/// A compiled kernel with all that the panels show of it. It is made off the UI thread and never changes.
+struct Build {
+    explicit Build(Compiled kernel);
+
+    const Lowering& lowering() const { return compiled.lowering; }
+    const std::vector<Snapshot>& snapshots() const { return compiled.lowering.snapshots; }
+    int snapshotNamed(std::string_view pass) const;  // -1 if there is none
+    const Tile* tileNamed(std::string_view name) const;
+    const Tile* tileOf(const AccessSite& site) const;
+
+    /// Where the tile starts in its kernel's shared memory.
+    std::int64_t baseOf(const Tile& tile) const;
+
+    Compiled compiled;
+    std::vector<Code> steps;  // for each snapshot, its difference from the one before
+    ListingRef cuda;
+    Lineage lineage;
+    std::vector<Tile> tiles;
+    std::vector<AccessReport> accesses;
+    std::vector<MemoryMap> memory;  // for each launch
+    std::set<std::string, std::less<>> bufferNames;
+};
+
+using BuildRef = std::shared_ptr<const Build>;
+
+/// What NVRTC made of a build's CUDA. It comes later than the build, and not at all without NVRTC.
+struct Assembly {
+    CudaBinary binary;
+    AssemblyListing ptx;
+    std::optional<AssemblyListing> sass;
+};
+
+using AssemblyRef = std::shared_ptr<const Assembly>;
+
+Listing listingOf(std::string_view text);
+Code compare(ListingRef before, ListingRef after, Syntax syntax);
+
+}  // namespace tilescope::gui

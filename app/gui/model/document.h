@@ -1,0 +1,60 @@
+#pragma once
+
+#include <QFileSystemWatcher>
+#include <QTimer>
+
+namespace tilescope::gui {
+
+/// The open file's text. It follows changes on disk, and keeps unsaved edits as a draft that outlives the program.
+class Document : public QObject {
+    Q_OBJECT
+
+public:
+    Document();
+    ~Document() override;
+
+    /// Throws if the file cannot be read, and then nothing changes.
+    void open(const QString& path);
+
+    const QString& path() const { return m_path; }
+    const QString& text() const { return m_text; }
+    bool isModified() const { return m_text != m_disk.text; }
+    bool isEditable() const { return m_disk.editable; }
+
+    /// The file changed on disk under unsaved edits.
+    bool isInConflict() const { return m_conflict && isModified(); }
+
+    void edit(const QString& text);
+    void revert();
+
+    /// What went wrong, or nothing.
+    QString save();
+
+signals:
+    void replaced();  // the text changed, and not by `edit`
+    void stateChanged();
+    void settled();  // it is time to compile: typing paused, or the text was replaced
+
+private:
+    struct Content {
+        QString text;  // with plain newlines
+        bool editable = true;
+        bool crlf = false;
+        bool byteOrderMark = false;
+    };
+
+    static Content read(const QString& path);
+    void followDisk();
+    void storeDraft() const;
+    QString draftKey() const;
+
+    QString m_path;
+    QString m_text;
+    Content m_disk;
+    bool m_conflict = false;
+    QFileSystemWatcher m_watcher;
+    QTimer m_typingPause;
+    QTimer m_diskPause;
+};
+
+}  // namespace tilescope::gui

@@ -1,0 +1,68 @@
+#include "app/gui/model/job_runner.h"
+
+#include <utility>
+
+#include "app/session/settings.h"
+
+namespace tilescope::gui {
+
+JobRunner::JobRunner() {
+    // Jobs mostly wait for child processes, so there may be more of them than cores. Threads are kept, since a
+    // child is told to end when the thread that started it does.
+    m_threads.setMaxThreadCount(16);
+    m_threads.setExpiryTimeout(-1);
+}
+
+JobRunner::~JobRunner() {
+    for (auto& [tag, source] : m_running) {
+        source.request_stop();
+    }
+    m_threads.waitForDone();
+}
+
+void JobRunner::cancel(const std::string& tag) {
+    if (const auto running = m_running.extract(tag)) {
+        running.mapped().request_stop();
+        emit activityChanged();
+    }
+}
+
+void JobRunner::start(const std::string& tag, std::function<std::function<void()>(const JobContext&)> work,
+                      Failed failed) {
+    std::stop_source& source = m_running[tag];
+    std::exchange(source, {}).request_stop();
+    if (!failed) {
+        failed = [this](const Diagnostic& error) { emit this->failed(error); };
+    }
+
+    JobContext job{.stop = source.get_token()};
+    job.post = [this, stop = job.stop](std::function<void()> function) {
+        QMetaObject::invokeMethod(this, [stop, function = std::move(function)] {
+            if (!stop.stop_requested()) {
+                function();
+            }
+        });
+    };
+    m_threads.start([this, tag, job, work = std::move(work), failed = std::move(failed)] {
+        std::function<void()> finish;
+        try {
+            if (!job.stop.stop_requested()) {
+                finish = work(job);
+            }
+        } catch (const CompileError& error) {
+            finish = [failed, diagnostic = error.diagnostic()] { failed(diagnostic); };
+        } catch (const UsageError& error) {
+            finish = [failed, diagnostic = Diagnostic{"usage", {}, error.what()}] { failed(diagnostic); };
+        } catch (const std::exception& error) {
+            finish = [failed, diagnostic = Diagnostic{"internal", {}, error.what()}] { failed(diagnostic); };
+        }
+        job.post([this, tag, finish = std::move(finish)] {
+            m_running.erase(tag);
+            finish();
+            emit activityChanged();
+        });
+    });
+    emit activityChanged();
+}
+
+}  // namespace tilescope::gui

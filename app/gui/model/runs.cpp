@@ -1,0 +1,132 @@
+#include "app/gui/model/runs.h"
+
+#include <QtCore>
+
+#include "app/session/analysis/error_map.h"
+
+namespace tilescope::gui {
+namespace {
+
+const std::string runTag = "run";
+
+Runs::Outcome outcomeOf(Verdict judged) {
+    Runs::Outcome outcome{.verdict = std::make_shared<const Verdict>(std::move(judged))};
+    outcome.diagnostics = outcome.verdict->diagnostics;
+    for (const ReferenceResult& result : outcome.verdict->results) {
+        for (const Comparison& tensor : result.tensors) {
+            const std::shared_ptr<const Comparison> comparison(outcome.verdict, &tensor);
+            outcome.outputs.push_back(
+                {fmt::format("{} against {}, on {}", tensor.name, result.reference, result.inputs), comparison,
+                 errorMap(comparison)});
+        }
+    }
+    return outcome;
+}
+
+}  // namespace
+
+Runs::Runs(Workspace& workspace) : m_workspace(workspace) {
+    connect(&m_workspace, &Workspace::buildChanged, this, [this] {
+        m_workspace.jobs().cancel(runTag);
+        m_outcome = {};
+        emit changed();
+    });
+}
+
+bool Runs::canStart() const {
+    return m_workspace.build() && !m_workspace.isStale() && !isRunning();
+}
+
+bool Runs::isRunning() const {
+    return m_workspace.jobs().isRunning(runTag);
+}
+
+VerifyOptions Runs::verifyOptions() const {
+    VerifyOptions options{.settings = m_workspace.request().settings, .cuda = m_workspace.editedCuda()};
+    const QDir folder = QFileInfo(m_workspace.document().path()).dir();
+    for (const QString& reference : m_references.split(',', Qt::SkipEmptyParts)) {
+        const auto path = [&](const QString& text) { return folder.absoluteFilePath(text.trimmed()).toStdString(); };
+        if (reference.contains('=')) {
+            options.expectedFiles[reference.section('=', 0, 0).trimmed().toStdString()] =
+                path(reference.section('=', 1));
+        } else if (!reference.trimmed().isEmpty()) {
+            options.referenceFunction = path(reference);
+        }
+    }
+    return options;
+}
+
+Job Runs::follow(const JobContext& job) {
+    return {job.stop, [this, post = job.post](const Progress& progress) {
+                post([this, progress] {
+                    m_progress = progress;
+                    emit progressed();
+                });
+            }};
+}
+
+void Runs::verify() {
+    m_outcome = {};
+    m_progress = {"Starting"};
+    m_workspace.jobs().restart(
+        runTag,
+        [this, build = m_workspace.build(), request = m_workspace.request(),
+         options = verifyOptions()](const JobContext& job) {
+            const Evidence evidence =
+                gatherEvidence(request, build->compiled.source(), m_workspace.eventsFor(job), follow(job));
+            return outcomeOf(verifyKernel(build->compiled, evidence, options, follow(job)));
+        },
+        [this](Outcome outcome) {
+            m_outcome = std::move(outcome);
+            announce();
+        },
+        [this](const Diagnostic& error) { addDiagnostic(error); });
+    announce();
+}
+
+void Runs::check() {
+    m_outcome.check.reset();
+    m_outcome.cancelled = false;
+    m_outcome.diagnostics = m_outcome.verdict ? m_outcome.verdict->diagnostics : std::vector<Diagnostic>{};
+    m_progress = {"Starting"};
+    m_workspace.jobs().restart(
+        runTag,
+        [this, build = m_workspace.build(), request = m_workspace.request()](const JobContext& job) {
+            const Evidence evidence =
+                gatherEvidence(request, build->compiled.source(), m_workspace.eventsFor(job), follow(job));
+            const auto onFinding = [&](const Finding& finding) {
+                job.post([this, finding] { addDiagnostic(finding.diagnostic); });
+            };
+            return checkKernel(build->compiled, evidence, {.settings = request.settings, .onFinding = onFinding},
+                               follow(job));
+        },
+        [this](CheckReport report) {
+            m_outcome.check = std::move(report);
+            for (const Finding& finding : m_outcome.check->findings) {
+                addDiagnostic(finding.diagnostic);
+            }
+            announce();
+        },
+        [this](const Diagnostic& error) { addDiagnostic(error); });
+    announce();
+}
+
+void Runs::cancel() {
+    if (isRunning()) {
+        m_workspace.jobs().cancel(runTag);
+        m_outcome.cancelled = true;
+        announce();
+    }
+}
+
+void Runs::addDiagnostic(const Diagnostic& diagnostic) {
+    addUnlessKnown(m_outcome.diagnostics, diagnostic);
+    announce();
+}
+
+void Runs::announce() {
+    m_workspace.setFindings(m_outcome.diagnostics);
+    emit changed();
+}
+
+}  // namespace tilescope::gui

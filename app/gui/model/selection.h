@@ -1,0 +1,55 @@
+#pragma once
+
+#include <QObject>
+
+#include "app/gui/model/build.h"
+
+namespace tilescope::gui {
+
+/// What the user has picked. Any part may be unset.
+struct Focus {
+    SourceSpan span;              // its file and line
+    std::uint32_t statement = 0;  // narrows the line to one statement's ancestors and descendants
+    int cudaLine = 0;             // narrows the PTX and SASS further
+    std::string buffer;           // or the name of a loop's tile
+    std::optional<Shape> element;
+    std::optional<std::int64_t> thread;
+};
+
+/// The one selection that links all panels. It outlives builds and steps between snapshots.
+class Selection : public QObject {
+    Q_OBJECT
+
+public:
+    void setBuild(BuildRef build);
+
+    const Focus& focus() const { return m_focus; }
+
+    /// `picker` is the panel where it was picked, which should not scroll.
+    void select(Focus focus, const QObject* picker = nullptr);
+    const QObject* picker() const { return m_picker; }
+
+    /// Whether a statement is what the focus became, or what it came from.
+    bool lights(const Origin& origin) const;
+
+    int snapshot() const { return m_snapshot; }
+    void setSnapshot(int snapshot);
+
+    /// Goes to the next snapshot in `direction` that differs from the one before it.
+    void step(int direction);
+
+signals:
+    void focusChanged();
+    void snapshotChanged();
+
+private:
+    BuildRef m_build;
+    Focus m_focus;
+    const QObject* m_picker = nullptr;
+    int m_statementLine = 0;
+    std::vector<bool> m_relatives;
+    int m_snapshot = 0;
+    std::string m_pass;  // the last one asked for, to come back to once an error is mended
+};
+
+}  // namespace tilescope::gui

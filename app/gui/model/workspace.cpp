@@ -1,0 +1,257 @@
+#include "app/gui/model/workspace.h"
+
+#include <QtCore>
+
+namespace tilescope::gui {
+
+void addUnlessKnown(std::vector<Diagnostic>& diagnostics, const Diagnostic& another) {
+    if (std::ranges::none_of(diagnostics,
+                             [&](const Diagnostic& known) { return toString(known) == toString(another); })) {
+        diagnostics.push_back(another);
+    }
+}
+
+Workspace::Workspace() {
+    connect(&m_document, &Document::settled, this, &Workspace::reload);
+    connect(&m_document, &Document::stateChanged, this, [this] {
+        if (!m_document.isModified() && m_request.text == m_document.text().toStdString() && m_jobs.isIdle()) {
+            m_savedText = m_document.text();  // what is built has just been saved
+        }
+    });
+    connect(&m_jobs, &JobRunner::failed, this, [this](const Diagnostic& error) {
+        m_buildProblems.push_back(error);
+        emit problemsChanged();
+    });
+}
+
+void Workspace::open(LoadRequest request, std::string kernel) {
+    m_document.open(QString::fromStdString(request.file));
+    m_request = std::move(request);
+    m_request.file = m_document.path().toStdString();
+    m_wantedKernel = std::move(kernel);
+    m_kernels.clear();
+    m_factories.clear();
+    m_loadProblems.clear();
+    m_kernelIndex = -1;
+    m_jobs.cancel("compile");
+    setBuild(nullptr);
+    m_saved = nullptr;
+    emit opened();
+    emit kernelsChanged();
+    reload();
+}
+
+LoadEvents Workspace::eventsFor(const JobContext& job) {
+    return {.onOutput = [this, post = job.post](std::string_view text) {
+        post([this, copy = QString::fromUtf8(text)] { emit scriptPrinted(copy); });
+    }};
+}
+
+void Workspace::reload() {
+    m_request.text = m_document.isModified() ? std::optional(m_document.text().toStdString()) : std::nullopt;
+    m_foundWanted = false;
+    m_jobs.restart(
+        "load",
+        [this, request = m_request](const JobContext& job) {
+            LoadEvents events = eventsFor(job);
+            events.onKernel = [&](std::size_t index, const Module& module) {
+                job.post([this, index, module] { addKernel(index, module); });
+                return true;
+            };
+            return loadFile(request, events, {.stop = job.stop});
+        },
+        [this](LoadedFile file) { finishLoading(std::move(file)); },
+        [this](const Diagnostic& error) { finishLoading({.diagnostics = {error}}); });
+}
+
+bool Workspace::isWanted(std::size_t index) const {
+    return m_wantedKernel.empty() || m_wantedKernel == std::to_string(index) ||
+           m_wantedKernel == m_kernels[index].name || m_wantedKernel == m_request.factory;
+}
+
+void Workspace::addKernel(std::size_t index, Module module) {
+    m_kernels.resize(std::max(m_kernels.size(), index + 1));
+    m_kernels[index] = std::move(module);
+    if (!m_foundWanted && isWanted(index)) {
+        m_foundWanted = true;
+        m_kernelIndex = static_cast<int>(index);
+        compileKernel();
+    }
+    emit kernelsChanged();
+}
+
+void Workspace::finishLoading(LoadedFile file) {
+    m_loadProblems = std::move(file.diagnostics);
+    m_stale = file.kernels.empty() && m_build;
+    if (!file.factories.empty() || !file.kernels.empty()) {
+        m_factories = std::move(file.factories);
+    }
+    if (!file.kernels.empty()) {
+        m_kernels.clear();
+        for (LoadedKernel& kernel : file.kernels) {
+            m_kernels.push_back(std::move(kernel.module));
+        }
+        if (!m_foundWanted) {
+            if (!m_build && !m_wantedKernel.empty() && m_kernelIndex < 0) {
+                m_loadProblems.push_back({.kind = "usage",
+                                          .message = fmt::format("the file made no kernel '{}'; showing '{}'",
+                                                                 m_wantedKernel, m_kernels.front().name),
+                                          .severity = Severity::Warning});
+            }
+            m_kernelIndex = 0;
+            compileKernel();
+        }
+    }
+    emit kernelsChanged();
+    emit problemsChanged();
+}
+
+void Workspace::chooseKernel(int index) {
+    m_wantedKernel = std::to_string(index);
+    m_kernelIndex = index;
+    compileKernel();
+}
+
+void Workspace::setArch(std::optional<Arch> arch) {
+    m_request.settings.arch = arch;
+    reload();  // the script may ask which target it has
+}
+
+void Workspace::setFactory(std::string factory, std::vector<std::pair<std::string, std::string>> arguments) {
+    m_request.factory = std::move(factory);
+    m_request.arguments = std::move(arguments);
+    m_wantedKernel.clear();
+    reload();
+}
+
+void Workspace::setPassEnabled(const std::string& pass, bool enabled) {
+    std::erase(m_request.settings.disabledPasses, pass);
+    if (!enabled) {
+        m_request.settings.disabledPasses.push_back(pass);
+    }
+    compileKernel();
+}
+
+void Workspace::compileKernel() {
+    if (m_kernelIndex < 0) {
+        return;
+    }
+    m_jobs.restart(
+        "compile",
+        [module = m_kernels[m_kernelIndex], disabled = m_request.settings.disabledPasses](const JobContext&) {
+            return std::make_shared<const Build>(compile(module, {.disabledPasses = disabled}));
+        },
+        [this, saved = m_request.text ? std::nullopt : std::optional(m_document.text())](BuildRef build) {
+            if (m_savedText && m_savedText != saved) {
+                m_saved = m_build;
+                emit baselinesChanged();
+            }
+            m_savedText = saved;
+            m_editedSnapshot = -1;
+            setBuild(std::move(build));
+        });
+}
+
+void Workspace::editSnapshot(int snapshot, std::string text, JobRunner::Failed rejected) {
+    m_jobs.restart(
+        "compile",
+        [build = m_build, snapshot, text = std::move(text),
+         disabled = m_request.settings.disabledPasses](const JobContext&) {
+            const std::string name = build->snapshots()[snapshot].pass + ".tile";
+            return std::make_shared<const Build>(
+                compileEdited(build->compiled, snapshot, text, name, {.disabledPasses = disabled}));
+        },
+        [this, snapshot](BuildRef build) {
+            m_editedSnapshot = snapshot;
+            setBuild(std::move(build));
+        },
+        std::move(rejected));
+}
+
+void Workspace::editCuda(std::string text) {
+    m_editedCuda = std::move(text);
+    m_buildProblems.clear();
+    m_findings.clear();
+    assemble();
+    emit buildChanged();
+    emit problemsChanged();
+}
+
+void Workspace::dropEdits() {
+    compileKernel();
+}
+
+void Workspace::pinBuild() {
+    m_pinned = m_build;
+    emit baselinesChanged();
+}
+
+void Workspace::setBuild(BuildRef build) {
+    m_build = std::move(build);
+    m_stale = false;
+    m_editedCuda.reset();
+    m_buildProblems.clear();
+    m_findings.clear();
+    m_selection.setBuild(m_build);
+    assemble();
+    emit buildChanged();
+    emit problemsChanged();
+}
+
+void Workspace::assemble() {
+    m_assembly = nullptr;
+    m_whyNoAssembly.clear();
+    if (!m_build || !m_build->cuda) {
+        m_jobs.cancel("assemble");
+        return;
+    }
+    m_jobs.restart(
+        "assemble",
+        [build = m_build, edited = m_editedCuda](const JobContext&) {
+            CudaSource source = *build->compiled.cuda;
+            if (edited) {
+                source.listing = listingOf(*edited);
+            }
+            CudaBinary binary = compileCuda(build->compiled.last(), source);
+            return std::make_shared<const Assembly>(
+                Assembly{binary, listPtx(binary, source), listSass(binary, source)});
+        },
+        [this](AssemblyRef assembly) {
+            m_assembly = std::move(assembly);
+            m_buildProblems = m_assembly->binary.warnings;
+            emit assemblyChanged();
+            emit problemsChanged();
+        },
+        [this](const Diagnostic& error) {
+            m_whyNoAssembly = error.message;
+            if (error.kind != "nvrtc-missing") {
+                m_buildProblems.push_back(error);
+            }
+            emit assemblyChanged();
+            emit problemsChanged();
+        });
+}
+
+std::vector<Diagnostic> Workspace::problems() const {
+    std::vector<Diagnostic> all = m_loadProblems;
+    if (m_build && m_build->lowering().error) {
+        all.push_back(*m_build->lowering().error);
+    }
+    for (const auto* more : {&m_buildProblems, &m_findings}) {
+        for (const Diagnostic& problem : *more) {
+            addUnlessKnown(all, problem);
+        }
+    }
+    return all;
+}
+
+void Workspace::setFindings(std::vector<Diagnostic> findings) {
+    m_findings = std::move(findings);
+    emit problemsChanged();
+}
+
+SourceSpan Workspace::spanAt(int line) const {
+    return {.file = internFileName(m_request.file.native()), .line = line};
+}
+
+}  // namespace tilescope::gui

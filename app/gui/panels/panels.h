@@ -1,0 +1,24 @@
+#pragma once
+
+// Each panel is private to the file of its name.
+
+#include "app/gui/panels/panel.h"
+
+namespace tilescope::gui {
+
+class Runs;
+
+Panel* makeSourcePanel(Workspace& workspace);
+Panel* makePassListPanel(Workspace& workspace);
+Panel* makeParametersPanel(Workspace& workspace);
+Panel* makeProblemsPanel(Workspace& workspace);
+Panel* makeOutputPanel(Workspace& workspace);
+Panel* makeDiffPanel(Workspace& workspace);
+Panel* makeCudaPanel(Workspace& workspace);
+Panel* makeLayoutPanel(Workspace& workspace);
+Panel* makeBanksPanel(Workspace& workspace);
+Panel* makeMemoryPanel(Workspace& workspace);
+Panel* makeGraphPanel(Workspace& workspace);
+Panel* makeVerifyPanel(Workspace& workspace, Runs& runs);
+
+}  // namespace tilescope::gui

@@ -1,0 +1,213 @@
+// The progress of a run, its verdict and findings, and a map of each output's errors.
+
+#include <QtWidgets>
+
+#include "app/gui/model/runs.h"
+#include "app/gui/panels/panels.h"
+#include "app/gui/widgets/grid_view.h"
+#include "app/session/analysis/error_map.h"
+#include "app/session/analysis/tile_maps.h"
+
+namespace tilescope::gui {
+namespace {
+
+constexpr auto introduction =
+    "<p><b>Verify</b> runs the kernel and compares every element that it writes with the simulated source, and with "
+    "the file's own reference if it has one.</p><p><b>Check</b> simulates it with all checkers on: races, accesses out "
+    "of bounds, uninitialised values and deadlocks.</p>";
+
+QString headline(std::optional<bool> good, const std::string& sentence) {
+    const QColor color = !good ? theme().faint : *good ? theme().success : theme().error;
+    const QString sign = !good ? "" : *good ? "✔ " : "✖ ";
+    return "<p style='margin:2px 0 6px 0; font-size:large'><b>" + colored(sign + html(sentence), color) + "</b></p>";
+}
+
+QString factRow(const QString& name, const QString& value) {
+    return "<tr><td style='padding-right:14px; white-space:nowrap'>" + colored(name, theme().faint) + "</td><td>" +
+           value + "</td></tr>";
+}
+
+QString factsOf(const Verdict& verdict) {
+    QString rows = factRow("Device", html(fmt::format("{}, for {}, in {:.1f} s", verdict.deviceName,
+                                                      targetOf(verdict.arch).name, verdict.seconds)));
+    if (verdict.compared > 0) {
+        rows += factRow("Largest error",
+                        qformat("{:.3g}; {} of {} elements are wrong{}", verdict.largestError, verdict.mismatches,
+                                verdict.compared, verdict.ties > 0 ? fmt::format(", {} tied", verdict.ties) : ""));
+    }
+    if (const auto& timing = verdict.timing) {
+        const std::string flops =
+            timing->flops > 0 ? fmt::format("{:.1f} TFLOP/s, ", timing->teraflopsPerSecond()) : "";
+        rows += factRow("Time", qformat("<b>{:.1f} µs</b>, {}{:.0f} GB/s ", timing->microseconds, flops,
+                                        timing->gigabytesPerSecond()) +
+                                    colored(html(timing->method), theme().faint));
+    }
+    if (verdict.repeatable) {
+        rows += factRow("Repeated runs", *verdict.repeatable ? "give the same bits" : "give different results");
+    }
+    rows += factRow(
+        "The file's own check",
+        html(nameOf(verdict.ownCheck)) + (verdict.ownCheckDetail.empty() ? "" : ": " + html(verdict.ownCheckDetail)));
+    return "<table cellspacing='0' cellpadding='1'>" + rows + "</table>";
+}
+
+class VerifyPanel : public Panel {
+public:
+    VerifyPanel(Workspace& workspace, Runs& runs) : Panel(workspace), m_runs(runs) {
+        m_verdict->setObjectName("verdict");
+        m_errors->setObjectName("errors");
+        m_readout->setObjectName("element");
+        m_progress->setObjectName("progress");
+        m_errors->setStart(GridView::Start::Whole);
+        m_outputs->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+        m_progress->setTextVisible(false);
+        m_progress->setFixedSize(220, 10);
+
+        auto* references = new QLineEdit;
+        references->setObjectName("references");
+        references->setPlaceholderText("optional: FILE:FUNCTION, or NAME=FILE.npy");
+        m_progressRow = makeRow(
+            {m_stage, m_progress, makeButton("Cancel", "Stop the run (Shift+F5)", [this] { m_runs.cancel(); })});
+        m_progressRow->setProperty("banner", true);
+        QSplitter* sides = makeSplitter(Qt::Horizontal, {{m_errors, 3}, {m_worst, 2}});
+        m_results =
+            makeColumn({makeRow({m_outputs}), makeRow({m_tolerance}), sides, m_legend, makeRow({m_readout})}, sides);
+        m_filler->setAutoFillBackground(true);
+        m_filler->setBackgroundRole(QPalette::Base);
+        m_lower->addWidget(m_filler);
+        m_lower->addWidget(m_results);
+        makeColumn({makeRow({makeLabel("Also compare with", true), references}), m_progressRow, m_verdict, m_lower},
+                   m_lower, this);
+        setFocusProxy(m_errors);
+
+        connect(references, &QLineEdit::textChanged, &m_runs, &Runs::setReferences);
+        connect(&m_runs, &Runs::changed, this, &VerifyPanel::refresh);
+        connect(&m_runs, &Runs::progressed, this, &VerifyPanel::showProgress);
+        connect(m_outputs, &QComboBox::activated, this, &VerifyPanel::showOutput);
+        connect(m_errors, &GridView::picked, this, [this](Cell cell) { pick(indexOf(m_shown->actual.shape, cell)); });
+        onRowPicked(m_worst, [this](int row) { pick(m_shown->actual.indexOf(m_shown->worst[row].position)); });
+    }
+
+private:
+    void showProgress() {
+        const Progress& progress = m_runs.progress();
+        m_progressRow->setVisible(m_runs.isRunning());
+        m_stage->setText(qs(progress.stage) + "…");
+        m_progress->setRange(0, progress.fraction < 0 ? 0 : 1000);
+        m_progress->setValue(static_cast<int>(progress.fraction * 1000));
+    }
+
+    void showBuild() override {
+        const Runs::Outcome& outcome = m_runs.outcome();
+        showProgress();
+        QString text = outcome.verdict ? describeVerdict(*outcome.verdict) : "";
+        if (const auto& check = outcome.check) {
+            text += (text.isEmpty() ? "" : "<p></p>") + headline(check->findings.empty(), check->summary);
+        }
+        if (outcome.cancelled) {
+            text += headline(std::nullopt, "Cancelled.");
+        }
+        for (const Diagnostic& diagnostic : outcome.diagnostics) {
+            text += describe(*m_verdict, diagnostic);
+        }
+        m_verdict->setContent(text.isEmpty() && !m_runs.isRunning() ? introduction : text);
+
+        m_outputs->clear();
+        for (const Runs::Output& output : outcome.outputs) {
+            m_outputs->addItem(qs(output.title));
+        }
+        const auto wrong = std::ranges::find_if(outcome.outputs,
+                                                [](const Runs::Output& one) { return one.comparison->mismatches > 0; });
+        m_outputs->setCurrentIndex(wrong == outcome.outputs.end() ? 0
+                                                                  : static_cast<int>(wrong - outcome.outputs.begin()));
+        showOutput();
+    }
+
+    QString describeVerdict(const Verdict& verdict) {
+        QString text = headline(verdict.passed, verdict.summary) + factsOf(verdict);
+        const auto addSentence = [&](const QString& sentence) {
+            text += "<p style='margin:4px 0 0 0'>" + sentence + "</p>";
+        };
+        for (const std::string& note : verdict.notes) {
+            addSentence(html(note));
+        }
+        if (const int snapshot = build()->snapshotNamed(verdict.firstWrongPass); snapshot >= 0) {
+            addSentence(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
+                m_selection.setSnapshot(snapshot);
+                emit m_workspace.viewWanted("passes");
+            }));
+        }
+        if (!verdict.passed && !m_runs.outcome().check && !m_runs.isRunning()) {
+            addSentence(m_verdict->link(
+                verdict.offerCheck ? "<b>Find the cause on the simulator</b>" : "Look for races and bad accesses",
+                [this] { m_runs.check(); }));
+        }
+        return text;
+    }
+
+    void showOutput() {
+        const auto& outputs = m_runs.outcome().outputs;
+        const Runs::Output* output = outputs.empty() ? nullptr : &outputs[m_outputs->currentIndex()];
+        m_lower->setCurrentWidget(output ? m_results : m_filler);
+        m_shown = output ? output->comparison : nullptr;
+        m_errors->setGrid(output ? output->errors : Grid{});
+        if (!output) {
+            return;
+        }
+        const Tolerance& tolerance = m_shown->tolerance;
+        m_legend->setEntries(output->errors.legend);
+        m_tolerance->setText(tolerance.relative + tolerance.ofTypical == 0
+                                 ? qformat("Must be exact: {}.", tolerance.reason)
+                                 : qformat("Tolerance: {:.2g} of the value plus {:.2g} of its neighbours' size; {}.",
+                                           tolerance.relative, tolerance.ofTypical, tolerance.reason));
+        m_worst->clear();
+        m_worst->setVisible(!m_shown->worst.empty());
+        for (const Element& element : m_shown->worst) {
+            const bool unwritten = element.state == ElementState::NeverWritten;
+            new QTreeWidgetItem(m_worst, {qformat("[{}]", indexText(m_shown->actual.indexOf(element.position))),
+                                          unwritten ? qs(nameOf(element.state)) : qformat("{:.5g}", element.actual),
+                                          qformat("{:.5g}", element.expected)});
+        }
+        showFocus(false);
+    }
+
+    void showFocus(bool /*reveal*/) override {
+        const auto& element = focus().element;
+        if (!m_shown || !element || focus().buffer != m_shown->name ||
+            !std::ranges::equal(*element, m_shown->actual.shape, std::less{})) {
+            m_errors->mark({});
+            m_readout->setText(
+                "Click an element for its values. Zoomed in, each shows its value above the expected one.");
+            return;
+        }
+        const Cell cell = cellOf(m_shown->actual.shape, *element);
+        m_errors->mark({cell});
+        m_readout->setText(qs(m_errors->grid().describe(cell)));
+    }
+
+    void pick(const Shape& index) { select({.buffer = m_shown->name, .element = index}); }
+
+    Runs& m_runs;
+    QLabel* m_stage = makeLabel();
+    QProgressBar* m_progress = new QProgressBar;
+    QWidget* m_progressRow = nullptr;
+    Prose* m_verdict = new Prose(330);
+    QStackedWidget* m_lower = new QStackedWidget;
+    QWidget* m_filler = new QWidget;
+    QWidget* m_results = nullptr;
+    QComboBox* m_outputs = new QComboBox;
+    QLabel* m_tolerance = makeLabel({}, true);
+    GridView* m_errors = new GridView;
+    QTreeWidget* m_worst = makeTable("worst", {"Worst elements", "Got", "Expected"});
+    Legend* m_legend = new Legend;
+    QLabel* m_readout = makeLabel();
+    std::shared_ptr<const Comparison> m_shown;
+};
+
+}  // namespace
+
+Panel* makeVerifyPanel(Workspace& workspace, Runs& runs) {
+    return new VerifyPanel(workspace, runs);
+}
+
+}  // namespace tilescope::gui

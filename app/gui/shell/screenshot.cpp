@@ -1,0 +1,78 @@
+#include "app/gui/shell/screenshot.h"
+
+#include <QtWidgets>
+
+#include "app/gui/widgets/parts.h"
+
+namespace tilescope::gui {
+namespace {
+
+int snapshotFor(const Build& build, const Screenshot& screenshot) {
+    if (!screenshot.pass.empty()) {
+        const int named = build.snapshotNamed(screenshot.pass);
+        if (named < 0) {
+            throw UsageError(fmt::format("there is no snapshot named '{}'", screenshot.pass));
+        }
+        return named;
+    }
+    const auto interest = [](const Snapshot& snapshot) { return snapshot.changed ? 1 + snapshot.decisions.size() : 0; };
+    const auto& snapshots = build.snapshots();
+    return screenshot.view == "passes"
+               ? static_cast<int>(std::ranges::max_element(snapshots, {}, interest) - snapshots.begin())
+               : 0;
+}
+
+void setUpView(MainWindow& window, const Screenshot& screenshot) {
+    Workspace& workspace = window.workspace();
+    const Build& build = *workspace.build();
+    if (!screenshot.buffer.empty() && !build.bufferNames.contains(screenshot.buffer) &&
+        !build.tileNamed(screenshot.buffer)) {
+        throw UsageError(fmt::format("the kernel has no buffer named '{}'", screenshot.buffer));
+    }
+    workspace.selection().setSnapshot(snapshotFor(build, screenshot));
+    workspace.selection().select({.span = workspace.spanAt(screenshot.line), .buffer = screenshot.buffer});
+    if (screenshot.view == "verify") {
+        window.runs().verify();
+    }
+    waitForJobs(workspace);
+}
+
+}  // namespace
+
+Offscreen::Offscreen() {
+    qputenv("QT_QPA_PLATFORM", "offscreen");
+    QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, m_settings.path());
+    QLoggingCategory::setFilterRules("default.warning=false");  // the platform warns of each thing that it lacks
+}
+
+void waitForJobs(Workspace& workspace) {
+    QApplication::processEvents();
+    while (!workspace.jobs().isIdle()) {
+        QApplication::processEvents(QEventLoop::WaitForMoreEvents);
+        QApplication::processEvents();  // a layout or a panel that caught up may start another job
+    }
+}
+
+int takeScreenshot(MainWindow& window, const Screenshot& screenshot) {
+    Workspace& workspace = window.workspace();
+    window.showView(qs(screenshot.view));
+    waitForJobs(workspace);
+    if (workspace.build()) {
+        setUpView(window, screenshot);
+    }
+    if (!window.grab().save(qs(screenshot.out), "PNG")) {
+        throw UsageError(fmt::format("cannot write {}", screenshot.out));
+    }
+
+    bool wrong = window.runs().outcome().verdict && !window.runs().outcome().verdict->passed;
+    for (const Diagnostic& problem : workspace.problems()) {
+        fmt::print(stderr, "{}\n", toString(problem));
+        wrong = wrong || problem.severity == Severity::Error;
+    }
+    if (!workspace.build() && !workspace.document().path().isEmpty()) {
+        return 2;
+    }
+    return wrong ? 1 : 0;
+}
+
+}  // namespace tilescope::gui
