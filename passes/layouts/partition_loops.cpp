@@ -9,6 +9,7 @@
 #include "core/ir/effects.h"
 #include "core/layout/algebra.h"
 #include "core/layout/inverse.h"
+#include "passes/layouts/lanes.h"
 #include "passes/layouts/ownership.h"
 #include "passes/layouts/registers.h"
 #include "passes/layouts/tile_loops.h"
@@ -28,6 +29,34 @@ bool hasSharedEffect(const Stmt& stmt) {
            });
 }
 
+/// Says what keeps an access to global memory from being wide and coalesced.
+void reportSlowAccesses(const Stmt& loop, const Site& site, Decisions& decisions) {
+    const int fastest = site.pattern.dimOrder[0];
+    std::unordered_set<Buffer> reported;
+    for (const MemoryAccess& access : site.memory) {
+        const Buffer& buffer = access.element->buffer;
+        if (buffer->scope != Scope::Global || access.broadcast || access.packed || access.contiguousDim < 0 ||
+            reported.contains(buffer)) {
+            continue;
+        }
+        const std::int64_t bytes = access.widest * bytesOf(buffer->type);
+        const std::size_t count = decisions.size();
+        if (access.contiguousDim != fastest) {
+            decisions.push_back({loop->origin, buffer->name, "strided accesses",
+                                 fmt::format("it is contiguous along '{}', and the loop's other accesses along '{}'",
+                                             site.vars[access.contiguousDim]->name, site.vars[fastest]->name)});
+        } else if (!access.scalar && bytes < maxVectorBytes &&
+                   (!site.shape || (*site.shape)[fastest] >= 2 * access.widest)) {
+            decisions.push_back(
+                {loop->origin, buffer->name, fmt::format("accesses of at most {} bytes", bytes),
+                 fmt::format("its rows or its offset cannot be shown to be aligned to {} bytes", 2 * bytes)});
+        }
+        if (decisions.size() != count) {
+            reported.insert(buffer);
+        }
+    }
+}
+
 /// One loop of a thread's nest.
 struct Level {
     Var var;
@@ -37,12 +66,14 @@ struct Level {
 
 class Partitioner : public SiteRewriter {
 public:
-    using SiteRewriter::SiteRewriter;
+    Partitioner(const Module& module, const Kernel& kernel, Decisions& decisions)
+        : SiteRewriter(module, kernel), m_decisions(decisions) {}
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         if (isLoop(stmt, LoopKind::Parallel)) {
             const Site site = describeLoop(stmt);
             ensure(stmt->layout || site.fragments.empty(), "a parallel loop over a fragment has a layout");
+            reportSlowAccesses(stmt, site, m_decisions);
             append(out, stmt->layout ? partitionByLayout(stmt, site) : partitionAtRunTime(stmt, site));
             return;
         }
@@ -271,13 +302,15 @@ private:
         return body[0];
     }
 
+    Decisions& m_decisions;
     std::optional<Iterations> m_loop;
     BufferMap m_registers;
     std::unordered_set<Var> m_registerVars;  // those that pick a register, whose loops must be unrolled
 };
 
-Module partitionLoops(const Module& module, Decisions& /*decisions*/) {
-    return mapKernels(module, [&](const Kernel& kernel) { return Partitioner(module, kernel).rewriteKernel(); });
+Module partitionLoops(const Module& module, Decisions& decisions) {
+    return mapKernels(module,
+                      [&](const Kernel& kernel) { return Partitioner(module, kernel, decisions).rewriteKernel(); });
 }
 
 }  // namespace

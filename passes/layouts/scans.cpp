@@ -1,6 +1,8 @@
 #include "passes/layouts/scans.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "passes/layouts/combine.h"
 #include "passes/layouts/tile_loops.h"
@@ -10,6 +12,7 @@ namespace {
 
 /// Below this many elements a line does not repay a warp's five shuffles.
 constexpr std::int64_t shortestWarpLine = 16;
+constexpr std::int64_t longestRun = 8;  // that one lane scans alone
 
 /// A scan between two regions of memory, as lines along the scanned dimension.
 class Lines {
@@ -82,29 +85,53 @@ private:
         return makeStore(m_origin, m_destination->buffer, indicesOf(m_destination, line, position), value);
     }
 
-    /// 32 elements at a time, with the total of those before them carried along.
-    Block lineByWarp(const Exprs& line, const Expr& lane) const {
-        const Buffer carry = makeBuffer("carry", m_combine.type(), Scope::Local, {});
-        const Buffer running = makeBuffer("running", m_combine.type(), Scope::Local, {});
-        const Expr value = load(running, {});
-        const Var chunk = makeVar("chunk");
-        const Var position = makeVar("position");
+    /// The inclusive scan of `running` across the lanes of the warp.
+    Stmt scanLanes(const Buffer& running, const Expr& lane) const {
         const Var level = makeVar("level");
         const Var before = makeVar("before", m_combine.type());
         const Expr distance = Expr(1) << level;
-        const Expr inside = lt(position, m_length);
+        const Expr value = load(running, {});
         const Block doubling{
             makeLet(m_origin, before, shuffleInWarp(ExprKind::ShuffleUp, value, distance)),
             makeIf(m_origin, ge(lane, distance), {makeStore(m_origin, running, {}, m_combine(before, value))})};
-        const Block step{makeLet(m_origin, position, chunk * warpSize + lane),
-                         makeAlloc(m_origin, running),
-                         makeStore(m_origin, running, {}, select(inside, read(line, position), m_combine.identity())),
-                         makeFor(m_origin, level, 5, doubling, LoopKind::Unrolled),
-                         makeStore(m_origin, running, {}, m_combine(load(carry, {}), value)),
-                         makeIf(m_origin, inside, {write(line, position, value)}),
-                         makeStore(m_origin, carry, {}, shuffleInWarp(ExprKind::ShuffleIndex, value, warpSize - 1))};
+        return makeFor(m_origin, level, std::countr_zero(unsigned{warpSize}), doubling, LoopKind::Unrolled);
+    }
+
+    /// Each lane scans a run of neighbours, and the warp scans the runs' totals. A carry links one chunk to the next.
+    Block lineByWarp(const Exprs& line, const Expr& lane) const {
+        const DType type = m_combine.type();
+        const std::int64_t width =
+            std::gcd(longestRun, std::max<std::int64_t>(asInt(m_length).value_or(1) / warpSize, 1));
+        const Buffer carry = makeBuffer("carry", type, Scope::Local, {});
+        const Buffer running = makeBuffer("running", type, Scope::Local, {});
+        const Buffer run = makeBuffer("run", type, Scope::Local, {width});
+        const Var chunk = makeVar("chunk");
+        // The run is in the order of memory, so that it can be moved as a vector.
+        const auto mirrored = [&](const Expr& index) { return m_reverse ? Expr(width - 1) - index : index; };
+        const auto positionOf = [&](const Var& slot) { return (chunk * warpSize + lane) * width + mirrored(slot); };
+        const Var in = makeVar("slot");
+        const Var k = makeVar("k");
+        const Var out = makeVar("slot");
+        const Var before = makeVar("before", type);
+        const Var start = makeVar("start", type);
+        const Expr element = select(lt(positionOf(in), m_length), read(line, positionOf(in)), m_combine.identity());
+        const Expr prefix = m_combine(load(run, {mirrored(k)}), load(run, {mirrored(k + 1)}));
+        const Stmt result = makeIf(m_origin, lt(positionOf(out), m_length),
+                                   {write(line, positionOf(out), m_combine(start, load(run, {out})))});
+        const Expr chunkTotal = shuffleInWarp(ExprKind::ShuffleIndex, load(running, {}), warpSize - 1);
+        const Block step{
+            makeAlloc(m_origin, run),
+            makeFor(m_origin, in, width, {makeStore(m_origin, run, {in}, element)}, LoopKind::Vectorized),
+            makeFor(m_origin, k, width - 1, {makeStore(m_origin, run, {mirrored(k + 1)}, prefix)}, LoopKind::Unrolled),
+            makeAlloc(m_origin, running),
+            makeStore(m_origin, running, {}, load(run, {mirrored(width - 1)})),
+            scanLanes(running, lane),
+            makeLet(m_origin, before, shuffleInWarp(ExprKind::ShuffleUp, load(running, {}), 1)),
+            makeLet(m_origin, start, select(eq(lane, 0), load(carry, {}), m_combine(load(carry, {}), before))),
+            makeFor(m_origin, out, width, {result}, LoopKind::Vectorized),
+            makeStore(m_origin, carry, {}, m_combine(load(carry, {}), chunkTotal))};
         return {makeAlloc(m_origin, carry), makeStore(m_origin, carry, {}, m_combine.identity()),
-                makeFor(m_origin, chunk, ceilDiv(m_length, warpSize), step)};
+                makeFor(m_origin, chunk, ceilDiv(m_length, warpSize * width), step)};
     }
 
     Origin m_origin;

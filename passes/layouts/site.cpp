@@ -1,10 +1,8 @@
 #include "passes/layouts/site.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/ir/effects.h"
-#include "passes/layouts/lanes.h"
 #include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
@@ -12,7 +10,6 @@ namespace {
 
 constexpr std::int64_t longestUnrolledLoop = 128;
 constexpr std::int64_t mostPointsInGroup = 1 << 18;
-constexpr std::int64_t unknownStride = 1 << 20;
 
 std::vector<Var> variablesOf(const Expr& expr) {
     std::vector<Var> vars;
@@ -129,44 +126,6 @@ bool isIdentity(const Site& site, const FragmentAccess& access) {
     return ofSite == ofFragment;
 }
 
-/// How far apart in memory, in elements, neighbours along `var` are; 0 if the access does not move with it.
-std::int64_t strideAlong(const Expr& element, const Var& var) {
-    const Buffer& buffer = element->buffer;
-    const Exprs strides = stridesOf(buffer);
-    // Packed elements move only every few steps.
-    for (std::int64_t steps = 1; steps <= 8; steps *= 2) {
-        Shape moved(element->args.size());
-        std::int64_t distance = 0;
-        for (std::size_t dim = 0; dim < moved.size(); ++dim) {
-            const Expr& index = element->args[dim];
-            if (usesVar(index, var)) {
-                moved[dim] = std::abs(probe(index, {{var, steps}}) - probe(index, {}));
-                distance += moved[dim] * asInt(strides[dim]).value_or(unknownStride);
-            }
-        }
-        if (distance != 0) {
-            return buffer->layout ? buffer->layout->coordinate(Axis::Offset, moved) : distance;
-        }
-    }
-    return 0;
-}
-
-/// A badly strided store wastes more than a load, which the caches forgive, and either more than shared memory.
-int weightOf(const MemoryAccess& access) {
-    return access.element->buffer->scope != Scope::Global ? 1 : access.writes ? 5 : 4;
-}
-
-/// The most elements along `var` that one access of `element` can take.
-std::int64_t widestAccess(const Expr& element, const Var& var, const Analyzer& analyzer) {
-    const Var lane = makeVar("lane", var->type);
-    for (std::int64_t width = maxVectorBytes / bytesOf(element->type); width > 1; width /= 2) {
-        if (Lanes(lane, width, analyzer).widen(substitute(element, {{var, var * width + lane}}), false)) {
-            return width;
-        }
-    }
-    return 1;
-}
-
 bool usesWhatItWrites(const Block& body, const Aliases& aliases) {
     const std::vector<Access> accesses = accessesIn(body);
     return std::ranges::any_of(accesses, [&](const Access& read) {
@@ -188,17 +147,6 @@ bool usesWhatItWrites(const Block& body, const Aliases& aliases) {
 }
 
 }  // namespace
-
-std::int64_t probe(const Expr& index, const Bindings& bindings) {
-    const Expr closed = mapExprs(index, [&](const Expr& part) {
-        if (part->kind != ExprKind::Variable && part->kind != ExprKind::Load) {
-            return part;
-        }
-        const auto found = bindings.find(part);
-        return constant(part->type, found == bindings.end() ? 0 : static_cast<double>(found->second));
-    });
-    return evaluate(closed).value_or(0);
-}
 
 void addFragmentAccess(Site& site, FragmentAccess access) {
     for (FragmentAccess& known : site.fragments) {
@@ -232,7 +180,8 @@ Site SiteRewriter::describeLoop(const Stmt& parallelLoop) {
         m_analyzer.bindLoop(site.vars[dim], parallelLoop->args[dim]);
     }
     addAccesses(site, parallelLoop->body, false);
-    site.pattern = patternOf(site);
+    site.pattern = patternOf(site.memory, site.vars, site.shape, m_analyzer);
+    site.pattern.width = m_module.options.flag("disable_vectorize") ? 1 : site.pattern.width;
     site.rereadsMemory = !site.fragments.empty() && usesWhatItWrites(parallelLoop->body, m_aliases);
     return site;
 }
@@ -303,56 +252,6 @@ void SiteRewriter::addAccesses(Site& site, const Block& block, bool inSerialLoop
         addAccesses(site, stmt->body, inSerialLoop || loops);
         addAccesses(site, stmt->orElse, inSerialLoop);
     }
-}
-
-AccessPattern SiteRewriter::patternOf(const Site& site) const {
-    const int rank = static_cast<int>(site.vars.size());
-    std::vector<int> votes(rank);
-    std::vector<int> contiguousDims;  // for each access; -1 if it has none
-    for (const MemoryAccess& access : site.memory) {
-        int best = -1;
-        std::int64_t least = Interval::noMax;
-        for (int dim = rank - 1; dim >= 0; --dim) {
-            const bool moves = !site.shape || (*site.shape)[dim] > 1;
-            const std::int64_t stride = moves ? strideAlong(access.element, site.vars[dim]) : 0;
-            if (stride != 0 && stride < least) {
-                least = stride;
-                best = dim;
-            }
-        }
-        contiguousDims.push_back(least == 1 ? best : -1);
-        if (best >= 0 && least <= maxVectorBytes) {
-            // A broadcast is read many times over from the cache, so it counts for less.
-            const bool broadcast =
-                std::ranges::any_of(site.vars, [&](const Var& var) { return !usesVar(access.element, var); });
-            votes[best] += weightOf(access) * (broadcast ? 1 : 8);
-        }
-    }
-    AccessPattern pattern{.dimOrder = std::vector<int>(rank)};
-    std::iota(pattern.dimOrder.rbegin(), pattern.dimOrder.rend(), 0);
-    std::ranges::sort(pattern.dimOrder, std::greater{},
-                      [&](int dim) { return std::tuple(!site.shape || (*site.shape)[dim] > 1, votes[dim], dim); });
-    const int fastest = pattern.dimOrder[0];
-    pattern.weight = votes[fastest];
-
-    // The widest elements set the width, so that no access leaves holes in a warp's sectors.
-    std::pair<bool, int> leader{false, 0};
-    for (std::size_t i = 0; i < site.memory.size(); ++i) {
-        const MemoryAccess& access = site.memory[i];
-        const std::pair standing(access.element->buffer->scope == Scope::Global, bytesOf(access.element->type));
-        if (contiguousDims[i] != fastest) {
-            continue;
-        }
-        const bool wide = !access.scalar && !m_module.options.flag("disable_vectorize");
-        const std::int64_t width = wide ? widestAccess(access.element, site.vars[fastest], m_analyzer) : 1;
-        if (standing > leader || (standing == leader && (access.scalar || width > pattern.width))) {
-            leader = standing;
-            pattern.width = width;
-            pattern.global = standing.first;
-            pattern.elementBytes = standing.second;
-        }
-    }
-    return pattern;
 }
 
 }  // namespace tilescope

@@ -8,6 +8,7 @@
 #include "core/arith/analyzer.h"
 #include "core/arith/evaluate.h"
 #include "core/layout/layout.h"
+#include "passes/layouts/access_pattern.h"
 #include "passes/layouts/aliases.h"
 
 namespace tilescope {
@@ -34,22 +35,6 @@ struct FragmentAccess {
     bool coversSite = false;         // every variable of the site is in the indices: it is no broadcast
 };
 
-/// An access to global or shared memory.
-struct MemoryAccess {
-    Expr element;  // a Load, with Lets expanded
-    bool writes = false;
-    bool scalar = false;  // an atomic, or inside a serial loop: it will not be widened
-};
-
-/// What a site's memory accesses ask of its layout.
-struct AccessPattern {
-    std::vector<int> dimOrder;  // the site's dimensions, from the one that is contiguous in memory
-    std::int64_t width = 1;     // elements along that one which a wide access takes
-    int elementBytes = 4;
-    bool global = false;  // a global tensor is contiguous along that dimension
-    int weight = 0;       // how much the accesses care; 0 if there are none
-};
-
 struct Site {
     ThreadRange role;
     std::vector<Var> vars;
@@ -62,9 +47,6 @@ struct Site {
     /// An iteration uses a value from memory that it also writes, so replicas of it would race.
     bool rereadsMemory = false;
 };
-
-/// The value of an index where every variable that is not in `bindings`, and every load, is 0.
-std::int64_t probe(const Expr& index, const Bindings& bindings);
 
 /// A rewriter that can describe the statement it has reached as a site.
 class SiteRewriter : public AnalyzingRewriter {
@@ -91,7 +73,6 @@ protected:
 
 private:
     void addAccesses(Site& site, const Block& block, bool inSerialLoop);
-    AccessPattern patternOf(const Site& site) const;
 
     Aliases m_aliases;
     std::unordered_set<Var> m_unrollable;

@@ -195,10 +195,12 @@ private:
         for (const IndexGroup& group : access.groups) {
             std::vector<Shape> extended;
             Shape point(group.extents.size());
+            Shape inputs(point.size());
             do {
+                std::ranges::transform(point, group.first, inputs.begin(), std::plus{});
                 for (Shape known : corners) {
                     for (std::size_t i = 0; i < group.indices.size(); ++i) {
-                        known[group.fragmentDims[i]] = group.indices[i](point);  // unrolled loops start at 0
+                        known[group.fragmentDims[i]] = group.indices[i](inputs);
                     }
                     extended.push_back(std::move(known));
                 }

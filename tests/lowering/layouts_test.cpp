@@ -185,12 +185,32 @@ TEST(LowerReductions, ScansRunByWarpsAlongRowsAndByThreadsDownColumns) {
                 AllOf(HasSubstr("one warp for each"), HasSubstr("one thread for each")));
 }
 
+TEST(LowerReductions, LongScansCarryTheirTotalFromChunkToChunk) {
+    for (const int length : {1024, 2 * 32 * 3 + 5}) {
+        for (const int reverse : {0, 1}) {
+            const Lowering lowering =
+                lowered(kernelOf(fmt::format("A = tensor(int32, (3, {0}))\nB = tensor(int32, (3, {0}))", length), 64,
+                                 fmt::format("\n    scan(A, B, kind=\"sum\", dim=1, reverse={})", reverse)));
+            EXPECT_EQ(decisionsOf(lowering, "vectorize").empty(), length != 1024);
+        }
+    }
+}
+
 TEST(Vectorize, CastsAndPackedElementsKeepTheirAccessesWide) {
     const Lowering lowering = lowered(kernelOf("A = tensor(uint8, (32, 64))\nB = tensor(float16, (32, 128))", 128, R"(
     for i, j in parallel(32, 128):
         B[i, j] = float16(int32(A[i, j // 2]) >> j % 2 * 4 & 15))"));
     EXPECT_THAT(decisionsOf(lowering, "vectorize"),
                 AllOf(HasSubstr("A: 4-byte loads"), HasSubstr("B: 16-byte stores")));
+}
+
+TEST(Vectorize, AWiderScaleDoesNotNarrowTheData) {
+    const Lowering lowering = lowered(kernelOf(
+        "A = tensor(float16, (32, 128))\nS = tensor(float32, (32, 16))\nB = tensor(float16, (32, 128))", 128, R"(
+    for i, j in parallel(32, 128):
+        B[i, j] = A[i, j] * S[i, j // 8])"));
+    EXPECT_THAT(decisionsOf(lowering, "vectorize"),
+                AllOf(HasSubstr("A: 16-byte loads"), HasSubstr("B: 16-byte stores")));
 }
 
 TEST(Vectorize, RunTimeSizesGetACheckedWidePath) {
@@ -223,6 +243,7 @@ TEST(Vectorize, MisalignedRowsAreNotWidened) {
     const Lowering lowering = lowered(kernelOf("A = tensor(float32, (8, 131))\nB = tensor(float32, (8, 131))", 64, R"(
     copy(A[0:+8, 0:+128], B[0:+8, 0:+128]))"));
     EXPECT_EQ(decisionsOf(lowering, "vectorize"), "");
+    EXPECT_THAT(decisionsOf(lowering, "partition-loops"), HasSubstr("A: accesses of at most 4 bytes"));
 }
 
 TEST(RemapBuffer, ALayoutThatFitsNoDigitsKeepsTheValues) {

@@ -3,27 +3,16 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <random>
 
-#include "codegen/cuda/nvrtc.h"
-#include "core/ir/effects.h"
 #include "core/ir/text.h"
 #include "core/launch/element.h"
-#include "core/launch/launcher.h"
-#include "core/launch/mirror.h"
 #include "tests/lowering/random_kernel.h"
-#include "tests/support/simulate.h"
+#include "tests/support/gpu_run.h"
+#include "tests/support/seeds.h"
 
 namespace tilescope {
 namespace {
-
-constexpr double gpuTimeoutSeconds = 10;
-
-std::uint64_t setting(const char* name, std::uint64_t fallback) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? std::stoull(value) : fallback;
-}
 
 /// Outputs get numbers too, since a random condition may leave one unwritten.
 void makeIntegers(HostArguments& arguments) {
@@ -36,28 +25,13 @@ void makeIntegers(HostArguments& arguments) {
     }
 }
 
-void forEachKernel(std::uint64_t defaultCount,
-                   const std::function<void(const Module&, const AgreementOptions&)>& check) {
-    const std::uint64_t first = setting("TILESCOPE_RANDOM_SEED", 0);
-    for (std::uint64_t seed = first; seed < first + setting("TILESCOPE_RANDOM_COUNT", defaultCount); ++seed) {
+void forEachKernel(unsigned defaultCount, const std::function<void(const Module&, const AgreementOptions&)>& check) {
+    for (const unsigned seed : randomSeeds(defaultCount)) {
         const RandomKernel kernel = randomKernel(seed);
         SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, kernel.text));
         const Module module = parseModule(kernel.text, "random.tile");
         EXPECT_NO_THROW(check(module, {.inputs = {.scalars = kernel.sizes}, .checked = true, .prepare = makeIntegers}));
     }
-}
-
-void runOnGpu(const Gpu& gpu, const Module& module, const HostArguments& arguments) {
-    const CudaSource source = emitCuda(module);
-    const CudaBinary binary = compileCuda(module, source, {.useCache = false});
-    const GpuScope scope(gpu);
-    const BoundCall call = bindCall(module, refsOf(arguments), gpu.smCount);
-    const GpuMirror mirror(module, call);
-    const Launcher launcher(gpu, module, source.kernelNames, binary.cubin, binary.ptx);
-    mirror.upload();
-    launcher.launch(call, mirror.addresses(), nullptr);
-    waitFor(nullptr, gpuTimeoutSeconds);
-    mirror.download();
 }
 
 TEST(RandomKernels, TheFirstAndLastSnapshotsAgree) {
