@@ -135,6 +135,29 @@ bool takeMessage(LoadedFile& loaded, const Message& message, const LoadEvents& e
     return body.at("type") != "end";
 }
 
+LoadedFile follow(Child& script, const LoadRequest& request, const LoadEvents& events, const Job& job) {
+    LoadedFile loaded;
+    while (const std::optional<Message> message = script.receive(job.stop)) {
+        if (message->body.contains("progress")) {
+            job.report("Simulating the script's call", message->body["progress"]);
+        } else if (!takeMessage(loaded, *message, events)) {
+            return loaded;
+        } else if (message->body.at("type") == "call") {
+            if (const std::size_t kernel = message->body.at("kernel"); events.onCall) {
+                events.onCall(kernel, loaded.kernels[kernel].evidence.calls.back());
+            }
+            script.send({});
+        }
+    }
+    loaded.cancelled = job.stop.stop_requested();
+    if (!loaded.cancelled) {
+        const std::string message =
+            fmt::format("the Python that ran {} {}", request.file.string(), script.describeEnd());
+        loaded.diagnostics.push_back({.kind = "python", .message = message, .severity = Severity::Warning});
+    }
+    return loaded;
+}
+
 LoadedFile loadScript(const LoadRequest& request, const std::string& text, const LoadEvents& events, const Job& job) {
     const Json task{{"task", "load"},
                     {"file", request.file.string()},
@@ -146,24 +169,15 @@ LoadedFile loadScript(const LoadRequest& request, const std::string& text, const
     Child script(hostCommand(task, request.settings, request.at), events.onOutput);
     // As bytes: a file's encoding is for Python to work out. An edit has been decoded already.
     script.send({{{"content", Json::binary({text.begin(), text.end()})}, {"decoded", request.text.has_value()}}});
-    LoadedFile loaded;
-    while (const std::optional<Message> message = script.receive(job.stop)) {
-        if (!takeMessage(loaded, *message, events)) {
-            return loaded;
-        }
-        if (message->body.at("type") == "call") {
-            if (const std::size_t kernel = message->body.at("kernel"); events.onCall) {
-                events.onCall(kernel, loaded.kernels[kernel].evidence.calls.back());
-            }
-            script.send({});
-        }
+    LoadedFile loaded = follow(script, request, events, job);
+    for (Diagnostic& diagnostic : loaded.diagnostics) {
+        diagnostic.severity = loaded.kernels.empty() ? Severity::Error : diagnostic.severity;
     }
-    loaded.cancelled = job.stop.stop_requested();
-    if (!loaded.cancelled) {
-        loaded.diagnostics.push_back(
-            {.kind = "python",
-             .message = fmt::format("the Python that ran {} {}", request.file.string(), script.describeEnd()),
-             .severity = loaded.kernels.empty() ? Severity::Error : Severity::Warning});
+    const auto stop = std::ranges::find(loaded.diagnostics, "python", &Diagnostic::kind);
+    for (LoadedKernel& kernel : loaded.kernels) {
+        if (stop != loaded.diagnostics.end()) {
+            takeOwnCheck(kernel.evidence, OwnCheck::NotRun, stop->message);
+        }
     }
     return loaded;
 }

@@ -1,11 +1,11 @@
 #include "core/compare/npy.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <fstream>
 #include <map>
 #include <sstream>
-
-#include "core/ir/diagnostic.h"
 
 namespace tilescope {
 namespace {
@@ -32,14 +32,16 @@ std::optional<DType> typeOf(std::string_view descriptor) {
 }  // namespace
 
 HostTensor readNpy(const std::filesystem::path& file) {
-    const SourceSpan place{internFileName(file.string())};
+    const auto refuse = [&](std::string_view why) {
+        throw std::runtime_error(fmt::format("{}: {}", file.string(), why));
+    };
     std::ifstream stream(file, std::ios::binary);
     std::string start(magic.size() + 2, '\0');
     std::uint32_t length = 0;
     stream.read(start.data(), std::ssize(start));
     stream.read(reinterpret_cast<char*>(&length), start[magic.size()] == 1 ? 2 : 4);
     if (!stream || !start.starts_with(magic) || length > longestHeader) {
-        fail("npy", place, "{}", stream.is_open() ? "this is not a .npy file" : "the file cannot be opened");
+        refuse(stream.is_open() ? "this is not a .npy file" : "the file cannot be opened");
     }
     std::string header(length, '\0');
     stream.read(header.data(), length);
@@ -47,7 +49,7 @@ HostTensor readNpy(const std::filesystem::path& file) {
     const std::string descriptor = fieldOf(header, "descr", '\'', '\'');
     const std::optional<DType> type = typeOf(descriptor);
     if (!type) {
-        fail("npy", place, "its dtype is '{}'; save it as little-endian floats, integers or bools", descriptor);
+        refuse(fmt::format("its dtype is '{}'; save it as little-endian floats, integers or bools", descriptor));
     }
     Shape shape;
     double bytes = bytesOf(*type);
@@ -57,7 +59,7 @@ HostTensor readNpy(const std::filesystem::path& file) {
         bytes *= extent;
     }
     if (!stream || bytes > static_cast<double>(std::filesystem::file_size(file) - stream.tellg())) {
-        fail("npy", place, "the file ends before its last element");
+        refuse("the file ends before its last element");
     }
     Shape strides;
     if (fieldOf(header, "fortran_order", ':', ',').ends_with("True")) {

@@ -6,7 +6,7 @@
 
 namespace tilescope {
 
-/// Reads what numpy.save wrote. Throws a CompileError of kind "npy" that names the file.
+/// Reads what numpy.save wrote. Throws a std::runtime_error that names the file.
 HostTensor readNpy(const std::filesystem::path& file);
 
 }  // namespace tilescope

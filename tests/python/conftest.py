@@ -1,5 +1,6 @@
 """Finds the built program, and gives tests a way to run it."""
 
+import json
 import os
 import subprocess
 import sys
@@ -44,3 +45,28 @@ def gpu():
 
     if not runtime.device().is_gpu:
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """`write(content, name)` makes a file, from text or bytes, and returns its path."""
+
+    def write_file(content, name="kernel.py"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def report(tilescope):
+    """`report("verify", path)` expects a status, 0 by default, and returns the command's JSON."""
+
+    def run(command, *arguments, status=0, **options):
+        result = tilescope(command, "--json", *arguments, **options)
+        assert result.returncode == status, result.stdout + result.stderr
+        return json.loads(result.stdout)
+
+    return run

@@ -12,7 +12,7 @@ namespace tilescope {
 /// Thrown through the session's own code when the job is stopped. Its public functions catch it.
 struct Cancelled {};
 
-/// In the worker: the way back to the caller while a task runs. Any thread may use it.
+/// In a child: the way back to the caller while a task runs. Any thread may use it.
 class Caller {
 public:
     explicit Caller(Channel& channel) : m_channel(channel) {}

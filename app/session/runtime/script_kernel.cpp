@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "app/session/process/deadline.h"
+#include "app/session/process/worker.h"
 #include "app/session/script.h"
 #include "codegen/cuda/nvrtc.h"
 #include "core/launch/element.h"
@@ -223,9 +224,12 @@ bool ScriptCall::simulate(const BoundCall& call) {
     }
     SimulationOptions options{.seed = process.settings.seed};
     std::optional<Deadline> deadline;
+    std::optional<Caller> caller;
     if (const double budget = process.settings.budgetSeconds; process.mode == ScriptMode::Record) {
         options.stop = deadline.emplace(budget).token();
-        options.progress = [&deadline, budget](std::int64_t done, std::int64_t count) {
+        caller.emplace(*process.parent);
+        options.progress = [&, budget](std::int64_t done, std::int64_t count) {
+            caller->reportProgress(static_cast<double>(done) / static_cast<double>(count));
             const double elapsed = deadline->elapsed();
             if (elapsed > budget / 10 && elapsed * static_cast<double>(count) > budget * static_cast<double>(done)) {
                 deadline->expire();

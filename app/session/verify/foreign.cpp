@@ -44,7 +44,9 @@ std::vector<HostTensor> callFunction(const std::string& name, const HostArgument
         } else if (body.at("type") == "usage") {
             throw UsageError(body.at("message").get<std::string>());
         } else if (body.at("type") == "diagnostic") {
-            throw UsageError("the reference failed\n" + toString(body.at("diagnostic").get<Diagnostic>()));
+            Diagnostic failure = body.at("diagnostic");
+            failure.severity = Severity::Error;
+            throw UsageError("the reference failed\n" + toString(failure));
         } else if (body.at("type") == "end") {
             return results;
         }

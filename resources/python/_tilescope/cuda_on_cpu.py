@@ -155,4 +155,7 @@ def install(torch: Any, device: Device) -> None:
     _redirect_tensors(torch)
     _pretend_gpu(torch, device)
     # A reference under torch.compile would be compiled for the CPU, which takes long and needs a C++ compiler.
-    torch.compile = lambda function=None, **options: function if function is not None else lambda inner: inner
+    # TorchScript cannot read the functions that were replaced above.
+    torch.compile = torch.jit.script = lambda function=None, **options: (
+        function if function is not None else lambda inner: inner
+    )

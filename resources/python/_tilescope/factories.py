@@ -60,7 +60,7 @@ def _value(text: str, namespace: dict[str, Any]) -> Any:
     return text if text in ("float", "int", "bool") else value
 
 
-def call(factory: dict[str, Any], arguments: list[list[str]], namespace: dict[str, Any]) -> None:
+def call(factory: dict[str, Any], arguments: list[list[str]], namespace: dict[str, Any]) -> object:
     name, defaults = factory["name"], dict(factory["parameters"])
     values = {key: _value(text, namespace) for key, text in arguments}
     function = namespace[name]
@@ -71,8 +71,7 @@ def call(factory: dict[str, Any], arguments: list[list[str]], namespace: dict[st
     if missing and not hasattr(function, "configs"):  # an autotuner supplies some by itself
         raise WrongCall(f"{name} needs " + " ".join(f"--arg {key}=VALUE" for key in missing))
     made = function.compile(**values) if hasattr(function, "compile") else function(**values)
-    if hasattr(made, "build"):  # a Hidet script module
-        made.build()
+    return made.build() if hasattr(made, "build") else made  # a Hidet script module has to be built
 
 
 def _signature(function: Any) -> inspect.Signature:

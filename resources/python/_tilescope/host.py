@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import ctypes
-import importlib.util
 import json
 import os
 import runpy
@@ -44,12 +44,7 @@ def _exit_as_python_would(action: Callable[[], object]) -> None:
         if os.environ.get("TILESCOPE_TRACEBACK"):
             raise
         error.place_at(frames.span_of(error))
-        print(error, file=sys.stderr, flush=True)
-        if error.diagnostic.kind.startswith("gpu-"):
-            print("tilescope: `tilescope check` looks for the cause on the simulator", file=sys.stderr, flush=True)
-            sys.stdout.flush()
-            os._exit(1)  # tearing down would wait for a kernel that hangs
-        sys.exit(1)
+        sys.exit(str(error))
     except SyntaxError as error:
         sys.exit(str(problems.of_syntax(error)))
     except Exception as error:
@@ -87,16 +82,13 @@ def _compile_watched(tree: ast.Module, file: str) -> types.CodeType:
     return compile(own_check.watch_asserts(tree, file), file, "exec", dont_inherit=True)
 
 
-def _attempt(action: Callable[[], object]) -> bool:
+def _attempt(action: Callable[[], object]) -> None:
     try:
         action()
     except factories.WrongCall as error:
         parent.send("usage", message=str(error))
     except BaseException as error:
         problems.report(error)
-    else:
-        return True
-    return False
 
 
 def _choose_factory(task: dict[str, Any], found: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -118,17 +110,26 @@ def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
     parent.send("factories", factories=found)
     factory = _choose_factory(task, found)
     namespace = _new_module(file, Path(file).stem if task["arguments"] else "__main__")
-    for number, run in enumerate(script.runs):
-        # What follows a syntax error runs only for want of a kernel before it.
-        if number == 0 or not runtime.publish_declared():
-            _attempt(lambda run=run: exec(_compile_watched(run, file), namespace))  # type: ignore[misc]
-    if factory and factory["name"] in namespace and (task["arguments"] or not factory.get("seen")):
-        runtime.forget_declared()
-        _attempt(lambda: factories.call(factory, task["arguments"], namespace))
+
+    def run(statements: ast.Module) -> None:
+        _attempt(lambda: exec(_compile_watched(statements, file), namespace))
+
+    def make(chosen: dict[str, Any]) -> None:
+        if chosen["name"] in namespace:
+            _attempt(lambda: runtime.publish_made(lambda: factories.call(chosen, task["arguments"], namespace)))
+
+    with runtime.muted() if task["arguments"] else contextlib.nullcontext():
+        run(script.runs[0])
+        for later in script.runs[1:]:
+            # What follows a syntax error runs only for want of a kernel before it.
+            if not runtime.publish_declared():
+                run(later)
+    if factory and (task["arguments"] or not factory.get("seen")):
+        make(factory)
     elif not runtime.publish_declared():
-        for factory in found:
-            if factory["name"] in namespace and all(default for _, default in factory["parameters"]):
-                _attempt(lambda factory=factory: factories.call(factory, [], namespace))  # type: ignore[misc]
+        for each in found:
+            if all(default for _, default in each["parameters"]):
+                make(each)
     parent.send("factories", factories=found)
 
 
@@ -155,7 +156,6 @@ def _load(task: dict[str, Any]) -> None:
 
     _attempt(load)
     _attempt(runtime.publish_declared)
-    problems.finish(runtime.has_kernel())
     parent.send("end")
 
 
@@ -185,12 +185,12 @@ def _compute_reference(task: dict[str, Any]) -> None:
             parent.send("result", tensors.address(values), tensor=tensors.describe(values))
 
     _attempt(compute)
-    problems.finish(False)
     parent.send("end")
 
 
 def _describe(task: dict[str, Any]) -> None:
     import importlib.metadata
+    import importlib.util
 
     parent.connect(False)
     packages = ("numpy", "torch", "pytest")

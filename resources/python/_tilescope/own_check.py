@@ -160,7 +160,7 @@ def _watched(function: Callable[..., Any], skipped_answer: Any) -> Callable[...,
     def compare(*arguments: Any, **options: Any) -> Any:
         caller = sys._getframe(1).f_code.co_filename
         from_script = frames.is_users(caller) or caller.startswith(frames.STAND_INS)
-        if not _kernels or not from_script or getattr(_thread, "comparing", False):
+        if (results_are_real and not _kernels) or not from_script or getattr(_thread, "comparing", False):
             return function(*arguments, **options)
         if not results_are_real:
             _judge(function, arguments, options, None)

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 from _tilescope import frames, library, own_check, parent
 
-# What stopped the script or a test. It is an error if the file then has no kernel, and a warning otherwise.
-_stops: list[library.Diagnostic] = []
-_errors: set[library.Diagnostic] = set()
 
-
+@functools.cache  # the tests of a suite often fail alike
 def report_error(diagnostic: library.Diagnostic) -> None:
-    if diagnostic not in _errors:
-        _errors.add(diagnostic)
-        parent.send("diagnostic", diagnostic=parent.encode(diagnostic))
+    parent.send("diagnostic", diagnostic=parent.encode(diagnostic))
 
 
+@functools.cache
 def report_stop(diagnostic: library.Diagnostic) -> None:
-    if diagnostic not in _stops:
-        _stops.append(diagnostic)
+    """For what stopped the script or a test: a warning, unless the file then has no kernel."""
+    parent.send("diagnostic", diagnostic=parent.encode(diagnostic, warning=True))
 
 
 def report(error: BaseException) -> None:
@@ -46,8 +43,3 @@ def report(error: BaseException) -> None:
 def of_syntax(error: SyntaxError) -> library.Diagnostic:
     line = error.lineno or 1
     return library.Diagnostic("syntax", error.msg, library.Span(error.filename or "", line, error.offset or 1, line))
-
-
-def finish(has_kernel: bool) -> None:
-    for diagnostic in _stops:
-        parent.send("diagnostic", diagnostic=parent.encode(diagnostic, warning=has_kernel))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
 import json
 import operator
+import os
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, tensors
@@ -43,6 +45,7 @@ _free_call.argtypes = (_POINTER,)
 on_traced: list[Callable[[], None]] = []
 _declared: list[Callable[[], str]] = []
 _compiled: set[int] = set()
+_muted = False
 _mirrored_microseconds = 0.0
 
 
@@ -110,7 +113,8 @@ class _Call:
         self.addresses = _POINTER * answer["slots"]
         self.output_count = len(answer["outputs"])
         wanted = answer["outputs"] + (answer["scratch"] if self.gpu >= 0 else [])
-        self.allocations = [Allocation(*fields) for fields in wanted]
+        allocations = [Allocation(*fields) for fields in wanted]
+        self.allocators = {each.slot: tensors.allocator(each, self.use_torch, self.gpu) for each in allocations}
         self.quick = False
 
     def __del__(self, free: Callable[..., Any] = _free_call) -> None:
@@ -131,6 +135,19 @@ def _scalar(param: Param, value: Any) -> int | str:
         raise library.error("type", f"'{param.name}' is a scalar of type {param.dtype}, not {given}") from None
 
 
+def _end_if_gpu_is_lost(error: library.CompileError) -> None:
+    """After a fault every CUDA call fails, and after a hang every one waits, even those of Python's own exit."""
+    if error.diagnostic.kind not in ("gpu-fault", "gpu-hang"):
+        return
+    if parent.mode == "run":
+        sys.stdout.flush()
+        advice = "tilescope: `tilescope check` on this file looks for the cause on the simulator"
+        print(error, advice, sep="\n", file=sys.__stderr__, flush=True)
+    else:
+        parent.send("end")
+    os._exit(1)
+
+
 class CompiledKernel:
     """Takes torch tensors and NumPy arrays. Tensors on the GPU are used in place, on torch's current stream."""
 
@@ -143,11 +160,16 @@ class CompiledKernel:
         self.params = [slot.param for slot in self._slots]
         self._inputs = [slot for slot in self._slots if not slot.param.is_output]
         self._calls: dict[tuple[Any, ...], _Call] = {}
-        _compiled.add(self._handle)
+        self._index: int | None = None
         if parent.mode == "run":
             library.declare("kernel_lower", _POINTER)(self._handle)
-        else:
-            self._index: int = library.declare("kernel_publish", _POINTER)(self._handle)
+        elif not _muted:
+            self.publish()
+
+    def publish(self) -> None:
+        """Makes it one of the script's kernels."""
+        self._index = library.declare("kernel_publish", _POINTER)(self._handle)
+        _compiled.add(self._handle)
 
     @staticmethod
     def _slot_of(position: int, fields: dict[str, Any]) -> _Slot:
@@ -165,7 +187,7 @@ class CompiledKernel:
         try:
             return library.declare(function, _POINTER)(self._handle)
         except library.CompileError as error:
-            if parent.mode != "run":
+            if self._index is not None:
                 own_check.call_failed(self._index, error)
             raise
 
@@ -175,8 +197,9 @@ class CompiledKernel:
             return self._call(inputs)
         except library.CompileError as error:
             self._add_call_site(error)
-            if parent.mode != "run":
+            if self._index is not None:
                 own_check.call_failed(self._index, error)
+            _end_if_gpu_is_lost(error)
             raise
 
     def _add_call_site(self, error: library.CompileError) -> None:
@@ -194,9 +217,10 @@ class CompiledKernel:
         addresses = call.addresses()
         for slot, address in located:
             addresses[slot] = address
-        allocated = [tensors.allocate(wanted, call.use_torch, call.gpu) for wanted in call.allocations]
-        for wanted, tensor in zip(call.allocations, allocated, strict=True):
-            addresses[wanted.slot] = tensors.address(tensor)
+        allocated = []
+        for slot, allocate in call.allocators.items():
+            allocated.append(tensor := allocate())
+            addresses[slot] = tensor.data_ptr() if call.use_torch else tensors.address(tensor)
         if not (call.quick and _launch_quickly(call.handle, addresses, call.stream())):
             self._launch(call, values, allocated, addresses)
         if call.output_count < 2:
@@ -235,6 +259,11 @@ class CompiledKernel:
 
     def _launch(self, call: _Call, values: list[Any], allocated: list[Any], addresses: Any) -> None:
         global _mirrored_microseconds
+        if _muted:
+            own_check.results_are_real = False
+            for tensor in allocated:
+                tensors.clear(tensor)
+            return
         if parent.mode == "run" and device().announce:
             _say_once(f"kernels run on {device().name}, as {self.arch}")
         # A view may start anywhere, and kernels count on their declared alignment.
@@ -255,9 +284,9 @@ class CompiledKernel:
             _say_once("from here on the script's kernel calls and checks are skipped, so ignore any results it prints")
             for tensor in allocated:
                 tensors.clear(tensor)
-        if parent.mode != "run":
+        if self._index is not None:
             by_slot = dict(zip([slot.slot for slot in self._inputs], values, strict=True))
-            by_slot.update(zip([wanted.slot for wanted in call.allocations], allocated, strict=True))
+            by_slot.update(zip(call.allocators, allocated, strict=True))
             written = {slot.position: by_slot[slot.slot] for slot in self._slots if slot.is_written}
             own_check.called(self._index, outcome["recorded_as"], written, outcome["executed"])
 
@@ -274,18 +303,22 @@ def can_compile(module_text: str) -> bool:
 
 def declare(get_text: Callable[[], str]) -> None:
     """Notes a traced kernel. If the script ends without compiling any, these are its kernels."""
-    if parent.mode != "run" and not _compiled:
+    if parent.mode != "run" and not _muted:
         _declared.append(get_text)
-    for observer in on_traced:
-        observer()
+        for observer in on_traced:
+            observer()
 
 
-def forget_declared() -> None:
-    _declared.clear()
-
-
-def has_kernel() -> bool:
-    return bool(_compiled)
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """For code that runs only to define a factory: its own kernels are neither published nor run."""
+    global _muted
+    _muted = True
+    try:
+        yield
+    finally:
+        _muted = False
+        own_check.forget_calls()
 
 
 def publish_declared() -> bool:
@@ -293,7 +326,19 @@ def publish_declared() -> bool:
     if not _compiled:
         while _declared:
             CompiledKernel(_declared.pop(0)())
-    return has_kernel()
+    return bool(_compiled)
+
+
+def publish_made(make: Callable[[], object]) -> None:
+    """Publishes the kernel that `make` compiles, takes from a cache, or only traces."""
+    _declared.clear()
+    before = len(_compiled)
+    for part in getattr(make(), "__dict__", {}).values():
+        if isinstance(part, CompiledKernel):
+            part.publish()
+            return
+    if _declared and len(_compiled) == before:
+        CompiledKernel(_declared.pop()())
 
 
 def tuning_allowed() -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from _tilescope import library
@@ -57,19 +59,20 @@ def describe(tensor: Any) -> dict[str, Any]:
     return {"dtype": dtype_name(tensor), "shape": shape, "strides": strides(tensor), "on_gpu": gpu_of(tensor) >= 0}
 
 
-def allocate(wanted: Allocation, use_torch: bool, gpu: int) -> Any:
-    """Uninitialised."""
+def allocator(wanted: Allocation, use_torch: bool, gpu: int) -> Callable[[], Any]:
+    """A function that makes such a tensor, uninitialised."""
     if use_torch or wanted.dtype in _NOT_IN_NUMPY:
         try:
             import torch
         except ImportError:
             raise library.error("unsupported", f"NumPy has no {wanted.dtype}, so this call needs torch") from None
-        device = "cpu" if gpu < 0 else gpu
-        return torch.empty_strided(wanted.shape, wanted.strides, dtype=getattr(torch, wanted.dtype), device=device)
+        kind = {"dtype": getattr(torch, wanted.dtype), "device": torch.device("cpu" if gpu < 0 else f"cuda:{gpu}")}
+        return functools.partial(torch.empty_strided, tuple(wanted.shape), tuple(wanted.strides), **kind)
     import numpy
 
-    memory = numpy.empty(wanted.span(), wanted.dtype)
-    return numpy.ndarray(wanted.shape, wanted.dtype, memory, 0, [stride * memory.itemsize for stride in wanted.strides])
+    dtype = numpy.dtype(wanted.dtype)
+    byte_strides = [stride * dtype.itemsize for stride in wanted.strides]
+    return lambda: numpy.ndarray(wanted.shape, dtype, numpy.empty(wanted.span(), dtype), 0, byte_strides)
 
 
 def clear(tensor: Any) -> None:
@@ -84,7 +87,7 @@ def assign(target: Any, source: Any) -> None:
 
 def aligned_copy(tensor: Any) -> Any:
     like = Allocation(0, dtype_name(tensor), list(tensor.shape), list(strides(tensor)))
-    copy = allocate(like, is_torch(tensor), gpu_of(tensor))
+    copy = allocator(like, is_torch(tensor), gpu_of(tensor))()
     assign(copy, tensor)
     return copy
 
@@ -107,7 +110,7 @@ def sample(tensor: Any, count: int = 64) -> list[float]:
 def copy_of(described: dict[str, Any], memory: int, use_torch: bool) -> Any:
     """A tensor that the parent sent."""
     wanted = Allocation(0, described["dtype"], described["shape"], described["strides"])
-    tensor = allocate(wanted, use_torch, -1)
+    tensor = allocator(wanted, use_torch, -1)()
     itemsize = tensor.element_size() if is_torch(tensor) else tensor.itemsize
     ctypes.memmove(address(tensor), memory + described["offset"], wanted.span() * itemsize)
     return tensor
