@@ -258,6 +258,9 @@ private:
         if (candidate.follows) {
             return fmt::format("the same warps as {}, so that no layout is converted", candidate.follows->name);
         }
+        if (candidate.chosen.usesWgmma() && isFp8(candidate.gemm->args[0]->type)) {
+            return "with FP8 operands it keeps only about 14 bits of each sum";
+        }
         if (candidate.chosen.usesWgmma()) {
             return candidate.hasPolicy() ? "policy " + candidate.gemm->attrs.text("policy") : "";
         }

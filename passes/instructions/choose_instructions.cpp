@@ -5,6 +5,7 @@
 #include "core/ir/effects.h"
 #include "core/ir/text.h"
 #include "passes/instructions/choose_gemms.h"
+#include "passes/instructions/fold_clears.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/tma_rules.h"
 #include "passes/passes.h"
@@ -235,7 +236,8 @@ Kernel chooseInstructions(const Module& module, const Kernel& kernel, Decisions&
         return kernel;
     }
     SwizzleChooser swizzles(kernel);
-    const Kernel tiled = chooseGemms(module, kernel, swizzles, decisions);
+    Kernel tiled = chooseGemms(module, kernel, swizzles, decisions);
+    tiled.body = foldClears(tiled.body, decisions);
     SwizzleCollector(module, tiled, swizzles).rewriteKernel();
     const Kernel swizzled = swizzles.apply(tiled, decisions);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <numeric>
 
 namespace tilescope {
@@ -37,6 +38,11 @@ Layout repeatedOver(ThreadRange role, std::int64_t threads, Shape shape, std::ve
 }
 
 }  // namespace
+
+bool isPlainZero(const Expr& value) {
+    return isInt(value, 0) ||
+           (value->kind == ExprKind::FloatImm && value->floatValue == 0 && !std::signbit(value->floatValue));
+}
 
 Exprs GemmOperand::indices(const Expr& outer, const Expr& k) const {
     Exprs result = cornerOf(region);

@@ -17,6 +17,9 @@ constexpr int wgmmaRows = 64;
 constexpr int stepBytes = 32;  // of K, in one instruction of any generation
 constexpr int registerBytes = 4;
 
+/// A constant with no bit set, which -0.0 is not.
+bool isPlainZero(const Expr& value);
+
 /// A or B.
 struct GemmOperand {
     Expr region;

@@ -7,10 +7,6 @@ namespace {
 
 constexpr int tcgen05Granularity = 16;
 
-bool isFp8(DType type) {
-    return type == DType::Float8E4M3 || type == DType::Float8E5M2;
-}
-
 bool isByteInteger(DType type) {
     return type == DType::Int8 || type == DType::UInt8;
 }
@@ -88,6 +84,10 @@ Obstacle transposeObstacle(const GemmParts& gemm, std::string_view instruction) 
 }
 
 }  // namespace
+
+bool isFp8(DType type) {
+    return type == DType::Float8E4M3 || type == DType::Float8E5M2;
+}
 
 Buffer stagingBufferFor(const Expr& region, DType type, const std::string& name) {
     const Exprs extents = extentsOf(region);

@@ -91,6 +91,24 @@ private:
         }
     }
 
+    /// Over the 16x8 tiles of a warp.
+    Block forEachTile(const Origin& origin, const GemmParts& gemm,
+                      const std::function<Block(const Expr&, const Expr&)>& body) {
+        return loop(origin, "mi", gemm.rowTiles(), [&](const Expr& rowTile) {
+            return loop(origin, "ni", gemm.bandColumns() / mmaColumns,
+                        [&](const Expr& columnTile) { return body(rowTile, columnTile); });
+        });
+    }
+
+    Block zeroAccumulator(const Origin& origin, const GemmParts& gemm) {
+        return loop(origin, "mi", gemm.rowTiles(), [&](const Expr& rowTile) {
+            const Expr band = accumulatorsOf(gemm, rowTile, 0, gemm.bandColumns());
+            return loop(origin, "i", elementCount(band), [&](const Expr& i) {
+                return Block{makeStore(origin, band->buffer, {cornerOf(band).front() + i}, constant(band->type, 0))};
+            });
+        });
+    }
+
     Block lowerWgmma(const Stmt& stmt) {
         const GemmParts gemm(stmt);
         const Origin& origin = stmt->origin;
@@ -123,6 +141,10 @@ private:
                 attrs)};
         };
 
+        // ptxas drops these stores, and learns from them that it need not keep the old values until here.
+        if (isInt(accumulate, 0)) {
+            append(out, zeroAccumulator(origin, gemm));
+        }
         if (gemm.a.inRegisters()) {
             fenceRegisters(origin, gemm.a.buffer(), out);
         }
@@ -146,26 +168,13 @@ private:
         const GemmParts gemm(stmt);
         const Origin& origin = stmt->origin;
         const std::int64_t depth = gemm.a.stepLength();
-        const auto forEachTile = [&](const std::function<Block(const Expr&, const Expr&)>& body) {
-            return loop(origin, "mi", gemm.rowTiles(), [&](const Expr& rowTile) {
-                return loop(origin, "ni", gemm.bandColumns() / mmaColumns,
-                            [&](const Expr& columnTile) { return body(rowTile, columnTile); });
-            });
-        };
-        const auto clear = [&](const Expr& rowTile, const Expr& columnTile) {
-            const Expr tile = accumulatorsOf(gemm, rowTile, columnTile * mmaColumns, mmaColumns);
-            return loop(origin, "i", mmaAccumulators, [&](const Expr& i) {
-                return Block{
-                    makeStore(origin, tile->buffer, {cornerOf(tile).front() + i}, constant(tile->buffer->type, 0))};
-            });
-        };
         const auto multiply = [&](const Expr& step) {
             Block block;
             const Buffer a = gemm.a.inRegisters() ? nullptr : loadOperand(origin, gemm, gemm.a, step, block);
             const Buffer b = loadOperand(origin, gemm, gemm.b, step, block);
             const std::int64_t aCount = mmaRows * depth / warpSize;
             const std::int64_t bCount = mmaColumns * depth / warpSize;
-            append(block, forEachTile([&](const Expr& rowTile, const Expr& columnTile) {
+            append(block, forEachTile(origin, gemm, [&](const Expr& rowTile, const Expr& columnTile) {
                        return Block{makeCall(
                            origin, Op::Mma,
                            {a ? elementRegion(a, {rowTile * aCount}, aCount) : leftRegistersOf(gemm, rowTile, step),
@@ -175,7 +184,7 @@ private:
                    }));
             return block;
         };
-        Block out = guarded(origin, gemm.clear, forEachTile(clear));
+        Block out = guarded(origin, gemm.clear, zeroAccumulator(origin, gemm));
         append(out, loop(origin, "ki", gemm.steps(), multiply));
         return out;
     }

@@ -1,12 +1,12 @@
 #include "passes/instructions/tma_rules.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "core/ir/text.h"
+#include "passes/instructions/gemm_parts.h"
 
 namespace tilescope {
 namespace {
@@ -141,9 +141,9 @@ Expr tmaCondition(const Transfer& transfer, const Analyzer& analyzer) {
 
 Obstacle safeValueObstacle(const Buffer& tensor) {
     const Expr& value = tensor->safeValue;
-    const bool zero = !value || isInt(value, 0) ||
-                      (value->kind == ExprKind::FloatImm && value->floatValue == 0 && !std::signbit(value->floatValue));
-    return zero ? "" : fmt::format("reads outside {} must give {}, not 0", tensor->name, toString(value));
+    return !value || isPlainZero(value)
+               ? ""
+               : fmt::format("reads outside {} must give {}, not 0", tensor->name, toString(value));
 }
 
 Obstacle rowAlignmentObstacle(const Expr& globalRegion, std::int64_t bytes, const Kernel& kernel,

@@ -2,10 +2,9 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include "codegen/cuda/nvrtc.h"
 #include "core/ir/text.h"
-#include "core/launch/launcher.h"
-#include "core/launch/mirror.h"
+#include "core/launch/element.h"
+#include "tests/support/gpu_run.h"
 
 namespace tilescope {
 namespace {
@@ -18,18 +17,17 @@ Snapshot snapshotAfter(const Module& module, std::string_view pass) {
     return found == lowering.snapshots.end() ? Snapshot{} : *found;
 }
 
-void runOn(const Gpu& gpu, const Module& lowered, const HostArguments& arguments) {
-    constexpr double timeoutSeconds = 5;
-    const CudaSource source = emitCuda(lowered);
-    const CudaBinary binary = compileCuda(lowered, source);
-    const GpuScope scope(gpu);
-    const BoundCall call = bindCall(lowered, refsOf(arguments), gpu.smCount);
-    const GpuMirror mirror(lowered, call);
-    const Launcher launcher(gpu, lowered, source.kernelNames, binary.cubin, binary.ptx);
-    mirror.upload();
-    launcher.launch(call, mirror.addresses(), nullptr);
-    waitFor(nullptr, timeoutSeconds);
-    mirror.download();
+/// Hopper keeps only about 14 bits of a sum of FP8 products. Sums of products of quarters need fewer, so they are
+/// exact.
+void roundFp8ToQuarters(HostArguments& arguments) {
+    for (const HostArgument& argument : arguments) {
+        const auto* tensor = std::get_if<HostTensor>(&argument);
+        if (tensor != nullptr && isFloat(tensor->type) && bytesOf(tensor->type) == 1) {
+            for (std::int64_t position = 0; position < tensor->size(); ++position) {
+                writeElement(tensor->type, tensor->address(position), std::round(tensor->at(position) * 4) / 4);
+            }
+        }
+    }
 }
 
 std::string pair(const std::string& first, const std::string& second, bool swapped) {
@@ -93,10 +91,12 @@ void expectRightAndRaceFree(const Module& module, bool allSnapshots) {
     const Lowering lowering = expectSnapshotsAgree(module, {.allSnapshots = allSnapshots, .checked = true});
     const Gpu* gpu = findGpu();
     if (!lowering.error && gpu != nullptr && gpu->canRun(module.arch)) {
-        const HostArguments expected = makeInputs(module);
-        const HostArguments actual = makeInputs(module);
+        HostArguments expected = makeInputs(module);
+        HostArguments actual = makeInputs(module);
+        roundFp8ToQuarters(expected);
+        roundFp8ToQuarters(actual);
         simulate(module, expected);
-        runOn(*gpu, lowering.snapshots.back().module, actual);
+        runOnGpu(*gpu, lowering.snapshots.back().module, actual);
         EXPECT_EQ(differenceOf(module, actual, expected), "") << "on " << gpu->name;
     }
 }

@@ -165,6 +165,25 @@ tma_wait(0))");
     expectRightAndRaceFree(module);
 }
 
+TEST(Operands, AGemmTakesOverTheClearingOfItsAccumulator) {
+    const auto zerosThen = [](const std::string& between) {
+        return kernelOf("sm_90a", 128, squares, R"(
+S = shared(float16, (64, 64))
+sum = fragment(float32, (64, 64))
+for k in range(2):
+    fill(sum, 0.0)
+    copy(A, S)
+    )" + between + R"(
+    gemm(S, S, sum, False)
+copy(sum, C))");
+    };
+    EXPECT_THAT(textAfter(zerosThen("pass"), "choose-instructions"), Not(HasSubstr("fill(")));
+    for (const char* between : {"copy(sum[0:+16, 0:+64], S[0:+16, 0:+64])", "if k == 1:\n        break"}) {
+        EXPECT_THAT(textAfter(zerosThen(between), "choose-instructions"), HasSubstr("fill("));
+    }
+    expectRightAndRaceFree(zerosThen("pass"));
+}
+
 TEST(Operands, AnAnnotatedLayoutIsKeptAndDecidesTheInstruction) {
     const auto annotated = [](const std::string& layout) {
         return kernelOf("sm_90a", 128, squares, "A_shared = shared(float16, (64, 64), layout=(" + layout + R"())

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "tests/instructions/harness.h"
+#include "tests/support/seeds.h"
 
 namespace tilescope {
 namespace {
@@ -33,11 +34,8 @@ Matmul randomMatmul(unsigned seed) {
     return matmul;
 }
 
-/// --gtest_shuffle --gtest_repeat=N tries other seeds.
 TEST(RandomMatmul, GivesTheSourcesResults) {
-    constexpr unsigned count = 16;
-    const unsigned first = GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() * count : 0;
-    for (unsigned seed = first; seed < first + count; ++seed) {
+    for (const unsigned seed : randomSeeds(16)) {
         const Matmul matmul = randomMatmul(seed);
         SCOPED_TRACE(matmul.name());
         expectRightAndRaceFree(matmul.module());
