@@ -16,6 +16,7 @@ extern const Pass specializeWarpsPass;
 extern const Pass prefetchPass;
 extern const Pass overlapGemmsPass;
 extern const Pass scheduleBlocksPass;
+extern const Pass overlapStoresPass;
 extern const Pass lowerCopiesPass;
 extern const Pass lowerGemmsPass;
 extern const Pass lowerReductionsPass;

@@ -1,7 +1,6 @@
 #include "passes/memory/hazards.h"
 
 #include <algorithm>
-#include <map>
 
 #include "core/arith/evaluate.h"
 #include "core/ir/effects.h"
@@ -187,7 +186,11 @@ Footprints Hazards::leftBy(const Stmt& stmt, bool wholeRole) const {
 std::optional<Hazards::Conflict> Hazards::findConflict(const Footprints& earlier, const Footprints& later) const {
     for (const std::size_t second : later) {
         for (const std::size_t first : earlier) {
-            if (conflict(m_footprints[first], m_footprints[second])) {
+            const auto [known, isNew] = m_conflicts.try_emplace({first, second});
+            if (isNew) {
+                known->second = conflict(m_footprints[first], m_footprints[second]);
+            }
+            if (known->second) {
                 return Conflict{m_footprints[first].access, m_footprints[second].access};
             }
         }
@@ -251,16 +254,20 @@ bool Hazards::sameOwners(const Footprint& a, const Footprint& b) const {
     if (dims.empty() || product(points) > mostEnumerated || product(points) <= 0) {
         return false;
     }
-    std::map<Shape, std::int64_t> owners;
+    // Two elements with one key would only cost a barrier.
+    constexpr std::uint64_t keyRadix = 1'000'003;
+    std::unordered_map<std::uint64_t, std::int64_t> owners;
+    owners.reserve(product(points));
     Shape point(points.size(), 0);
+    Shape values;
     do {
-        Shape values = point;
+        values = point;
         values[0] += firstThread;
-        Shape element;
+        std::uint64_t key = 0;
         for (const IndexFunction& dim : dims) {
-            element.push_back(dim(values));
+            key = key * keyRadix + dim(values);
         }
-        if (owners.emplace(std::move(element), point[0]).first->second != point[0]) {
+        if (owners.emplace(key, point[0]).first->second != point[0]) {
             return false;
         }
     } while (nextIndex(point, points));

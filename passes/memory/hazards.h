@@ -2,6 +2,7 @@
 
 // Which pairs of shared-memory accesses need a barrier between them, in a kernel lowered to per-thread code.
 
+#include <map>
 #include <set>
 #include <unordered_set>
 
@@ -58,6 +59,7 @@ private:
     std::unordered_map<Stmt, Footprints> m_ended;
     std::unordered_set<Stmt> m_divergent;
     std::unordered_set<Stmt> m_maybeEmpty;
+    mutable std::map<std::pair<std::size_t, std::size_t>, bool> m_conflicts;  // loops ask about a pair many times
 };
 
 }  // namespace tilescope

@@ -49,15 +49,40 @@ void appendInitialisation(const Stmt& alloc, Block& out) {
     }
 }
 
-/// One thread initialises each run of mbarrier declarations, and a barrier shows them to the others.
-class Initialiser : public AnalyzingRewriter {
+/// Knows the role of the statement that it is rewriting.
+class RoleRewriter : public Rewriter {
 public:
-    using AnalyzingRewriter::AnalyzingRewriter;
+    RoleRewriter(const Module& module, const Kernel& kernel)
+        : m_module(module), m_kernel(kernel), m_role{0, kernel.threads} {}
+
+    Kernel rewriteKernel() {
+        Kernel kernel = m_kernel;
+        kernel.body = rewriteBlock(m_kernel.body);
+        return kernel;
+    }
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        const ThreadRange outer = std::exchange(m_role, roleOf(stmt).value_or(m_role));
+        Block body = rewriteBlock(stmt->body);
+        m_role = outer;
+        out.push_back(withBodies(stmt, std::move(body), rewriteBlock(stmt->orElse)));
+    }
+
+protected:
+    const Module& m_module;
+    const Kernel& m_kernel;
+    ThreadRange m_role;
+};
+
+/// One thread initialises each run of mbarrier declarations, and a barrier shows them to the others.
+class Initialiser : public RoleRewriter {
+public:
+    using RoleRewriter::RoleRewriter;
 
     Block rewriteBlock(const Block& block) override {
         Block out;
         Block initialisation;
-        for (const Stmt& stmt : AnalyzingRewriter::rewriteBlock(block)) {
+        for (const Stmt& stmt : RoleRewriter::rewriteBlock(block)) {
             if (stmt->kind != StmtKind::Alloc && !staysInThread(stmt)) {
                 flush(initialisation, out);
             }
@@ -72,7 +97,7 @@ public:
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         m_loops += isLoop(stmt) ? 1 : 0;
-        AnalyzingRewriter::rewriteStmt(stmt, out);
+        RoleRewriter::rewriteStmt(stmt, out);
         m_loops -= isLoop(stmt) ? 1 : 0;
     }
 
@@ -95,12 +120,16 @@ private:
     int m_loops = 0;
 };
 
+bool usesNamedBarrier(const Stmt& stmt) {
+    return isCall(stmt, Op::BarrierSync) || isCall(stmt, Op::BarrierArrive);
+}
+
 class IdFinder : public AnalyzingRewriter {
 public:
     using AnalyzingRewriter::AnalyzingRewriter;
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
-        if (isCall(stmt, Op::BarrierSync) || isCall(stmt, Op::BarrierArrive)) {
+        if (usesNamedBarrier(stmt)) {
             const Interval ids = m_analyzer.boundsOf(stmt->args[0]);
             for (int id = 0; id < namedBarrierCount; ++id) {
                 taken[id] = taken[id] || (id >= ids.min && id <= ids.max);
@@ -114,18 +143,20 @@ public:
 
 /// Gives each role a barrier of its own. A named barrier counts whole warps, and there are only 16; a role that
 /// cannot have one gets an mbarrier, at the end of the arena.
-class RoleBarriers : public AnalyzingRewriter {
+class RoleBarriers : public RoleRewriter {
 public:
     RoleBarriers(const Module& module, const Kernel& kernel, Decisions& decisions)
-        : AnalyzingRewriter(module, kernel), m_decisions(decisions) {
+        : RoleRewriter(module, kernel), m_decisions(decisions) {
         IdFinder finder(module, kernel);
-        finder.rewriteKernel();
+        if (anyStmt(kernel.body, usesNamedBarrier)) {
+            finder.rewriteKernel();
+        }
         m_taken = finder.taken;
     }
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         if (!isCall(stmt, Op::SyncThreads) || m_role.size() == m_kernel.threads) {
-            AnalyzingRewriter::rewriteStmt(stmt, out);
+            RoleRewriter::rewriteStmt(stmt, out);
             return;
         }
         const auto [known, isNew] = m_barriers.try_emplace({m_role.begin, m_role.end});

@@ -16,14 +16,19 @@ constexpr int bytesPerRegister = 4;
 constexpr int registersForAddresses = 32;
 constexpr int registersForArithmetic = 24;
 
-std::int64_t registersTouchedBy(const Stmt& stmt) {
-    std::unordered_set<Buffer> counted;
-    std::int64_t bytes = 0;
+using BufferSet = std::unordered_set<Buffer>;
+
+BufferSet touchedBy(const Stmt& stmt) {
+    BufferSet buffers;
     for (const Access& access : accessesIn({stmt})) {
-        const Buffer& buffer = storageOf(access.buffer());
-        if (!counted.insert(buffer).second) {
-            continue;
-        }
+        buffers.insert(storageOf(access.buffer()));
+    }
+    return buffers;
+}
+
+std::int64_t registersOf(const BufferSet& buffers) {
+    std::int64_t bytes = 0;
+    for (const Buffer& buffer : buffers) {
         if (buffer->scope == Scope::Local) {
             bytes += storageBytes(buffer);
         } else if (buffer->scope == Scope::Fragment && buffer->layout) {
@@ -40,6 +45,36 @@ bool computesInRegisters(const Stmt& stmt) {
            (isTileOp(stmt) && groupOf(stmt, Step::Fills) == 0 && instruction != "wgmma" && instruction != "tcgen05");
 }
 
+/// The most registers that `block` has in use at once, while it also keeps `held`.
+std::int64_t peakRegisters(const Block& block, const BufferSet& held) {
+    std::vector<BufferSet> touched;
+    std::unordered_map<Buffer, std::size_t> lastUse;
+    for (const Stmt& stmt : block) {
+        for (const Buffer& buffer : touched.emplace_back(touchedBy(stmt))) {
+            lastUse[buffer] = touched.size() - 1;
+        }
+    }
+    std::int64_t peak = 0;
+    BufferSet live = held;
+    for (std::size_t i = 0; i < block.size(); ++i) {
+        const Stmt& stmt = block[i];
+        BufferSet during = live;
+        during.insert(touched[i].begin(), touched[i].end());
+        if (isStagedLoop(stmt)) {
+            // Its gemms may be overlapped, and then all its fragments are in use together.
+            const bool computes = anyStmt(stmt->body, computesInRegisters);
+            peak = std::max(peak, registersOf(during) + (computes ? registersForArithmetic : 0));
+        } else if (!isLoop(stmt, LoopKind::Parallel)) {
+            peak = std::max({peak, peakRegisters(stmt->body, live), peakRegisters(stmt->orElse, live)});
+        }
+        // Element by element, a result can take the registers of an operand that ends there.
+        live = std::move(during);
+        std::erase_if(live, [&](const Buffer& buffer) { return !held.contains(buffer) && lastUse[buffer] == i; });
+        peak = std::max(peak, registersOf(live));
+    }
+    return peak;
+}
+
 }  // namespace
 
 std::int64_t estimateSharedBytes(const Kernel& kernel) {
@@ -51,16 +86,7 @@ std::int64_t estimateSharedBytes(const Kernel& kernel) {
 }
 
 int estimateRegisters(const Kernel& kernel) {
-    std::int64_t most = 0;
-    forEachStmt(kernel.body, [&](const Stmt& stmt) {
-        if (isStagedLoop(stmt)) {
-            most = std::max(most, registersTouchedBy(stmt) +
-                                      (anyStmt(stmt->body, computesInRegisters) ? registersForArithmetic : 0));
-        } else if (isLoop(stmt, LoopKind::Parallel) || isCall(stmt, Op::Gemm)) {
-            most = std::max(most, registersTouchedBy(stmt));
-        }
-    });
-    return static_cast<int>(most + registersForAddresses);
+    return static_cast<int>(peakRegisters(kernel.body, {}) + registersForAddresses);
 }
 
 int registersNeededAtLaunch(const Kernel& kernel) {

@@ -29,13 +29,6 @@ struct BlockOrder {
     bool byColumns = false;
 };
 
-/// Blocks that wait for one another count on the order in which they are launched.
-bool mayWaitForOtherBlocks(const Kernel& kernel) {
-    return anyStmt(kernel.body, [](const Stmt& stmt) {
-        return isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::ThreadFence) || stmt->kind == StmtKind::While;
-    });
-}
-
 /// Finds out whether gemm loops load something that a whole row of tiles shares, and something that a column does.
 class SharingFinder : public AnalyzingRewriter {
 public:
@@ -138,7 +131,9 @@ public:
 
 Kernel longestFirst(const Module& module, const Kernel& source, Decisions& decisions) {
     GrowthFinder growth(module, source);
-    growth.rewriteKernel();
+    if (anyStmt(source.body, [](const Stmt& stmt) { return isStagedLoop(stmt) && !asInt(stmt->args[0]); })) {
+        growth.rewriteKernel();
+    }
     if (!growth.axis || mayWaitForOtherBlocks(source)) {
         return source;
     }
@@ -151,61 +146,11 @@ Kernel longestFirst(const Module& module, const Kernel& source, Decisions& decis
     return kernel;
 }
 
-bool isTmaStore(const Stmt& stmt) {
-    return isCall(stmt, Op::Copy) && stmt->attrs.text("instruction") == "tma" &&
-           stmt->args[1]->buffer->scope == Scope::Global;
-}
-
-/// `block` with the wait for `store` moved to where its source is next written. Nothing if that is not in `block`.
-std::optional<Block> withLateWait(Block block, const Stmt& store) {
-    const auto touchesSource = [&](const Stmt& stmt) { return touches({stmt}, store->args[0]->buffer); };
-    const auto first = std::ranges::find_if(block, touchesSource);
-    const auto last = std::ranges::find_if(block.rbegin(), block.rend(), touchesSource);
-    if (*last == store) {
-        *last = makeCall(store->origin, Op::TmaCopy, store->args, store->attrs);
-        block.insert(first, makeCall(store->origin, Op::TmaWait, {0}, {{"read", 1}}));
-        return block;
-    }
-    const std::optional<Block> body =
-        *first == *last && isLoop(*first, LoopKind::Unrolled) ? withLateWait((*first)->body, store) : std::nullopt;
-    if (!body) {
-        return std::nullopt;
-    }
-    *first = withBody(*first, *body);
-    return block;
-}
-
-/// Lets the TMA stores that end a tile go on into the next. The declarations of their sources go to `outside`, so
-/// that nothing else takes that space meanwhile.
-Block deferStores(const Block& tile, Block& outside) {
-    Block out = tile;
-    forEachStmt(tile, [&](const Stmt& store) {
-        if (!isTmaStore(store)) {
-            return;
-        }
-        const Buffer& source = store->args[0]->buffer;
-        const auto declared = std::ranges::find(tile, source, &StmtNode::buffer);
-        const bool revisited = std::ranges::any_of(accessesIn(tile), [&](const Access& access) {
-            return access.stmt != store && storageOf(access.buffer()) == storageOf(store->args[1]->buffer);
-        });
-        if (source->base || declared == tile.end() || revisited) {
-            return;
-        }
-        if (std::optional<Block> deferred = withLateWait(out, store)) {
-            out = std::move(*deferred);
-            std::erase(out, *declared);
-            outside.push_back(*declared);
-        }
-    });
-    return out;
-}
-
 class PersistentKernel {
 public:
     PersistentKernel(const Kernel& source, const BlockOrder& order) : m_source(source), m_order(order) {}
 
-    Kernel build(bool defersStores) {
-        m_defersStores = defersStores;
+    Kernel build() const {
         Kernel kernel = m_source;
         kernel.grid = {minimum(tileCount(), intrinsic(ExprKind::SmCount) * kernel.attrs.integer("min_blocks", 1)), 1,
                        1};
@@ -226,18 +171,10 @@ private:
             out.push_back(withBody(*work, overTiles((*work)->body)));
             return out;
         }
-        Block tile = mapExprs(Block(work, role.end()), [&](const Expr& expr) {
+        const Block tile = mapExprs(Block(work, role.end()), [&](const Expr& expr) {
             return expr->kind == ExprKind::GridDim ? m_source.grid.at(*asInt(expr->args[0])) : expr;
         });
-        Block sources;
-        if (m_defersStores) {
-            tile = deferStores(tile, sources);
-        }
-        append(out, sources);
         append(out, duplicate({tileLoop(tile)}));
-        if (!sources.empty()) {
-            out.push_back(makeCall(sources.back()->origin, Op::TmaWait, {0}, {{"read", 1}}));
-        }
         return out;
     }
 
@@ -253,13 +190,13 @@ private:
                    makeLet(origin, m_source.blockIndex[2], flat ? Expr(0) : tile / planeTiles)};
         append(body, locateInPlane(m_source, flat ? tile : tile % planeTiles, m_order));
         append(body, work);
-        return makeFor(origin, wave, ceilDiv(tileCount() - m_block, blocks), std::move(body));
+        return makeFor(origin, wave, ceilDiv(tileCount() - m_block, blocks), std::move(body), LoopKind::Serial,
+                       {{"tiles", 1}});
     }
 
     const Kernel& m_source;
     BlockOrder m_order;
     Var m_block = makeVar("block");
-    bool m_defersStores = false;
 };
 
 /// True if some tiles may take longer than others, which the hardware's own scheduler would even out.
@@ -300,19 +237,16 @@ std::optional<Kernel> persistent(const Kernel& kernel, const BlockOrder& order, 
                                  Decisions& decisions) {
     std::string obstacle = obstacleToPersistence(kernel);
     const std::int64_t blocks = kernel.attrs.integer("min_blocks", 1);
-    for (const bool defersStores : {true, false}) {
-        if (!obstacle.empty()) {
-            break;
-        }
-        Kernel candidate = PersistentKernel(kernel, order).build(defersStores);
+    if (obstacle.empty()) {
+        Kernel candidate = PersistentKernel(kernel, order).build();
         if (blocksPerSm(estimateSharedBytes(candidate), target) >= blocks) {
             decisions.push_back({kernel.origin, "blocks", fmt::format("persistent, {} on each SM", blocks),
                                  "the producer loads the next tile while the last is stored", "producer"});
             return candidate;
         }
+        obstacle = "the slots could no longer share space with other buffers";
     }
-    decisions.push_back({kernel.origin, "blocks", "one for each tile",
-                         obstacle.empty() ? "the slots could no longer share space with other buffers" : obstacle});
+    decisions.push_back({kernel.origin, "blocks", "one for each tile", obstacle});
     return std::nullopt;
 }
 

@@ -46,4 +46,11 @@ bool jumpsOut(const Stmt& stmt) {
     return jumpsOut(stmt, StmtKind::Break) || jumpsOut(stmt, StmtKind::Continue);
 }
 
+bool mayWaitForOtherBlocks(const Kernel& kernel) {
+    return anyStmt(kernel.body, [](const Stmt& stmt) {
+        return isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::ThreadFence) || stmt->kind == StmtKind::While ||
+               (isCall(stmt, Op::Atomic) && stmt->attrs.text("order", "relaxed") != "relaxed");
+    });
+}
+
 }  // namespace tilescope

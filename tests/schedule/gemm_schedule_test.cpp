@@ -93,7 +93,7 @@ TEST(ScheduleBlocks, PersistentBlocksVisitEveryTileOfARaggedGrid) {
     const std::string decisions = decisionsOf(snapshotAfter(lowering, "schedule-blocks"));
     EXPECT_THAT(decisions, HasSubstr("persistent"));
     EXPECT_THAT(decisions, HasSubstr("in panels of 8 rows"));
-    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("tma_wait(0, read=1)"));
+    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-stores")), HasSubstr("tma_wait(0, read=1)"));
 }
 
 TEST(ScheduleBlocks, HonoursTheOrderThatTheSourceAsksFor) {
@@ -112,6 +112,25 @@ TEST(OverlapGemms, AttentionRunsItsSecondGemmUnderTheSoftmax) {
 TEST(OverlapGemms, OneSlotIsNotHeldBack) {
     const Lowering lowering = lowerAndCheck(attention("4", 1));
     EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-gemms")), Not(HasSubstr("asynchronous")));
+}
+
+TEST(OverlapStores, StoresToOnePlaceStillLandInOrder) {
+    const Module source = parseKernel({.options = ", outputs=[1]",
+                                       .params = "X = tensor(float32, (6, 16, 32))\nY = tensor(float32, (3, 16, 32))",
+                                       .body = R"(
+    tile = shared(float32, (16, 32))
+    for k in range(6):
+        for i, j in parallel(16, 32):
+            tile[i, j] = X[k, i, j] * 2.0
+        copy(tile, Y[k // 2, 0:+16, 0:+32], instruction="tma"))"});
+    const Snapshot overlapped = runPass("overlap-stores", source);
+    EXPECT_EQ(occurrences(bodyOf(overlapped), "tma_wait(0)"), 2);
+
+    const HostArguments expected = makeInputs(source);
+    const HostArguments actual = makeInputs(source);
+    simulate(source, expected);
+    simulate(lowerWhole(overlapped.module).snapshots.back().module, actual, Instrumentation::Checks);
+    EXPECT_EQ(differenceOf(source, actual, expected), "");
 }
 
 TEST(Schedule, EachPassCanBeLeftOut) {
