@@ -4,7 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(Graphviz REQUIRED IMPORTED_TARGET libgvc)
 
 # All of the window but main, so that tests and benchmarks can drive it.
-tilescope_sources(sources model panels shell widgets)
+tilescope_sources(sources model panels shell timeline widgets)
 add_library(tilescope_window STATIC ${sources} ${PROJECT_SOURCE_DIR}/resources/icons/icons.qrc)
 set_target_properties(tilescope_window PROPERTIES AUTOMOC ON AUTORCC ON)
 target_link_libraries(tilescope_window PUBLIC tilescope Qt6::Widgets PRIVATE Qt6::Svg PkgConfig::Graphviz)

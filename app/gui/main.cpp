@@ -22,7 +22,7 @@ void addScreenshotOptions(CLI::App& app, Options& options) {
     Screenshot& screenshot = options.screenshot.emplace();
     app.add_option("--out", screenshot.out, "The PNG to write")->required();
     app.add_option("--view", screenshot.view, "The view in front")
-        ->check(CLI::IsMember({"passes", "cuda", "layout", "banks", "memory", "graph", "verify"}));
+        ->check(CLI::IsMember({"passes", "cuda", "layout", "banks", "memory", "graph", "timeline", "sweep", "verify"}));
     app.add_option("--pass", screenshot.pass, "The snapshot to show");
     app.add_option("--buffer", screenshot.buffer, "The buffer to select");
     app.add_option("--line", screenshot.line, "The source line to select");

@@ -4,6 +4,7 @@
 
 #include "app/gui/panels/panels.h"
 #include "app/gui/shell/gallery.h"
+#include "app/gui/timeline/panels.h"
 #include "app/gui/widgets/canvas.h"
 #include "app/session/analysis/tile_maps.h"
 
@@ -77,6 +78,8 @@ void MainWindow::addDocks() {
     addDock("banks", "Banks", makeBanksPanel(m_workspace));
     addDock("memory", "Memory", makeMemoryPanel(m_workspace));
     addDock("graph", "Data flow", makeGraphPanel(m_workspace));
+    addDock("timeline", "Timeline", makeTimelinePanel(m_workspace));
+    addDock("sweep", "Sweep", makeSweepPanel(m_workspace));
     addDock("verify", "Verify", makeVerifyPanel(m_workspace, m_runs));
 }
 

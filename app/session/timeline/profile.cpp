@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "app/session/analysis/memory_map.h"
 #include "app/session/process/worker.h"
 #include "app/session/timeline/model.h"
 #include "app/session/verify/gpu_run.h"
@@ -11,7 +12,6 @@
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 #include "core/launch/gpu.h"
-#include "passes/schedule/occupancy.h"
 
 namespace tilescope::profile {
 namespace {
@@ -73,15 +73,10 @@ int residentBlocks(const Compiled& compiled, std::size_t launch, std::int64_t bl
     const Module& last = compiled.last();
     const Kernel& kernel = last.kernels[launch];
     const int registers = findNvrtc() ? compileCuda(last, *compiled.cuda).kernels[launch].registers : 0;
-    const Target& target = targetOf(last.arch);
+    const auto limits =
+        occupancyLimits(targetOf(last.arch), kernel.threads, kernel.attrs.integer("shared_bytes"), registers);
     const int smCount = costsOf(last.arch).smCount;
-    auto resident = static_cast<int>(std::min<std::int64_t>(
-        {target.sharedBytesPerSm / (kernel.attrs.integer("shared_bytes") + 1024), target.threadsPerSm / kernel.threads,
-         target.blocksPerSm, (blocks + smCount - 1) / smCount}));
-    while (resident > 1 && registersAvailable(kernel.threads, resident) < registers) {
-        --resident;
-    }
-    return std::max(resident, 1);
+    return static_cast<int>(std::clamp<std::int64_t>(limits.front().blocks, 1, (blocks + smCount - 1) / smCount));
 }
 
 }  // namespace
