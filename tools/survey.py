@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs Tilescope on every kernel file of some folders, and reports how far each one gets.
 
-A file counts at a stage only if it has a kernel and all its kernels reach that stage. An exit status alone never counts.
+A file counts at a stage only if it has kernels and all of them reach that stage. An exit status alone never counts.
 """
 
 from __future__ import annotations

@@ -98,6 +98,7 @@ const char* tilescope_device() {
                     {"arch", target.name},
                     {"capabilities", capabilities},
                     {"sm_count", onGpu ? findGpu()->smCount : simulatedSmCount},
+                    {"threads_per_sm", target.threadsPerSm},
                     {"shared_bytes", target.sharedBytesPerBlock}};
     });
 }

@@ -142,6 +142,20 @@ OrderedJson jsonOfVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
         {"tensors", tensors}};
 }
 
+Compiled withEditedSnapshot(const Compiled& compiled, const std::string& file, const Settings& settings) {
+    const std::string text = sourceTextOf(file);
+    const Module edited = parseModule(text, file);
+    const std::vector<Snapshot>& snapshots = compiled.lowering.snapshots;
+    const auto replaced = std::ranges::find_if(snapshots, [&](const Snapshot& snapshot) {
+        return snapshot.module.nextPass == edited.nextPass && snapshot.module.arch == edited.arch;
+    });
+    if (replaced == snapshots.end()) {
+        throw UsageError(fmt::format("no snapshot of this kernel has the arch and the next_pass of {}", file));
+    }
+    return compileEdited(compiled, replaced - snapshots.begin(), text, file,
+                         {.disabledPasses = settings.disabledPasses});
+}
+
 CommandAction setUpVerify(CLI::App& app) {
     const auto own = std::make_shared<VerifyOptions>();
     addAtOption(app, own->at);
@@ -169,7 +183,9 @@ CommandAction setUpVerify(CLI::App& app) {
     app.add_flag_callback(
         "--quick", [own] { own->timed = own->findCulprit = false; },
         "Neither times nor looks for the first wrong pass");
-    return [own](const CommonOptions& options) { return verifyFile(options, *own); };
+    const auto snapshot = std::make_shared<std::string>();
+    app.add_option("--snapshot", *snapshot, "Carries on from this edited output of `passes --dump`")->type_name("FILE");
+    return [own, snapshot](const CommonOptions& options) { return verifyFile(options, *own, *snapshot); };
 }
 
 int bench(const CommonOptions& options) {
@@ -227,20 +243,28 @@ void addAtOption(CLI::App& app, std::string& at) {
     app.add_option("--at", at, "The snapshots that the simulator runs")->type_name("source|PASS|all")->check(checkName);
 }
 
-int verifyFile(const CommonOptions& options, VerifyOptions own) {
+int verifyFile(const CommonOptions& options, VerifyOptions own, const std::string& editedSnapshot) {
     own.settings = options.request.settings;
     if (own.cuda) {
         chooseDevice(Device::Gpu, own.settings.arch);
     }
     CommonOptions loading = options;
     loading.request.at = own.at;
-    const ChosenKernels chosen = loadChosenKernels(loading, {.execute = true, .onlyFirst = own.cuda.has_value()});
+    const bool isEdited = own.cuda || !editedSnapshot.empty();
+    ChosenKernels chosen = loadChosenKernels(loading, {.execute = true, .onlyFirst = isEdited});
+    if (isEdited) {
+        // The script ran the kernel as it was, so its opinion is not about this one.
+        ChosenKernel& kernel = chosen.kernels.front();
+        kernel.evidence = {.calls = kernel.evidence.calls,
+                           .ownCheckDetail = "the script ran the kernel without the edit"};
+        if (!editedSnapshot.empty()) {
+            kernel.compiled = withEditedSnapshot(kernel.compiled, editedSnapshot, own.settings);
+        }
+    }
     int status = chosen.status;
     OrderedJson kernels = OrderedJson::array();
     for (const ChosenKernel& kernel : chosen.kernels) {
-        // The script ran the emitted CUDA, so its opinion is not about the edited one.
-        const Evidence evidence = own.cuda ? Evidence{kernel.evidence.calls} : kernel.evidence;
-        const Verdict verdict = verifyKernel(kernel.compiled, evidence, own, terminalJob());
+        const Verdict verdict = verifyKernel(kernel.compiled, kernel.evidence, own, terminalJob());
         clearProgress();
         for (const Diagnostic& diagnostic : verdict.diagnostics) {
             printDiagnostic(stderr, diagnostic, options);

@@ -143,7 +143,44 @@ private:
             }
             learn(storageOf(buffer).get(), history);
         } else if (stmt->kind == StmtKind::Call) {
+            traceIndirect(stmt, history, trips);
             traceCall(stmt, history, trips);
+        }
+    }
+
+    /// In a lowered snapshot, some instructions reach memory through a tensor map or a tensor-memory address.
+    void traceIndirect(const Stmt& call, History& history, std::int64_t trips) {
+        if (call->op == Op::TmaLoad || call->op == Op::TmaStore) {
+            const Var& name = call->args[call->op == Op::TmaLoad ? 2 : 1];
+            const Buffer& tensor = storageOf(std::ranges::find(m_module.tensorMaps, name, &TensorMap::var)->tensor);
+            history.add(m_histories[tensor.get()]);
+            if (call->attrs.has("atomic")) {
+                m_shared.insert(tensor);
+                history.summing.raiseTo(isFloat(tensor->type) ? summingError(m_workers * trips, tensor->type)
+                                                              : Error{});
+            }
+            if (call->op == Op::TmaStore) {
+                learn(tensor.get(), history);
+            }
+        } else if (call->op == Op::Wgmma) {
+            addProductErrors(*dtypeNamed(call->attrs.text("a_type")), call->args[2]->type, trips, history);
+        } else if (call->op == Op::TcMma) {
+            const std::string kind = call->attrs.text("kind");
+            const DType operand = kind == "tf32" ? DType::Float32 : kind == "f16" ? DType::BFloat16 : DType::Float8E4M3;
+            addProductErrors(operand, kind == "i8" ? DType::Int32 : DType::Float32, trips, history);
+        }
+        if (call->op == Op::TcMma || call->op == Op::TcStore || call->op == Op::TcLoad) {
+            learn(&m_module, history);  // stands for all of tensor memory
+            history.add(m_histories[&m_module]);
+        }
+    }
+
+    /// One such instruction sums over 32 bytes of each operand.
+    static void addProductErrors(DType operand, DType accumulator, std::int64_t trips, History& history) {
+        if (isFloat(accumulator)) {
+            history.summing.raiseTo(summingError(trips * 32 / bytesOf(operand), accumulator, operand));
+            history.rounding.raiseTo(bytesOf(operand) == 2 ? roundingIn(operand)
+                                                           : Error{4 * tf32Roundoff, "TF32 or FP8 operands"});
         }
     }
 

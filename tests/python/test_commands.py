@@ -71,6 +71,15 @@ def test_dumped_snapshots_are_files_for_every_command(tilescope, report, write, 
     assert report("check", snapshots[-1])["kernels"][0]["complete"]
 
 
+def test_an_edited_snapshot_is_held_against_the_source(report, write, tmp_path):
+    script = write(UNCHECKED.replace("make_shift(200)", "make_shift(200, 0.25)"))
+    report("passes", script, "--dump", tmp_path)
+    (snapshot,) = tmp_path.glob("*-vectorize.tile")
+    snapshot.write_text(snapshot.read_text().replace("0.25", "0.5"))
+    (kernel,) = report("verify", script, "--snapshot", snapshot, status=1)["kernels"]
+    assert (kernel["first_wrong_pass"], kernel["mismatches"]) == ("vectorize", 200)
+
+
 def test_a_disabled_pass_shows_in_check(report, write):
     script = write(UNCHECKED.replace("32", "64").replace("float64", "float32").replace("tile[i]", "tile[63 - i]"))
     assert report("check", script, "--at", "all")["kernels"][0]["findings"] == []

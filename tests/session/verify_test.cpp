@@ -70,6 +70,13 @@ TEST(Verify, ARightKernelPassesOnEveryElement) {
     EXPECT_EQ(c.blockTile, (Shape{64, 64}));
 }
 
+TEST(Verify, ALoweredSnapshotGetsAToleranceForItsSums) {
+    const Verdict verdict = verifyKernel(compile(compile(gemm(128, 64, 96)).last()), {}, onSimulator);
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_GT(verdict.results.at(0).tensors.at(0).tolerance.ofTypical, 0);
+    EXPECT_LT(verdict.results.at(0).tensors.at(0).tolerance.ofTypical, 0.01);
+}
+
 TEST(Verify, OneDroppedStepOfALongSumFails) {
     for (const std::string accumulator : {"fragment(float32", "fragment(float16"}) {
         const Module source = edited(gemm(64, 64, 4096), "fragment(float32", accumulator);

@@ -70,6 +70,10 @@ private:
         } else if (snapshots.empty()) {
             throw UsageError(fmt::format("this snapshot comes after {}", m_options.at));
         }
+        if (m_verdict.device == Device::Sim && !changesBetween(0, snapshots.back())) {
+            m_verdict.notes.emplace_back(
+                "This snapshot is its own source, so only another reference can find it wrong.");
+        }
         if (m_verdict.device == Device::Gpu) {
             const CudaSource& cuda = *m_compiled.cuda;
             m_program =

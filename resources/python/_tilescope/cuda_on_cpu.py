@@ -129,6 +129,10 @@ def _pretend_gpu(torch: Any, device: Device) -> None:
         total_memory=memory,
         shared_memory_per_block=48 << 10,
         shared_memory_per_block_optin=device.shared_bytes,
+        shared_memory_per_multiprocessor=device.shared_bytes + 1024,
+        max_threads_per_multi_processor=device.threads_per_sm,
+        regs_per_multiprocessor=65536,
+        L2_cache_size=50 << 20,
         warp_size=32,
     )
     answers = {

@@ -169,7 +169,7 @@ def _compute_reference(task: dict[str, Any]) -> None:
         if not callable(function):
             raise factories.WrongCall(f"{task['file']} has no function '{task['function']}'")
         use_torch = "torch" in sys.modules or "torch" in function.__code__.co_names
-        inputs = [
+        inputs: list[Any] = [
             (tensors.copy_of(x, sent["memories"][x["memory"]], use_torch) if x["memory"] >= 0 else None)
             if isinstance(x, dict)
             else x

@@ -57,6 +57,7 @@ class Device:
     capabilities: list[tuple[int, int]]  # all that this run can honour, the default first
     sm_count: int
     shared_bytes: int
+    threads_per_sm: int
     announce: bool  # the user left the choice to us
 
     @property
@@ -230,7 +231,8 @@ class CompiledKernel:
     def _examine(self, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...], list[tuple[int, int]]]:
         """The values, what tells this call from those of other shapes, and each tensor's slot and address."""
         torch_tensor = getattr(sys.modules.get("torch"), "Tensor", ())
-        values, key, located = [], [], []
+        key: list[Any] = []
+        values, located = [], []
         for slot, value in zip(self._inputs, inputs, strict=True):
             if not isinstance(value, torch_tensor):
                 value = tensors.unwrap(value)
