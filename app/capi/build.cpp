@@ -250,13 +250,16 @@ std::optional<json> answerAlone(std::string_view command, const json& request) {
         return write(cast(readType(request[1]), asValue(readOperand(request[2]).value)));
     }
     if (command == "reinterpret") {
-        return write(reinterpretOperand(readType(request[1]), readExpr(request[2])));
+        return write(reinterpretOperand(readType(request[1]), request[2], readExpr(request[3])));
     }
     if (command == "limit") {
         return write(request[2].get<bool>() ? highestValue(readType(request[1])) : lowestValue(readType(request[1])));
     }
     if (command == "variable") {
         return write(makeVar(request[1], readType(request[2])));
+    }
+    if (command == "extract_lane") {
+        return write(extractLane(readExpr(request[1]), readExpr(request[2])));
     }
     if (command == "lane") {
         return write(laneVariable(request[1]));

@@ -35,6 +35,10 @@ def check_each(pairs, x, out_dtype, rtol=0):
         np.testing.assert_allclose(got[row], np.broadcast_to(reference(x), x.shape), rtol=rtol, err_msg=f"row {row}")
 
 
+def truncated_half(x):
+    return (x.view(np.int32) & ~0x1FFF).view(np.float32)
+
+
 def test_float_functions():
     pairs = [
         (T.sigmoid, lambda x: 1 / (1 + np.exp(-x))),
@@ -47,6 +51,9 @@ def test_float_functions():
         (lambda x: T.clamp(x, -1, 2), lambda x: x.clip(-1, 2)),
         (lambda x: T.call_extern("float32", "tanhf", x), np.tanh),
         (lambda x: T.cast(x, "int8"), np.trunc),
+        (lambda x: T.call_extern("float16", "__float2half_rz", x * 0.9999), lambda x: truncated_half(x * 0.9999)),
+        (lambda x: T.extract_lane(T.abs2(T.float16x2(x + 1, x)), 1), np.abs),
+        (lambda x: T.reinterpret(T.bfloat16x2(0, x), "float32"), lambda x: x),
         (lambda x: T.max_value("float16") + T.min_value("float8_e4m3").astype("float32"), lambda x: 65504 - 448),
     ]
     check_each(pairs, np.arange(-16, 16, dtype=np.float32) / 4, "float32", rtol=1e-6)
@@ -336,6 +343,34 @@ def test_four_bit_floats_round_to_even_and_pack_low_half_first():
     assert list(packed) == [0x10, 0xA2, 0x44, 0x6E, 0xF7]
     expected = [[0, 0.5, 1, -1, 2, 2, -4, 4, 6, -6], 2 ** np.ceil(np.log2(abs(x)))]
     np.testing.assert_array_equal(widen(packed, scale), expected)
+
+
+def test_four_bit_values_are_stored_by_loops_too():
+    @T.prim_func
+    def kernel(X: T.Tensor((4, 32), "int32"), Out: T.Tensor((2, 4, 32), T.int4)):
+        with T.Kernel(1, threads=32):
+            for i, j in T.Parallel(4, 32):
+                Out[0, i, j] = X[i, j]
+            t = T.get_thread_binding()
+            for j in range(4):
+                Out[1, t // 8, t % 8 * 4 + j] = X[t // 8, t % 8 * 4 + j]
+
+    x = rng.integers(-8, 8, (4, 32), dtype=np.int32)
+    np.testing.assert_array_equal(run(kernel, x), [(x[:, ::2] & 15 | x[:, 1::2] << 4).astype(np.uint8)] * 2)
+
+
+def test_a_buffer_of_a_vector_type_holds_lanes():
+    @T.prim_func
+    def kernel(X: T.Tensor((32, 4), "float16"), Out: T.Tensor((32, 4), "float16")):
+        with T.Kernel(1, threads=32):
+            t = T.get_thread_binding()
+            pairs = T.alloc_local((2,), T.float16x2)
+            pairs[0] = T.float16x2(X[t, 1], X[t, 0])
+            pairs[1] = T.max2(pairs[0], X[t, 2:4])
+            T.copy(T.view(pairs, (4,), "float16"), Out[t, :])
+
+    x = rng.standard_normal((32, 4)).astype(np.float16)
+    np.testing.assert_array_equal(run(kernel, x), np.hstack([x[:, 1::-1], np.maximum(x[:, 1::-1], x[:, 2:])]))
 
 
 def test_four_bit_integers_multiply():

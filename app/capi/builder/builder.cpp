@@ -12,6 +12,7 @@
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
 #include "core/layout/layout.h"
+#include "passes/memory/split_branches.h"
 
 namespace tilescope::frontend {
 namespace {
@@ -366,8 +367,8 @@ void Builder::close() {
     const bool neverRuns = node.kind == StmtKind::For &&
                            std::ranges::any_of(node.args, [](const Expr& extent) { return isInt(extent, 0); });
     const bool isEmpty = node.kind != StmtKind::While && node.body.empty() && node.orElse.empty();
-    if (node.kind == StmtKind::If && isInt(node.args[0], 1)) {
-        append(m_frames.back().block(), node.body);
+    if (node.kind == StmtKind::If && asInt(node.args[0])) {
+        append(m_frames.back().block(), isInt(node.args[0], 1) ? node.body : node.orElse);
     } else if (!neverRuns && !isEmpty) {
         emit(makeStmt(isParallel ? mergeParallel(std::move(node)) : std::move(node)));
     }
@@ -402,7 +403,7 @@ void Builder::closeKernel(Block body) {
     kernel.attrs = m_annotations.attrs;
     if (m_tileRules) {
         kernel.body = expandReducers(kernel.body, m_annotations.reducers);
-        kernel = findRoles(kernel);
+        kernel = splitDivergentBranches(findRoles(kernel));
         kernel = expandPerThreadOps(kernel, [&](const Buffer& fragment) {
             return m_annotations.layouts.contains(fragment) || m_encodings.of.contains(fragment);
         });

@@ -119,8 +119,14 @@ private:
     }
 
     void rewriteOwn(const Stmt& stmt, Block& out) {
-        if (stmt->buffer && encodingOf(stmt->buffer->base)) {
-            failUse(stmt->buffer->base);
+        if (const Buffer& view = stmt->buffer; view && encodingOf(view->base)) {
+            if (view->scope == Scope::Global || encodingOf(view) != encodingOf(view->base)) {
+                failUse(view->base);
+            }
+        }
+        if (isLoop(stmt, LoopKind::Parallel)) {
+            rewriteParallel(stmt, out);
+            return;
         }
         if (stmt->kind == StmtKind::Store && encodingOf(stmt->args[0]->buffer)) {
             rewriteStore(stmt, out);
@@ -137,15 +143,73 @@ private:
         }
     }
 
+    /// The tile that `store` fills, if each of the loop's variables runs along one of its dimensions, in order.
+    Expr tileFilledBy(const Stmt& store, const Stmt& loop, const Analyzer& lets) const {
+        VarMap first;
+        for (const Var& var : loop->vars) {
+            first[var] = 0;
+        }
+        Exprs corner;
+        Exprs extents;
+        std::size_t next = 0;
+        for (const Expr& given : store->args[0]->args) {
+            const Expr index = lets.expandLets(given);
+            corner.push_back(substitute(index, first));
+            const bool runs =
+                next < loop->vars.size() && lets.constantValue(index - corner.back() - loop->vars[next]) == 0;
+            const auto declaredInside = [&](const Stmt& let) {
+                return let->kind == StmtKind::Let && usesVar(index, let->vars[0]);
+            };
+            if ((!runs && !same(index, corner.back())) || !isPure(index) || anyStmt(loop->body, declaredInside)) {
+                return {};
+            }
+            extents.push_back(runs ? loop->args[next++] : 1);
+        }
+        return next == loop->vars.size() && asShape(extents) ? region(store->args[0]->buffer, corner, extents) : Expr();
+    }
+
+    /// Iterations that store halves of bytes fill a fragment instead, which is then copied out in pairs.
+    void rewriteParallel(const Stmt& loop, Block& out) {
+        Analyzer lets;
+        Block body;
+        Block copies;
+        for (const Stmt& stmt : loop->body) {
+            if (stmt->kind == StmtKind::Let) {
+                lets.bindValue(stmt->vars[0], stmt->args[0]);
+            }
+            const Buffer target = stmt->kind == StmtKind::Store ? stmt->args[0]->buffer : nullptr;
+            const bool halves = m_bytes.contains(target) && encodingOf(target)->bits == 4;
+            const Expr tile = halves ? tileFilledBy(stmt, loop, lets) : Expr();
+            if (!tile) {
+                body.push_back(stmt);
+                continue;
+            }
+            const Expr value = unconverted(stmt->args[1]);
+            const Buffer staged =
+                makeBuffer(target->name + "_staged", value->type, Scope::Fragment, *asShape(loop->args), target->span);
+            out.push_back(makeAlloc(stmt->origin, staged));
+            body.push_back(makeStore(stmt->origin, staged, loop->vars, value));
+            copies.push_back(makeCall(stmt->origin, Op::Copy, {wholeRegion(staged), tile}));
+        }
+        m_inParallel = true;
+        AnalyzingRewriter::rewriteStmt(withBody(loop, std::move(body)), out);
+        m_inParallel = false;
+        append(out, rewriteBlock(copies));
+    }
+
+    /// A store converts to the wide type, which would round twice.
+    static Expr unconverted(const Expr& value) {
+        return value->kind == ExprKind::Cast && isFloat(value->args[0]->type) ? value->args[0] : value;
+    }
+
     void rewriteStore(const Stmt& store, Block& out) {
         const Buffer& buffer = store->args[0]->buffer;
         const Encoding& encoding = *encodingOf(buffer);
         const Binder bind = binderInto(out, store->origin);
         const Exprs indices = rewriteExprs(store->args[0]->args);
-        Expr value = rewriteExpr(store->args[1]);
+        Expr value = rewriteExpr(unconverted(store->args[1]));
         const bool exact = store->args[1]->kind == ExprKind::Load && encodingOf(store->args[1]->buffer) == &encoding;
-        // The store converted to the wide type, which would round twice.
-        value = !exact && value->kind == ExprKind::Cast && isFloat(value->args[0]->type) ? value->args[0] : value;
+
         if (!m_bytes.contains(buffer)) {
             value = exact ? value : encoding.round(value, bind);
             out.push_back(makeStore(store->origin, buffer, indices, value));
@@ -153,8 +217,16 @@ private:
             value = encoding.encode(value, bind);
             out.push_back(makeStore(store->origin, m_bytes.at(buffer), indices, value));
         } else {
-            fail("unsupported", {}, "half a byte of '{}' cannot be stored alone; write a tile of it with T.copy",
-                 buffer->name);
+            if (m_inParallel) {
+                fail("unsupported", {}, "two iterations would share a byte of '{}'; write a tile of it with T.copy",
+                     buffer->name);
+            }
+            Exprs place = indices;
+            place.back() = indices.back() / 2;
+            const Expr shift = indices.back() % 2 * 4;
+            const Expr code = cast(Int32, encoding.encode(value, bind));
+            const Expr kept = load(m_bytes.at(buffer), place) & (Expr(0xf0) >> shift);
+            out.push_back(makeStore(store->origin, m_bytes.at(buffer), place, kept | code << shift));
         }
     }
 
@@ -201,6 +273,7 @@ private:
 
     const std::unordered_map<Buffer, const Encoding*>& m_encodings;
     const BufferMap& m_bytes;
+    bool m_inParallel = false;
 };
 
 }  // namespace

@@ -153,6 +153,23 @@ Expr applyFunction(std::string_view name, const Exprs& values) {
     return rounds && values.size() == 1 && !isFloat(values[0]->type) ? values[0] : math(name, values);
 }
 
+DType unsignedOf(int bits) {
+    return bits == 8 ? DType::UInt8 : bits == 16 ? DType::UInt16 : bits == 32 ? DType::UInt32 : DType::UInt64;
+}
+
+/// Piece `piece`, of `width` bits, of an unsigned scalar or vector whose lowest lane comes first.
+Expr regroupBits(const Expr& bits, int width, const Expr& piece) {
+    const int from = bitsOf(bits->type);
+    if (width < from) {
+        return cast(unsignedOf(width), extractLane(bits, piece / (from / width)) >> piece % (from / width) * width);
+    }
+    Expr joined = intImm(unsignedOf(width), 0);
+    for (int part = 0; part < width / from; ++part) {
+        joined = joined | cast(joined->type, extractLane(bits, piece * (width / from) + part)) << part * from;
+    }
+    return joined;
+}
+
 }  // namespace
 
 Expr Operand::typed() const {
@@ -191,13 +208,24 @@ Expr choose(const Expr& condition, const Expr& then, const Expr& otherwise) {
     return select(condition, asValue(then), asValue(otherwise));
 }
 
-Expr reinterpretOperand(DType type, const Expr& value) {
+Expr extractLane(const Expr& vector, const Expr& lane) {
+    const Expr value = asValue(vector);
+    const Var own = laneOf(value);
+    return own ? substitute(value, {{own, lane}}) : value;
+}
+
+Expr reinterpretOperand(DType type, std::int64_t lanes, const Expr& operand) {
+    const Expr value = asValue(operand);
+    const int from = bitsOf(value->type);
+    const int to = bitsOf(type);
+    const Var given = laneOf(value);
+    if (from != to && (given ? lanesIn(given) : 1) * from == lanes * to) {
+        return reinterpret(type,
+                           regroupBits(reinterpret(unsignedOf(from), value), to, lanes > 1 ? laneVariable(lanes) : 0));
+    }
     // Shifting a narrow integer left by a literal widens it here, but not in TVM, whose users then reinterpret it.
     const bool widened = value->type == DType::Int32 && value->kind != Load && value->kind != Cast;
-    if (widened && bytesOf(type) < 4) {
-        return reinterpret(type, cast(bytesOf(type) == 1 ? DType::UInt8 : DType::UInt16, value));
-    }
-    return reinterpret(type, asValue(value));
+    return reinterpret(type, widened && to < from ? cast(unsignedOf(to), value) : value);
 }
 
 Expr asValue(const Expr& expr) {

@@ -25,7 +25,11 @@ Expr applyOperator(std::string_view name, const std::vector<Operand>& operands);
 /// A select, written as `and` or `or` where it is one.
 Expr choose(const Expr& condition, const Expr& then, const Expr& otherwise);
 
-Expr reinterpretOperand(DType type, const Expr& value);
+/// The bits of `value`, a scalar or a vector, as `lanes` values of `type`.
+Expr reinterpretOperand(DType type, std::int64_t lanes, const Expr& value);
+
+/// One lane of a vector. A scalar is the same in all.
+Expr extractLane(const Expr& vector, const Expr& lane);
 
 /// A region of one dimension as a vector. Anything else is returned as it is.
 Expr asValue(const Expr& expr);

@@ -38,7 +38,7 @@ def _name_of(value: Any) -> str:
 
 
 class DType(str):
-    """Made from a name or from a Python, NumPy or torch type. Calling it converts a value."""
+    """Made from a name or from a Python, NumPy or torch type. Calling it converts a value, or joins several."""
 
     _made: ClassVar[dict[str, DType]] = {}
     bits: int
@@ -87,7 +87,9 @@ class DType(str):
 
         return getattr(torch, _ENCODED.get(self.stored, self.stored))
 
-    def __call__(self, value: Any = None) -> Any:
+    def __call__(self, *values: Any) -> Any:
         from _tilescope import ir
 
-        return ir.variable("value", self) if value is None else ir.cast(self, value)
+        if not values:
+            return ir.variable("value", self)
+        return ir.cast(self, values[0]) if len(values) == 1 else ir.vector(self, values)

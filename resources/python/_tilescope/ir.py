@@ -110,7 +110,14 @@ def reinterpret(dtype: Any, value: Any) -> Expr:
         value = _convert("encode", value.dtype, value)
     if scalar.is_encoded:
         return _convert("decode", scalar, reinterpret("uint8", value))
-    return request("reinterpret", scalar.stored, operand(value))
+    return request("reinterpret", scalar.stored, DType(dtype).lanes, operand(value))
+
+
+def vector(dtype: Any, values: Sequence[Any]) -> Expr:
+    lane, chosen = request("lane", len(values)), cast(dtype, values[-1])
+    for position in reversed(range(len(values) - 1)):
+        chosen = apply("select", lane == position, cast(dtype, values[position]), chosen)
+    return chosen
 
 
 def variable(name: str, dtype: Any = "int32") -> Expr:
@@ -121,13 +128,18 @@ def variable(name: str, dtype: Any = "int32") -> Expr:
 
 
 def _buffer_fields(name: str, dtype: Any, shape: Sequence[Any], strides: Sequence[Any] | None) -> list[Any]:
-    return [name, DType(dtype).stored, _operands(shape), _operands(strides or ())]
+    """The lanes of a vector type are one more dimension."""
+    kind = DType(dtype)
+    lanes = [kind.lanes] if kind.lanes > 1 else []
+    return [name, kind.with_lanes(1).stored, _operands([*shape, *lanes]), _operands(strides or ())]
 
 
 def tensor(
     name: str, dtype: Any, shape: Sequence[Any], strides: Sequence[Any] | None = None, span: Span | None = None
 ) -> Buffer:
     """A tensor parameter."""
+    if DType(dtype).lanes > 1:
+        raise error("unsupported", f"a tensor cannot have the vector type {dtype}")
     fields = request("tensor", _buffer_fields(name, dtype, shape, strides), span or Span())
     return Buffer(fields, name, dtype, "global")
 
@@ -241,7 +253,7 @@ class Buffer(Handle):
         super().__init__(fields["handle"])
         self.name = name
         self.dtype = DType(dtype)
-        self.shape: list[Any] = _decode(fields["shape"])
+        self.shape: list[Any] = _decode(fields["shape"])[: -1 if self.dtype.lanes > 1 else None]
         self.storage = scope  # "global", "shared", "fragment", "local" or "tmem"
 
     @property
@@ -346,6 +358,8 @@ class Builder(Handle):
 
     def declared(self, buffer: Buffer) -> Buffer:
         """Notes a new buffer's type if it is one that the IR lacks."""
+        if buffer.dtype.lanes > 1 and buffer.dtype.with_lanes(1).is_encoded:
+            raise error("unsupported", f"a buffer cannot have the type {buffer.dtype}")
         if buffer.dtype.is_encoded:
             self.send("encode", buffer, buffer.dtype.stored)
         return buffer
@@ -362,13 +376,21 @@ class Builder(Handle):
         fields = self.send("view", _buffer_fields(name, dtype, shape, strides), base, operand(byte_offset))
         return Buffer(fields, name, dtype, base.storage)
 
+    def reshape(self, base: Buffer, dtype: Any, shape: Sequence[Any]) -> Buffer:
+        """A view of all of `base`."""
+        fields = self.send("reshape", base, *_buffer_fields("", dtype, shape, None)[1:3])
+        return self.declared(Buffer(fields, base.name, dtype, base.storage))
+
     def name(self, buffer: Buffer, name: str) -> None:
         """Renames a buffer that this builder made, the first time only."""
         self.send("name", buffer, name)
 
     def access(self, buffer: Buffer, key: Sequence[Any]) -> Expr:
+        if buffer.dtype.lanes > 1:
+            sliced = any(isinstance(item, slice) for item in key)
+            key = [*key, slice(None) if sliced else request("lane", buffer.dtype.lanes)]
         place = self.send("access", buffer, [_subscript(item) for item in key])
-        place.buffer, place.dtype = buffer, buffer.dtype
+        place.buffer, place.dtype = buffer, buffer.dtype.with_lanes(1)
         return place
 
     def let(self, name: str, value: Any) -> Expr:

@@ -9,8 +9,8 @@ from tilelang._missing import Missing
 
 from . import target, tirx  # noqa: F401
 
-tir = te = tirx
-sys.modules.update({"tvm.te": tirx, "tvm.tir": tirx, "tvm.testing": testing})
+ir = te = tir = tirx
+sys.modules.update({"tvm.ir": tirx, "tvm.te": tirx, "tvm.tir": tirx, "tvm.testing": testing})
 
 
 def __getattr__(name: str) -> Any:

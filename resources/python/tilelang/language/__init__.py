@@ -14,6 +14,7 @@ from .annotations import *  # noqa: F403
 from .annotations import IGNORED
 from .buffers import *  # noqa: F403
 from .dtypes import dtype  # noqa: F401
+from .externs import *  # noqa: F403
 from .kernel import *  # noqa: F403
 from .loops import *  # noqa: F403
 from .memory import *  # noqa: F403

@@ -159,10 +159,9 @@ def view(src: ir.Buffer, shape: Any = None, dtype: Any = None) -> ir.Buffer:
     if not isinstance(src, ir.Buffer):
         raise error("type", f"only a whole buffer can take another shape or type, not {src!r}")
     dtype = DType(dtype or src.dtype)
-    if dtype.is_encoded:
-        raise unsupported(f"a buffer cannot be viewed as {dtype}")
-    extents = [ir.operand(extent) for extent in _as_shape(src.shape if shape is None else shape)]
-    return ir.Buffer(current().send("reshape", src, dtype.stored, extents), src.name, dtype, src.storage)
+    if dtype != src.dtype and (dtype.is_encoded or src.dtype.is_encoded):
+        raise unsupported(f"a buffer of {src.dtype} cannot be viewed as {dtype}")
+    return current().reshape(src, dtype, _as_shape(src.shape if shape is None else shape))
 
 
 def reshape(src: ir.Buffer, shape: Any) -> ir.Buffer:

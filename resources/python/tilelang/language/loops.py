@@ -15,8 +15,8 @@ from . import scalars
 from .buffers import alloc_var
 
 __all__ = [
-    "Parallel", "Persistent", "PersistentTileScheduler", "Pipelined", "Serial", "Unroll", "Vectorized", "While", "grid",
-    "index_to_coordinates", "loop_break", "parallel", "serial", "unroll", "vectorized",
+    "Else", "If", "Parallel", "Persistent", "PersistentTileScheduler", "Pipelined", "Serial", "Then", "Unroll",
+    "Vectorized", "While", "grid", "index_to_coordinates", "loop_break", "parallel", "serial", "unroll", "vectorized",
 ]  # fmt: skip
 
 
@@ -98,6 +98,19 @@ def grid(*extents: Any) -> Loop:
 
 def While(condition: Any) -> contextlib.AbstractContextManager[None]:
     return current().while_(lambda: condition)
+
+
+def If(condition: Any) -> contextlib.AbstractContextManager[None]:
+    return current().if_(condition)
+
+
+def Then() -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()
+
+
+def Else() -> contextlib.AbstractContextManager[None]:
+    current().else_()
+    return contextlib.nullcontext()
 
 
 def loop_break() -> None:

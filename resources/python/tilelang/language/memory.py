@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 from collections.abc import Callable
 from typing import Any
 
 from _tilescope import ir
+from _tilescope.dtype import DType
 from _tilescope.library import error
 
 from .._tracer.trace import current, place_of, unsupported
@@ -121,30 +121,15 @@ def ptx_mma(dtype: Any, shape: str, A_layout: str, B_layout: str, *operands: Any
     current().call("mma", *runs, m=m, n=n, k=k)
 
 
-def _parts_of_words(address: Any, words: int) -> list[ir.Expr]:
-    """For each element within a 32-bit word, the vector of that element of each word."""
-    first = address_of(address)
-    if first.dtype.bytes > 4:
-        raise unsupported(f"words cannot be moved to or from a buffer of {first.dtype}")
-    per_word = 4 // first.dtype.bytes
-    word = ir.request("lane", words) if words > 1 else 0
-    return [address_of(first, word * per_word + part) for part in range(per_word)]
-
-
 def _load_words(words: int, src: Any, pred: Any = None) -> ir.Expr:
-    value = ir.cast("uint32", 0)
-    for position, part in enumerate(_parts_of_words(src, words)):
-        value |= ir.reinterpret(f"uint{part.dtype.bits}", part).astype("uint32") << (position * part.dtype.bits)
+    value = ir.reinterpret(DType("uint32").with_lanes(words), run_at(src, 4 * words // src.dtype.bytes))
     return value if pred is None else ir.apply("select", pred, value, ir.cast("uint32", 0))
 
 
 def _store_words(words: int, dst: Any, value: Any, pred: Any = None) -> None:
-    trace = current()
-    with contextlib.nullcontext() if pred is None else trace.if_(pred):
-        bits = trace.let("words", ir.reinterpret("uint32", value))
-        for position, part in enumerate(_parts_of_words(dst, words)):
-            narrow = (bits >> (position * part.dtype.bits)).astype(f"uint{part.dtype.bits}")
-            trace.store(part, ir.reinterpret(part.dtype, narrow))
+    count = 4 * words // dst.dtype.bytes
+    with current().if_(True if pred is None else pred):
+        current().store(run_at(dst, count), ir.reinterpret(dst.dtype.with_lanes(count), value))
 
 
 _MOVES: dict[str, Callable[..., Any]] = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,9 @@ from _tilescope import ir
 from _tilescope.dtype import DType
 from _tilescope.library import error
 
-from .._tracer.trace import current, folded, place_of, unsupported
+from .._tracer.trace import folded, place_of, unsupported
 
-_MATH = [
+MATH_FUNCTIONS = [
     "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "cbrt", "sin", "cos", "tan",
     "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "floor", "ceil", "trunc",
     "nearbyint", "pow", "atan2", "fmod", "hypot", "copysign", "nextafter", "fma", "isnan", "isinf", "isfinite", "abs",
@@ -23,7 +22,7 @@ _MATH = [
 
 # The language's names for operators and functions of the IR.
 _SPELLINGS = {
-    **{name: name for name in (*_MATH, "floordiv", "floormod", "truncdiv", "truncmod")},
+    **{name: name for name in (*MATH_FUNCTIONS, "floordiv", "floormod", "truncdiv", "truncmod")},
     **{f"__{name}": name for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "ffs")},
     **{name.upper(): name for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "truncdiv", "Mod": "truncmod", "div": "truncdiv",
@@ -31,15 +30,6 @@ _SPELLINGS = {
     "Min": "min", "Max": "max", "And": "and", "Or": "or", "Not": "not", "Select": "select", "if_then_else": "select",
     "bitwise_and": "bitand", "bitwise_or": "bitor", "bitwise_xor": "bitxor", "bitwise_not": "bitnot",
     "shift_left": "shl", "shift_right": "shr", "power": "pow", "pow_of_int": "pow", "fabs": "abs",
-}  # fmt: skip
-
-# CUDA's names for them, as external calls spell them once their type suffix and underscores are gone.
-_CUDA_NAMES = {
-    **{name: name for name in (*_MATH, "ffs", "brev", "mulhi", "byte_perm", "min", "max", "round")},
-    "fabs": "abs", "fmin": "min", "fmax": "max", "rint": "nearbyint", "popc": "popcount", "umulhi": "mulhi",
-    "shfl_sync": "shuffle_index", "shfl_xor_sync": "shuffle_xor", "shfl_up_sync": "shuffle_up",
-    "shfl_down_sync": "shuffle_down", "ballot_sync": "ballot", "clock64": "clock",
-    "fdivide": "div", "frsqrt_rn": "rsqrt", "fmaf_rn": "fma",
 }  # fmt: skip
 
 
@@ -150,6 +140,10 @@ def Broadcast(value: Any, lanes: int) -> Any:
     return value
 
 
+def extract_lane(vector: Any, lane: Any, span: Any = None) -> Any:
+    return ir.request("extract_lane", ir.operand(vector), ir.operand(lane))
+
+
 def elements_of(tile: Any) -> list[ir.Expr]:
     """The elements of a small buffer or slice, in row-major order."""
     tile = place_of(tile)
@@ -164,38 +158,6 @@ def any_of(buffer: Any) -> Any:
 
 def all_of(buffer: Any) -> Any:
     return all(True, *elements_of(buffer))
-
-
-# CUDA's functions that are statements, as operations of the IR.
-_CUDA_STATEMENTS: dict[str, tuple[str, dict[str, str]]] = {
-    "__syncthreads": ("sync_threads", {}),
-    "__threadfence": ("thread_fence", {"scope": "gpu"}),
-    "__threadfence_block": ("thread_fence", {"scope": "block"}),
-    "__threadfence_system": ("thread_fence", {"scope": "system"}),
-}
-
-
-def call_extern(*args: Any, dtype: Any = None, span: Any = None) -> Any:
-    """Takes the result's type, the function's name and its arguments. Only what the IR has too can be called."""
-    dtype, func_name, *operands = args if dtype is None else (dtype, *args)
-    if func_name == "__nanosleep":  # which may sleep for no time at all
-        return None
-    if func_name in _CUDA_STATEMENTS:
-        operation, attributes = _CUDA_STATEMENTS[func_name]
-        return current().call(operation, **attributes)
-    bare = func_name.removeprefix("__nv_").lstrip("_")
-    name = _CUDA_NAMES.get(bare) or _CUDA_NAMES.get(re.sub("(f|ll)$", "", bare))
-    if name is None:
-        raise unsupported(f"the external function '{func_name}' is C code, which cannot be simulated or lowered")
-    if bare == "umulhi":
-        operands = [ir.cast("uint32", value) for value in operands]
-    if name.startswith("shuffle") and len(operands) == 3:
-        operands.append(32)
-    return ir.cast(dtype, ir.apply(name, *operands))
-
-
-def call_intrin(dtype: Any, func_name: Any, *args: Any, **options: Any) -> Any:
-    return call_extern(dtype, str(func_name).rpartition(".")[2], *args)
 
 
 BY_NAME: dict[str, Any] = {
@@ -216,11 +178,10 @@ BY_NAME: dict[str, Any] = {
     **{f"{name}2": _function(name) for name in ("add", "sub", "mul", "fma", "max", "min", "abs")},
     "cdiv": ceildiv,
     "meta_var": likely,
-    "call_pure_extern": call_extern,
 }
 
 __all__ = [
-    "Broadcast", "Cast", "FloatImm", "IntImm", "Ramp", "align_up", "all", "all_of", "any", "any_of", "call_extern",
-    "call_intrin", "cast", "ceildiv", "clamp", "fast_rcp", "infinity", "ldexp", "likely", "max", "max_value", "min",
-    "min_value", "reinterpret", "round", "sigmoid",
+    "Broadcast", "Cast", "FloatImm", "IntImm", "Ramp", "align_up", "all", "all_of", "any", "any_of", "cast", "ceildiv",
+    "clamp", "extract_lane", "fast_rcp", "infinity", "ldexp", "likely", "max", "max_value", "min", "min_value",
+    "reinterpret", "round", "sigmoid",
 ]  # fmt: skip

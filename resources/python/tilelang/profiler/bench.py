@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "max": max,
     "all": list,
 }
+
+
+suppress_stdout_stderr = contextlib.nullcontext  # timing prints nothing of its own
 
 
 def do_bench(
