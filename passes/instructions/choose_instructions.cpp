@@ -106,11 +106,7 @@ private:
         const Scope from = copy->args[0]->buffer->scope;
         const Scope to = copy->args[1]->buffer->scope;
         const bool requested = isCall(copy, Op::TmaCopy);
-        const std::optional<Transfer> transfer = Transfer::of(copy);
-        if (!transfer && requested) {
-            fail("unsupported", copy->origin.span, "TMA copies between global and shared memory, not from {} to {}",
-                 nameOf(from), nameOf(to));
-        }
+        const std::optional<Transfer> transfer = requested ? Transfer::forTma(copy) : Transfer::of(copy);
         if (!transfer) {
             return {withInstruction(copy, from == Scope::Tensor || to == Scope::Tensor ? "tcgen05" : "threads")};
         }

@@ -1,9 +1,10 @@
 #include "passes/instructions/gemm_parts.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
 #include <numeric>
+
+#include "core/ir/diagnostic.h"
+#include "core/ir/text.h"
 
 namespace tilescope {
 namespace {
@@ -58,7 +59,13 @@ GemmParts::GemmParts(const Stmt& gemm)
       c(gemm->args[2]),
       clear(gemm->args[3]),
       barrier(gemm->args.size() > 4 ? gemm->args[4] : Expr()) {
-    if (const Shape grid = gemm->attrs.list("warps"); grid.size() == 2) {
+    if (const Shape grid = gemm->attrs.list("warps"); !grid.empty()) {
+        if (grid.size() != 2 || std::min(grid[0], grid[1]) < 1 ||
+            std::max(grid[0], grid[1]) > maxThreadsPerBlock / warpSize || shape.m % (mmaRows * grid[0]) != 0 ||
+            shape.n % (mmaColumns * grid[1]) != 0) {
+            fail("shape", gemm->origin.span, "warps {} cannot share a gemm of {} rows and {} columns", toString(grid),
+                 shape.m, shape.n);
+        }
         warps = {static_cast<int>(grid[0]), static_cast<int>(grid[1])};
     }
 }

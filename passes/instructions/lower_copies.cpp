@@ -18,11 +18,11 @@ bool isTmaCopy(const Stmt& stmt) {
 }
 
 bool isSynchronousLoad(const Stmt& stmt) {
-    return isTmaCopy(stmt) && Transfer::of(stmt)->loads;
+    return isTmaCopy(stmt) && Transfer::forTma(stmt).loads;
 }
 
 bool isAsynchronousLoad(const Stmt& stmt) {
-    return isCall(stmt, Op::TmaCopy) && Transfer::of(stmt)->loads;
+    return isCall(stmt, Op::TmaCopy) && Transfer::forTma(stmt).loads;
 }
 
 std::int64_t bytesMovedBy(const Block& copies) {

@@ -102,8 +102,18 @@ std::optional<Transfer> Transfer::of(const Stmt& copy) {
     return std::nullopt;
 }
 
+Transfer Transfer::forTma(const Stmt& copy) {
+    const std::optional<Transfer> transfer = of(copy);
+    if (!transfer) {
+        fail("unsupported", copy->origin.span, "TMA copies between global and shared memory, not from {} to {}",
+             nameOf(copy->args[0]->buffer->scope), nameOf(copy->args[1]->buffer->scope));
+    }
+    return *transfer;
+}
+
 Shape tmaBoxOf(const Expr& sharedRegion) {
     const Layout layout = placementOf(sharedRegion->buffer);
+    ensure(asShape(extentsOf(sharedRegion)).has_value(), "a tile that TMA copies has a constant size");
     const Shape extents = *asShape(extentsOf(sharedRegion));
     const std::vector<int> dims = tileDims(sharedRegion);
     const std::int64_t alignedElements = boxAlignment / bytesOf(sharedRegion->buffer->type);

@@ -9,6 +9,7 @@ namespace tilescope {
 /// A copy between global and shared memory, in either direction.
 struct Transfer {
     static std::optional<Transfer> of(const Stmt& copy);
+    static Transfer forTma(const Stmt& copy);  // refuses any other copy
 
     Expr global;
     Expr shared;

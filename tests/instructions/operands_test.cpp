@@ -220,6 +220,17 @@ copy(sum, C))");
     expectRightAndRaceFree(module);
 }
 
+TEST(Operands, AnEditedSnapshotThatAsksTheImpossibleIsRefused) {
+    const auto errorOf = [](const std::string& statement) {
+        Module module = kernelOf("sm_90a", 128, squares,
+                                 "S = shared(float16, (64, 64))\nsum = fragment(float32, (64, 64))\n" + statement);
+        module.nextPass = "infer-layouts";
+        return lower(module).error.value_or(Diagnostic{}).message;
+    };
+    EXPECT_THAT(errorOf(R"(gemm(S, S, sum, True, instruction="mma", warps=[0, 1]))"), HasSubstr("cannot share a gemm"));
+    EXPECT_THAT(errorOf(R"(copy(A, B, instruction="tma"))"), HasSubstr("not from global to global"));
+}
+
 TEST(Operands, ASliceOffTheSwizzleFallsBackToMma) {
     const Module module = kernelOf("sm_90a", 128, squares, R"(
 S = shared(float16, (72, 64))
