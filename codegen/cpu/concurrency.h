@@ -10,6 +10,8 @@ class Concurrency {
 public:
     Concurrency(const Module& module, const Kernel& kernel, const std::vector<ParamUse>& uses);
 
+    bool isUniform(const Expr& expr) const { return m_uniformity.isUniform(expr); }
+
     /// Whether the threads that reach `stmt` together go through its bodies together, statement by statement.
     bool keepsThreadsTogether(const Stmt& stmt) const;
 

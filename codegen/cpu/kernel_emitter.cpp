@@ -21,8 +21,9 @@ bool isJump(const Stmt& stmt) {
     return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || stmt->kind == StmtKind::Return;
 }
 
+/// Whether each replica of a Parallel loop's iteration has a copy of its own to update.
 bool isPrivate(const Buffer& buffer) {
-    return buffer->scope == Scope::Local || buffer->scope == Scope::Fragment;
+    return buffer->scope == Scope::Local || (buffer->scope == Scope::Fragment && storageOf(buffer)->layout);
 }
 
 /// Statements. Each takes the lanes that reach it, which are never none, and returns those that go on.
@@ -435,9 +436,13 @@ void KernelEmitter::emitStore(const Stmt& stmt, Mask lanes) {
     const StmtNode* parallel = m_around.parallel;
     const bool deferred = parallel != nullptr && parallel->attrs.flag("asynchronous") && buffer->scope == Scope::Shared;
     Instruction store = m_builder.instruction(deferred ? Action::StoreAsync : Action::Store);
-    store.copies = parallel == nullptr                  ? machine::Copies::OwnOrNone
-                   : parallel->layout && buffer->layout ? machine::Copies::OwnOrAll
-                                                        : machine::Copies::All;
+    if (parallel != nullptr) {
+        store.copies = parallel->layout && isPrivate(buffer) ? machine::Copies::OwnOrAll : machine::Copies::All;
+    } else {
+        const bool sameElement =
+            std::ranges::all_of(stmt->args[0]->args, [&](const Expr& index) { return m_concurrency.isUniform(index); });
+        store.copies = sameElement ? machine::Copies::OwnOrNone : machine::Copies::All;
+    }
     store.places = {m_exprs.placeOf(target)};
     store.values = {m_builder.pass(value)};
     m_builder.call(std::move(store), lanes);

@@ -21,7 +21,8 @@ enum class Instrumentation : std::uint8_t {
 };
 
 struct SimulationOptions {
-    /// Picks the order in which warps run. Runs with one seed give the same bits, atomics included.
+    /// Picks the order in which warps run, and if odd makes TMA loads and tcgen05 finish early instead of late.
+    /// Runs with one seed give the same bits, atomics included.
     std::uint64_t seed = 0;
     std::stop_token stop;
     std::function<void(std::int64_t blocksDone, std::int64_t blockCount)> progress;  // from any thread

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/machine/isa/support.h"
 #include "core/machine/transfer.h"
 
 namespace tilescope::machine {
@@ -79,23 +80,51 @@ void reportOutside(Warp& warp, const Place& place, int lane, const Shape& step =
                                                   place.view->name, joined(shape))}}});
 }
 
+using LaneOffsets = std::array<std::int64_t, warpSize>;
+
 /// Adds one dimension's share to each lane's element, and returns the lanes whose index is not below `limit`.
 template <typename Index>
-LaneMask addDimension(const std::byte* indices, std::int64_t stride, std::int64_t limit, std::int64_t* elements) {
-    Index smallest = std::numeric_limits<Index>::max();
-    Index largest = 0;
+[[gnu::always_inline]] inline LaneMask addIndices(const std::byte* source, std::int64_t stride, std::int64_t limit,
+                                                  LaneOffsets& elements) {
+    const auto indices = readAs<std::array<Index, warpSize>>(source);
+    std::make_unsigned_t<Index> largest = 0;
     for (int lane = 0; lane < warpSize; ++lane) {
-        const auto index = readAs<Index>(indices + lane * sizeof(Index));
-        elements[lane] = multiplyAdd(index, stride, elements[lane]);
-        smallest = std::min(smallest, index);
-        largest = std::max(largest, index);
+        elements[lane] = multiplyAdd(indices[lane], stride, elements[lane]);
+        largest = std::max<decltype(largest)>(largest, indices[lane]);
     }
     LaneMask outside = 0;
-    for (int lane = 0; (smallest < 0 || largest >= limit) && lane < warpSize; ++lane) {
-        const auto index = readAs<Index>(indices + lane * sizeof(Index));
-        outside |= index < 0 || index >= limit ? 1U << lane : 0;
+    if (static_cast<Index>(largest) < 0 || static_cast<Index>(largest) >= limit) {
+        for (int lane = 0; lane < warpSize; ++lane) {
+            outside |= indices[lane] < 0 || indices[lane] >= limit ? 1U << lane : 0;
+        }
     }
     return outside;
+}
+
+TILESCOPE_WIDE_VECTORS LaneMask addDimension(const Warp& warp, const Operand& index, std::int64_t stride,
+                                             std::int64_t limit, LaneOffsets& elements) {
+    return index.type == DType::Int32 ? addIndices<std::int32_t>(warp.at(index, 0), stride, limit, elements)
+                                      : addIndices<std::int64_t>(warp.at(index, 0), stride, limit, elements);
+}
+
+/// Sets each address to `data` plus an offset of `start` plus the lane's element. False if an offset passes `last`.
+TILESCOPE_WIDE_VECTORS bool addressAll(const LaneOffsets& elements, int elementBytes, std::int64_t start,
+                                       std::int64_t last, std::byte* data, LaneAddresses& addresses) {
+    const int shift = std::countr_zero(static_cast<unsigned>(elementBytes));
+    std::uint64_t signs = 0;
+    for (int lane = 0; lane < warpSize; ++lane) {
+        const std::uint64_t offset = (static_cast<std::uint64_t>(elements[lane]) << shift) + start;
+        signs |= offset | (last - offset);
+        writeAs(&addresses[lane], reinterpret_cast<std::uintptr_t>(data) + offset);
+    }
+    return signs >> 63 == 0;
+}
+
+/// The indices below this are inside the dimension, with all that the access takes along it.
+std::int64_t limitOf(const Warp& warp, const View& view, const Dimension& dimension, int bytes) {
+    const int lane = warp.firstLane();
+    const std::int64_t reach = view.guarded || bytes <= view.elementBytes ? 1 : warp.integer(dimension.extent, lane);
+    return warp.integer(dimension.size, lane) - reach + 1;
 }
 
 void requireDefinedIndices(Warp& warp, const Place& place, LaneMask lanes) {
@@ -135,7 +164,26 @@ std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::
 
 }  // namespace
 
-void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, LaneAddresses& addresses) {
+std::optional<std::int64_t> commonOffset(const Warp& warp, const Place& place, int bytes) {
+    const auto isSimple = [&](const Operand& operand) {
+        const Taint* taints = warp.taintsOf(operand);
+        return operand.spread != Spread::Varying && (taints == nullptr || taints[warp.firstLane()] == 0);
+    };
+    const View& view = *place.view;
+    std::int64_t element = 0;
+    for (const Dimension& dimension : place.dimensions) {
+        const std::int64_t index = warp.integer(dimension.index, 0);
+        if (!isSimple(dimension.index) || index < 0 || index >= limitOf(warp, view, dimension, bytes)) {
+            return std::nullopt;
+        }
+        element = multiplyAdd(index, warp.integer(dimension.stride, warp.firstLane()), element);
+    }
+    const std::int64_t offset = byteOffset(view, element, warp.integer(place.origin, 0));
+    const bool holds = isSimple(place.origin) && Bounds(view, warp.block.memoryOf(view), bytes).hold(offset);
+    return holds ? std::optional(offset) : std::nullopt;
+}
+
+LaneMask addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, LaneAddresses& addresses) {
     const View& view = *place.view;
     const Memory& memory = warp.block.memoryOf(view);
     const bool checked = warp.block.program().checked;
@@ -144,23 +192,19 @@ void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, Lan
     }
 
     const int first = warp.firstLane();
-    std::array<std::int64_t, warpSize> elements{};
+    LaneOffsets elements{};
     std::int64_t common = 0;
     LaneMask outside = 0;
     for (const Dimension& dimension : place.dimensions) {
         const Operand& index = dimension.index;
         const std::int64_t stride = warp.integer(dimension.stride, first);
-        const std::int64_t reach =
-            view.guarded || bytes <= view.elementBytes ? 1 : warp.integer(dimension.extent, first);
-        const std::int64_t limit = warp.integer(dimension.size, first) - reach + 1;
+        const std::int64_t limit = limitOf(warp, view, dimension, bytes);
         if (index.spread != Spread::Varying) {
             const std::int64_t value = warp.integer(index, 0);
             common = multiplyAdd(value, stride, common);
             outside |= value < 0 || value >= limit ? allLanes : 0;
-        } else if (index.type == DType::Int32) {
-            outside |= addDimension<std::int32_t>(warp.at(index, 0), stride, limit, elements.data());
         } else {
-            outside |= addDimension<std::int64_t>(warp.at(index, 0), stride, limit, elements.data());
+            outside |= addDimension(warp, index, stride, limit, elements);
         }
     }
 
@@ -172,8 +216,11 @@ void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, Lan
     const std::int64_t origin = warp.integer(place.origin, first);
     const bool originVaries = place.origin.spread == Spread::Varying;
     std::byte* const data = memory.data + warp.firstThread * threadStride;
-    addresses.fill(nullptr);
-    forEachLane(reached, [&](int lane) {
+    const bool isPlain = !view.placement && !originVaries && threadStride == 0 &&
+                         addressAll(elements, view.elementBytes, multiplyAdd(common, view.elementBytes, origin),
+                                    bounds.last, data, addresses);
+    forEachLane(isPlain ? ~reached : allLanes, [&](int lane) { addresses[lane] = nullptr; });
+    forEachLane(isPlain ? 0 : reached, [&](int lane) {
         const std::int64_t offset = byteOffset(view, multiplyAdd(1, elements[lane], common),
                                                originVaries ? warp.integer(place.origin, lane) : origin);
         if (bounds.hold(offset)) {
@@ -185,9 +232,15 @@ void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, Lan
     if (wild != 0) {
         reportOutside(warp, place, std::countr_zero(wild));
     }
+    return reached & ~wild;
 }
 
 std::byte* addressOf(Warp& warp, const Place& place, int lane, int bytes) {
+    if (const std::optional<std::int64_t> offset = commonOffset(warp, place, bytes)) {
+        const Memory& memory = warp.block.memoryOf(*place.view);
+        return memory.data + *offset +
+               (place.view->scope == Scope::Local ? (warp.firstThread + lane) * memory.storage->threadStride : 0);
+    }
     LaneAddresses addresses;
     addressLanes(warp, place, 1U << lane, bytes, addresses);
     if (addresses[lane] == nullptr) {

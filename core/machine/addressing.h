@@ -9,8 +9,12 @@ namespace tilescope::machine {
 
 using LaneAddresses = std::array<std::byte*, warpSize>;
 
+/// The usual case, which needs no work for each lane: all have the same offset in their storage, and it is valid.
+std::optional<std::int64_t> commonOffset(const Warp& warp, const Place& place, int bytes);
+
 /// For each of `lanes`, the corner of the place, where `bytes` are accessed. Null in the other lanes.
-void addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, LaneAddresses& addresses);
+/// Returns the lanes that have an address.
+LaneMask addressLanes(Warp& warp, const Place& place, LaneMask lanes, int bytes, LaneAddresses& addresses);
 
 /// The corner of the place in one lane. Ends the block if it is outside its buffer.
 std::byte* addressOf(Warp& warp, const Place& place, int lane, int bytes);

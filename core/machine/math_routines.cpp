@@ -8,16 +8,17 @@
 namespace tilescope::machine {
 namespace {
 
+using Types = const DType*;
 using Operands = const std::byte* const*;
 using Routines = std::map<std::string_view, MathRoutine>;
 
 template <typename T, T (*function)(T)>
-void unary(DType /*type*/, Operands in, std::byte* out) {
+void unary(Types /*types*/, Operands in, std::byte* out) {
     writeAs(out, function(readAs<T>(in[0])));
 }
 
 template <typename T, T (*function)(T, T)>
-void binary(DType /*type*/, Operands in, std::byte* out) {
+void binary(Types /*types*/, Operands in, std::byte* out) {
     writeAs(out, function(readAs<T>(in[0]), readAs<T>(in[1])));
 }
 
@@ -71,11 +72,11 @@ Routines floatRoutines() {
         {"hypot", binary<T, std::hypot>},
         {"copysign", binary<T, std::copysign>},
         {"nextafter", binary<T, std::nextafter>},
-        {"fma", [](DType, Operands in,
+        {"fma", [](Types, Operands in,
                    std::byte* out) { writeAs(out, std::fma(readAs<T>(in[0]), readAs<T>(in[1]), readAs<T>(in[2]))); }},
-        {"isnan", [](DType, Operands in, std::byte* out) { writeAs(out, std::isnan(readAs<T>(in[0]))); }},
-        {"isinf", [](DType, Operands in, std::byte* out) { writeAs(out, std::isinf(readAs<T>(in[0]))); }},
-        {"isfinite", [](DType, Operands in, std::byte* out) { writeAs(out, std::isfinite(readAs<T>(in[0]))); }},
+        {"isnan", [](Types, Operands in, std::byte* out) { writeAs(out, std::isnan(readAs<T>(in[0]))); }},
+        {"isinf", [](Types, Operands in, std::byte* out) { writeAs(out, std::isinf(readAs<T>(in[0]))); }},
+        {"isfinite", [](Types, Operands in, std::byte* out) { writeAs(out, std::isfinite(readAs<T>(in[0]))); }},
     };
 }
 
@@ -83,40 +84,40 @@ std::uint64_t bitsAt(DType type, const std::byte* source) {
     return readInteger(type, source) & ~std::uint64_t{0} >> (64 - bitsOf(type));
 }
 
-void absolute(DType type, Operands in, std::byte* out) {
-    writeInteger(type, out, combine(Combine::AbsSum, type, 0, readInteger(type, in[0])));
+void absolute(Types types, Operands in, std::byte* out) {
+    writeInteger(types[0], out, combine(Combine::AbsSum, types[0], 0, readInteger(types[0], in[0])));
 }
 
-void countOnes(DType type, Operands in, std::byte* out) {
-    writeAs<std::int32_t>(out, std::popcount(bitsAt(type, in[0])));
+void countOnes(Types types, Operands in, std::byte* out) {
+    writeAs<std::int32_t>(out, std::popcount(bitsAt(types[0], in[0])));
 }
 
-void countLeadingZeros(DType type, Operands in, std::byte* out) {
-    writeAs<std::int32_t>(out, bitsOf(type) - std::bit_width(bitsAt(type, in[0])));
+void countLeadingZeros(Types types, Operands in, std::byte* out) {
+    writeAs<std::int32_t>(out, bitsOf(types[0]) - std::bit_width(bitsAt(types[0], in[0])));
 }
 
-void findFirstSet(DType type, Operands in, std::byte* out) {
-    const std::uint64_t bits = bitsAt(type, in[0]);
+void findFirstSet(Types types, Operands in, std::byte* out) {
+    const std::uint64_t bits = bitsAt(types[0], in[0]);
     writeAs<std::int32_t>(out, bits == 0 ? 0 : std::countr_zero(bits) + 1);
 }
 
-void reverseBits(DType type, Operands in, std::byte* out) {
-    const std::uint64_t bits = bitsAt(type, in[0]);
+void reverseBits(Types types, Operands in, std::byte* out) {
+    const std::uint64_t bits = bitsAt(types[0], in[0]);
     std::uint64_t reversed = 0;
-    for (int bit = 0; bit < bitsOf(type); ++bit) {
+    for (int bit = 0; bit < bitsOf(types[0]); ++bit) {
         reversed = reversed << 1 | (bits >> bit & 1);
     }
-    writeInteger(type, out, static_cast<std::int64_t>(reversed));
+    writeInteger(types[0], out, static_cast<std::int64_t>(reversed));
 }
 
-void multiplyHigh(DType type, Operands in, std::byte* out) {
+void multiplyHigh(Types types, Operands in, std::byte* out) {
     const auto widen = [&](const std::byte* source) {
-        return isSigned(type) ? static_cast<__uint128_t>(readInteger(type, source)) : bitsAt(type, source);
+        return isSigned(types[0]) ? static_cast<__uint128_t>(readInteger(types[0], source)) : bitsAt(types[0], source);
     };
-    writeInteger(type, out, static_cast<std::int64_t>(widen(in[0]) * widen(in[1]) >> bitsOf(type)));
+    writeInteger(types[0], out, static_cast<std::int64_t>(widen(in[0]) * widen(in[1]) >> bitsOf(types[0])));
 }
 
-void permuteBytes(DType /*type*/, Operands in, std::byte* out) {
+void permuteBytes(Types /*types*/, Operands in, std::byte* out) {
     const auto selectors = readAs<std::uint32_t>(in[2]);
     for (int index = 0; index < 4; ++index) {
         const unsigned selector = selectors >> 4 * index & 7;
@@ -124,27 +125,29 @@ void permuteBytes(DType /*type*/, Operands in, std::byte* out) {
     }
 }
 
-void dotProduct(DType type, Operands in, std::byte* out) {
-    const DType byteType = isSigned(type) ? DType::Int8 : DType::UInt8;
+void dotProduct(Types types, Operands in, std::byte* out) {
+    const auto byteOf = [&](int operand, int index) {
+        return readInteger(isSigned(types[operand]) ? DType::Int8 : DType::UInt8, in[operand] + index);
+    };
     auto sum = readAs<std::uint32_t>(in[2]);
     for (int index = 0; index < 4; ++index) {
-        sum += readInteger(byteType, in[0] + index) * readInteger(byteType, in[1] + index);
+        sum += byteOf(0, index) * byteOf(1, index);
     }
     writeAs(out, sum);
 }
 
 }  // namespace
 
-MathRoutine findMathRoutine(std::string_view name, DType type) {
+MathRoutine findMathRoutine(std::string_view name, DType firstType) {
     static const Routines floats = floatRoutines<float>();
     static const Routines doubles = floatRoutines<double>();
     static const Routines integers{{"abs", absolute},           {"popcount", countOnes}, {"clz", countLeadingZeros},
                                    {"ffs", findFirstSet},       {"brev", reverseBits},   {"mulhi", multiplyHigh},
                                    {"byte_perm", permuteBytes}, {"dp4a", dotProduct}};
-    const Routines& routines = type == DType::Float64 ? doubles : isFloat(type) ? floats : integers;
+    const Routines& routines = firstType == DType::Float64 ? doubles : isFloat(firstType) ? floats : integers;
     const auto found = routines.find(name);
     if (found == routines.end()) {
-        fail("unsupported", {}, "the simulator has no function {} of {}", name, nameOf(type));
+        fail("unsupported", {}, "the simulator has no function {} of {}", name, nameOf(firstType));
     }
     return found->second;
 }

@@ -55,8 +55,8 @@ double combine(Combine kind, double total, double value);
 std::int64_t combine(Combine kind, DType type, std::int64_t total, std::int64_t value);
 void combineInto(Combine kind, DType type, void* total, const void* value);
 
-/// A function of core/ir/math.h, on one lane. Floats are float32 or float64, and `type` is the first operand's.
-using MathRoutine = void (*)(DType type, const std::byte* const* operands, std::byte* result);
-MathRoutine findMathRoutine(std::string_view name, DType type);
+/// A function of core/ir/math.h, on one lane. Floats are float32 or float64.
+using MathRoutine = void (*)(const DType* types, const std::byte* const* operands, std::byte* result);
+MathRoutine findMathRoutine(std::string_view name, DType firstType);
 
 }  // namespace tilescope::machine

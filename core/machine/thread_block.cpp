@@ -245,6 +245,9 @@ void ThreadBlock::fly(const Warp& warp, Flight flight, const Mbarrier& barrier, 
     flight.time = tick();
     notify(&Observer::launched, warp, flight, barrier);
     m_flights.push_back({flight, &barrier, std::move(work)});
+    if (m_launch.seed % 2 == 1) {
+        landOne(barrier);
+    }
 }
 
 bool ThreadBlock::landOne(const Signal& barrier) {

@@ -160,7 +160,8 @@ public:
     std::map<const std::byte*, Mbarrier>& mbarriers() { return m_mbarriers; }
     const std::map<const std::byte*, Mbarrier>& mbarriers() const { return m_mbarriers; }
 
-    /// `work` runs when a warp waits for `barrier` and no warp can do anything else.
+    /// `work` runs when a warp waits for `barrier` and no warp can do anything else; or with an odd seed at once,
+    /// which shows a stage that is refilled too early and a phase that a slow warp misses.
     void fly(const Warp& warp, Flight flight, const Mbarrier& barrier, std::function<void()> work);
     bool landOne(const Signal& barrier);
 

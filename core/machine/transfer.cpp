@@ -5,17 +5,6 @@
 namespace tilescope::machine {
 namespace {
 
-/// Calls `function` with a zero of the unsigned type that has `bytes`.
-template <typename Function>
-void withWord(int bytes, const Function& function) {
-    switch (bytes) {
-        case 1: return function(std::uint8_t{});
-        case 2: return function(std::uint16_t{});
-        case 4: return function(std::uint32_t{});
-        default: return function(std::uint64_t{});
-    }
-}
-
 Actor actorAt(const Actor& actor, std::size_t position) {
     return {actor.block, actor.instruction, actor.threadAt(position)};
 }
@@ -24,27 +13,27 @@ Actor actorAt(const Actor& actor, std::size_t position) {
 
 void gather(const Actor& actor, const Memory& memory, Addresses addresses, int bytes, std::byte* values,
             Taint* taints) {
+    const bool tracked = taints != nullptr && memory.taints != nullptr;
+    const std::ptrdiff_t toTaint = tracked ? reinterpret_cast<std::byte*>(memory.taints) - memory.data : 0;
+    bool defined = true;
     withWord(bytes, [&]<typename Word>(Word) {
-        for (std::size_t position = 0; position < addresses.size(); ++position) {
-            if (const std::byte* address = addresses[position]) {
-                writeAs(values + position * sizeof(Word), readAs<Word>(address));
+        Word anyTaint = 0;
+        std::byte* value = values;
+        for (const std::byte* address : addresses) {
+            if (address != nullptr) {
+                writeAs(value, readAs<Word>(address));
+                anyTaint |= readAs<Word>(address + toTaint);
             }
+            value += sizeof(Word);
         }
-        if (taints == nullptr) {
-            return;
-        }
-        std::fill_n(taints, addresses.size(), 0);
-        if (memory.taints == nullptr) {
-            return;
-        }
-        const std::ptrdiff_t toTaint = reinterpret_cast<std::byte*>(memory.taints) - memory.data;
-        for (std::size_t position = 0; position < addresses.size(); ++position) {
-            const std::byte* address = addresses[position];
-            if (address != nullptr && readAs<Word>(address + toTaint) != 0) {
-                taints[position] = readTaint(actorAt(actor, position), memory, address, bytes);
-            }
-        }
+        defined = !tracked || anyTaint == 0;
     });
+    std::fill_n(taints, taints == nullptr ? 0 : addresses.size(), 0);
+    for (std::size_t position = 0; !defined && position < addresses.size(); ++position) {
+        if (addresses[position] != nullptr) {
+            taints[position] = readTaint(actorAt(actor, position), memory, addresses[position], bytes);
+        }
+    }
 }
 
 void scatter(const Actor& actor, const Memory& memory, Addresses addresses, int bytes, const std::byte* values,

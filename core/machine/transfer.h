@@ -6,6 +6,17 @@
 
 namespace tilescope::machine {
 
+/// Calls `function` with a zero of the unsigned type that has `bytes`.
+template <typename Function>
+void withWord(int bytes, const Function& function) {
+    switch (bytes) {
+        case 1: return function(std::uint8_t{});
+        case 2: return function(std::uint16_t{});
+        case 4: return function(std::uint32_t{});
+        default: return function(std::uint64_t{});
+    }
+}
+
 inline Actor lanesOf(Warp& warp) {
     return {warp.block, *warp.current, warp.firstThread, true};
 }
@@ -41,11 +52,17 @@ Taint readTaint(const Actor& actor, const Memory& memory, const std::byte* addre
 /// Reports a taint that reaches an output; otherwise records it.
 void writeTaint(const Actor& actor, const Memory& memory, std::byte* address, int bytes, Taint taint);
 
+/// Of all 32 lanes. Null stands for a value that is certainly defined.
+inline bool areDefined(const Taint* taints) {
+    const auto word = [&](int position) { return readAs<std::uint64_t>(taints + 8 * position); };
+    return taints == nullptr || (word(0) | word(1) | word(2) | word(3)) == 0;
+}
+
 /// Reports that an undefined value reaches `use`, such as "a branch".
 void reportUndefined(const Actor& actor, Taint taint, std::string_view use);
 
 inline void requireDefined(Warp& warp, const Operand& operand, LaneMask lanes, std::string_view use) {
-    if (const Taint* taints = warp.taintsOf(operand)) {
+    if (const Taint* taints = warp.taintsOf(operand); !areDefined(taints)) {
         forEachLane(lanes, [&](int lane) {
             if (taints[lane] != 0) {
                 reportUndefined({warp.block, *warp.current, warp.firstThread + lane}, taints[lane], use);

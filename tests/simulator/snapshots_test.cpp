@@ -39,6 +39,7 @@ TEST(SimulatedSnapshots, EverySnapshotOfAGemmAgreesAndHasNoFinding) {
         SCOPED_TRACE(arch);
         expectSnapshotsAgree(gemm(arch), {.allSnapshots = true, .checked = true});
     }
+    expectSnapshotsAgree(loadTestKernel("tensor_memory_gemm"), {.allSnapshots = true, .checked = true});
 }
 
 }  // namespace

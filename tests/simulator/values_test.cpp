@@ -162,6 +162,18 @@ for i in parallel(128):
     }
 }
 
+TEST(SimulatedValues, AFragmentWithNoLayoutIsOneTile) {
+    const Module module = kernelOf(R"(
+F = fragment(int32, (128,))
+F[127 - tid] = tid
+for i in parallel(32, layout=([thread(32, 4)], replica[thread(4, 1)])):
+    F[i] = F[i] + 1000
+copy(F, Y))",
+                                   implicit);
+    EXPECT_EQ(outputOf(module),
+              tabulate(128, [](int position) { return 127 - position + (position < 32 ? 1000 : 0); }));
+}
+
 TEST(SimulatedValues, ReplicasUpdateTheirRegistersButMemoryOnce) {
     const Module module = kernelOf(R"(
 F = fragment(int32, (32,), layout=([thread(32, 4)], replica[thread(4, 1)]))

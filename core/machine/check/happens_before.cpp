@@ -52,6 +52,17 @@ bool HappensBefore::isPerWarp(Engine engine) {
     return engine == Engine::WholeWarp || engine >= Engine::Wgmma;
 }
 
+bool HappensBefore::lanesKnowTheSame(const Warp& warp) const {
+    const ClockRef* clocks = &m_clocks[warp.firstThread];
+    const int count = std::min(warpSize, m_block.program().threads - warp.firstThread);
+    std::uintptr_t differences = 0;
+    for (int lane = 0; lane < count; ++lane) {
+        differences |=
+            reinterpret_cast<std::uintptr_t>(clocks[lane].get()) ^ reinterpret_cast<std::uintptr_t>(clocks[0].get());
+    }
+    return differences == 0;
+}
+
 std::uint32_t HappensBefore::agentOf(Engine engine, int thread, Mode mode, const Signal* signal) {
     const std::uint32_t first = m_firstAgent[static_cast<int>(engine)];
     if (engine == Engine::TmaLoad) {
@@ -157,7 +168,11 @@ void HappensBefore::landed(const Flight& flight, const Signal& signal) {
     Clock& pending = m_signals[&signal].pending;
     pending.join(*m_flights.extract(flight.time).mapped());
     forEachLane(flight.lanes, [&](int lane) {
-        raise(pending.times[agentOf(flight.engine, flight.firstThread + lane, Mode::Write, &signal)], flight.time);
+        const std::uint32_t agent = agentOf(flight.engine, flight.firstThread + lane, Mode::Write, &signal);
+        raise(pending.times[agent], flight.time);
+        if (m_needsProxyFences && flight.engine == Engine::TmaLoad) {
+            raise(pending.fenced[agent], flight.time);
+        }
     });
 }
 

@@ -35,6 +35,8 @@ protected:
     std::uint32_t agentOf(Engine engine, int thread, Mode mode, const Signal* signal = nullptr);
     const Clock& clockOf(int thread) const { return *m_clocks[thread]; }
 
+    bool lanesKnowTheSame(const Warp& warp) const;
+
     /// What the warp knew at its last tcgen05.fence::after_thread_sync, which is all that its tcgen05 work may rely on.
     const Clock& tensorClockOf(int thread) const { return *m_tensorClocks[thread / warpSize]; }
 

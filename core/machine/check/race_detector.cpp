@@ -31,6 +31,17 @@ bool conflict(Mode a, Mode b) {
     return (a == Mode::Read && b == Mode::Atomic) || (a == Mode::Atomic && b == Mode::Read);
 }
 
+bool isAtomicOnChip(const Instruction& instruction) {
+    const bool isCopy = isTileOp(instruction.op) && instruction.attrs.has("atomic");
+    return (isCopy || instruction.op == Op::Atomic) && instruction.places[isCopy ? 1 : 0].view->scope != Scope::Global;
+}
+
+/// Of the lanes that read one address and know the same, the first and the last are all that is remembered.
+bool isInsideRun(Addresses addresses, std::size_t position) {
+    return position - 1 < addresses.size() - 2 && addresses[position] == addresses[position - 1] &&
+           addresses[position] == addresses[position + 1];
+}
+
 std::string_view verbOf(Mode mode) {
     return mode == Mode::Write ? "writes" : mode == Mode::Atomic ? "atomically updates" : "reads";
 }
@@ -57,7 +68,8 @@ std::string_view waitFor(Engine engine) {
 RaceDetector::RaceDetector(ThreadBlock& block, ReleasedClocks& globalReleases)
     : HappensBefore(block, globalReleases),
       m_onChip(block.sharedMemory().data, block.program().tilesEnd, std::min(block.program().smallestElement, 4)),
-      m_tensor(block.tensorCells().data, block.program().uses(Op::TmemAlloc) ? block.tensorCells().bytes : 0, 1) {
+      m_tensor(block.tensorCells().data, block.program().uses(Op::TmemAlloc) ? block.tensorCells().bytes : 0, 1),
+      m_hasAtomics(std::ranges::any_of(block.program().instructions, isAtomicOnChip)) {
     for (Memory& memory : block.memories()) {
         const Space space = memory.storage->space;
         if (space != Space::Global && space != Space::Registers) {
@@ -109,14 +121,14 @@ void RaceDetector::checkReadAfterWrite(const Accessor& accessor, const Record& w
     }
 }
 
-inline void RaceDetector::read(const Accessor& accessor, Shadow& shadow, const std::byte* address) {
-    const std::size_t cell = shadow.cellOf(address);
-    const Record& written = shadow.write(cell);
+inline void RaceDetector::read(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address) {
+    const std::size_t cell = shadow.at(address);
+    const Record& written = shadow.writes[cell];
     if (written.time >= (*accessor.writesSeen)[written.agent] ||
         accessor.access.memory.storage->space == Space::Global) {
         checkReadAfterWrite(accessor, written, address);
     }
-    Shadow::Readers& readers = shadow.readers(cell);
+    Shadow::Readers& readers = shadow.readers[cell];
     const Times& known = accessor.clock->times;
     for (const Record& other : readers) {
         if (conflict(modeOf(other), modeOf(accessor.record)) && !isBefore(other, accessor, known)) {
@@ -132,11 +144,45 @@ inline void RaceDetector::read(const Accessor& accessor, Shadow& shadow, const s
     readers[superseded ? 0 : 1] = accessor.record;
 }
 
-void RaceDetector::write(const Accessor& accessor, Shadow& shadow, const std::byte* address, const std::byte* value) {
-    const std::size_t cell = shadow.cellOf(address);
-    Record& written = shadow.write(cell);
+/// What `read` does, for reads on the chip that follow their writes by a barrier. These are nearly all the work
+/// of a check. At any other it gives up, and no harm comes of doing its part again.
+bool RaceDetector::readPlainly(const Access& access, Record record, const Times& known, const Times& writesSeen) {
+    // One lane's record follows from the last by an addition, which is far quicker than setting bit-fields.
+    using Words = std::array<std::uint64_t, 2>;
+    const bool eachLane = access.thread == Access::eachLane;
+    const Record step{.agent = eachLane && !isPerWarp(access.engine) ? 1U : 0U, .thread = eachLane ? 1U : 0U};
+    const auto [firstLow, firstHigh] = std::bit_cast<Words>(record);
+    const auto [stepLow, stepHigh] = std::bit_cast<Words>(step);
+
+    const Shadow::Cells shadow = access.memory.shadow->cells();
+    const Addresses addresses = access.addresses;
+    const std::size_t count = shadow.countIn(access.bytes);
+    const std::uint32_t* const knownTimes = known.data();
+    const std::uint32_t* const writeTimes = writesSeen.data();
+    for (std::size_t position = 0; position < addresses.size(); ++position) {
+        if (addresses[position] == nullptr || (eachLane && isInsideRun(addresses, position))) {
+            continue;
+        }
+        const Words own{firstLow + position * stepLow, firstHigh + position * stepHigh};
+        const std::uint32_t agent = record.agent + position * step.agent;
+        for (std::size_t cell = shadow.at(addresses[position]), end = cell + count; cell < end; ++cell) {
+            if (shadow.writes[cell].time >= writeTimes[shadow.writes[cell].agent]) {
+                return false;
+            }
+            const Record& oldest = shadow.readers[cell][0];
+            writeAs(&shadow.readers[cell][oldest.time < knownTimes[oldest.agent] || oldest.agent == agent ? 0 : 1],
+                    own);
+        }
+    }
+    return true;
+}
+
+void RaceDetector::write(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address,
+                         const std::byte* value) {
+    const std::size_t cell = shadow.at(address);
+    Record& written = shadow.writes[cell];
     const Times& known = accessor.clock->times;
-    const int bytes = std::min(shadow.cellBytes(), accessor.access.bytes);
+    const int bytes = std::min(1 << shadow.shift, accessor.access.bytes);
     if (!isBefore(written, accessor, known)) {
         // Lanes of one instruction have not stored yet, so the earlier lane's value is still among the operands.
         const Access& access = accessor.access;
@@ -160,7 +206,7 @@ void RaceDetector::write(const Accessor& accessor, Shadow& shadow, const std::by
         }
     }
     written = accessor.record;
-    for (Record& reader : shadow.readers(cell)) {
+    for (Record& reader : shadow.readers[cell]) {
         if (reader.time != 0) {
             if (!isBefore(reader, accessor, known)) {
                 report(accessor, reader, address);
@@ -200,31 +246,27 @@ void RaceDetector::accessed(const Warp& warp, const Access& access) {
     };
 
     const bool eachLane = access.thread == Access::eachLane;
-    if (!eachLane) {
-        become(access.thread);
+    become(eachLane ? warp.firstThread : access.thread);
+    const bool readsTogether = access.mode == Mode::Read && (!eachLane || lanesKnowTheSame(warp));
+    if (readsTogether && space != Space::Global && !m_hasAtomics &&
+        readPlainly(access, accessor.record, accessor.clock->times, *accessor.writesSeen)) {
+        return;
     }
     const Addresses addresses = access.addresses;
-    const int cellBytes = shadow->cellBytes();
+    const Shadow::Cells cells = shadow->cells();
     for (std::size_t position = 0; position < addresses.size(); ++position) {
         const std::byte* address = addresses[position];
-        if (address == nullptr) {
+        if (address == nullptr || (eachLane && readsTogether && isInsideRun(addresses, position))) {
             continue;
         }
         if (eachLane) {
-            // Of the lanes that read one address and know the same, the first and the last are all that is remembered.
-            const int thread = warp.firstThread + static_cast<int>(position);
-            if (access.mode == Mode::Read && position != 0 && position + 1 != addresses.size() &&
-                address == addresses[position - 1] && address == addresses[position + 1] &&
-                &clockOf(thread) == accessor.clock) {
-                continue;
-            }
-            become(thread);
+            become(warp.firstThread + static_cast<int>(position));
         }
         const std::byte* value = access.values == nullptr ? nullptr : access.values + position * access.valueStride;
-        for (int byte = 0; byte < access.bytes; byte += cellBytes) {
+        for (int byte = 0; byte < access.bytes; byte += 1 << cells.shift) {
             access.mode == Mode::Write
-                ? write(accessor, *shadow, address + byte, value == nullptr ? nullptr : value + byte)
-                : read(accessor, *shadow, address + byte);
+                ? write(accessor, cells, address + byte, value == nullptr ? nullptr : value + byte)
+                : read(accessor, cells, address + byte);
         }
     }
 }

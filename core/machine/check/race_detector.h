@@ -31,8 +31,9 @@ private:
         std::size_t finding;
     };
 
-    void read(const Accessor& accessor, Shadow& shadow, const std::byte* address);
-    void write(const Accessor& accessor, Shadow& shadow, const std::byte* address, const std::byte* value);
+    bool readPlainly(const Access& access, Record record, const Times& known, const Times& writesSeen);
+    void read(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address);
+    void write(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address, const std::byte* value);
     bool isBefore(const Record& earlier, const Accessor& accessor, const Times& known) const;
     bool isBeforeForOtherReasons(const Record& earlier, const Accessor& accessor) const;
     void checkReadAfterWrite(const Accessor& accessor, const Record& written, const std::byte* address);
@@ -46,6 +47,7 @@ private:
 
     Shadow m_onChip;
     Shadow m_tensor;
+    bool m_hasAtomics;  // on the chip
     std::vector<Suspect> m_suspects;
     std::map<std::size_t, Diagnostic> m_suspectFindings;  // by the pair of instructions
     std::pair<int, int> m_lastReported{-1, -1};

@@ -36,10 +36,16 @@ public:
         m_readers = LazyArray<Readers>(m_cells);
     }
 
-    int cellBytes() const { return 1 << m_shift; }
-    std::size_t cellOf(const std::byte* address) const { return (address - m_begin) >> m_shift; }
-    Record& write(std::size_t cell) { return m_writes.data()[cell]; }
-    Readers& readers(std::size_t cell) { return m_readers.data()[cell]; }
+    struct Cells {
+        const std::byte* begin;
+        int shift;  // a cell has 2 to this power bytes
+        Record* writes;
+        Readers* readers;
+
+        std::size_t at(const std::byte* address) const { return (address - begin) >> shift; }
+        std::size_t countIn(int bytes) const { return ((bytes - 1) >> shift) + 1; }
+    };
+    Cells cells() const { return {m_begin, m_shift, m_writes.data(), m_readers.data()}; }
 
 private:
     const std::byte* m_begin;

@@ -60,6 +60,102 @@ void storeInRegisters(Warp& warp, const Memory& memory, const LaneAddresses& fir
     }
 }
 
+/// Lane 0's address, if all lanes access the same element of their own local buffer and nobody watches.
+std::byte* ownRegister(const Warp& warp, const Memory& memory) {
+    const View& view = *warp.place(0).view;
+    if (view.scope != Scope::Local || memory.observed || warp.active != allLanes) {
+        return nullptr;
+    }
+    const std::optional<std::int64_t> offset = commonOffset(warp, warp.place(0), view.elementBytes);
+    return offset ? memory.data + warp.firstThread * memory.storage->threadStride + *offset : nullptr;
+}
+
+void copyLanes(const void* source, std::int64_t sourceStride, void* destination, std::int64_t destinationStride,
+               int bytes) {
+    withWord(bytes, [=]<typename Word>(Word) {
+        if (sourceStride == sizeof(Word) && destinationStride == sizeof(Word)) {
+            std::memcpy(destination, source, warpSize * sizeof(Word));
+            return;
+        }
+        for (int lane = 0; lane < warpSize; ++lane) {
+            writeAs(static_cast<std::byte*>(destination) + lane * destinationStride,
+                    readAs<Word>(static_cast<const std::byte*>(source) + lane * sourceStride));
+        }
+    });
+}
+
+constexpr std::array<std::uint64_t, warpSize> zeros{};
+
+/// Most accesses are of this kind, and need no list of addresses. False if this one is not.
+bool loadOwnRegister(Warp& warp, const Memory& memory) {
+    const std::byte* address = ownRegister(warp, memory);
+    if (address == nullptr) {
+        return false;
+    }
+    const Operand& result = warp.current->result;
+    const int bytes = result.laneStride;
+    if (Taint* taints = warp.taintsOf(result)) {
+        std::array<std::uint64_t, warpSize> found;
+        copyLanes(memory.taintAt(address), memory.storage->threadStride, found.data(), bytes, bytes);
+        if (std::memcmp(found.data(), zeros.data(), warpSize * bytes) != 0) {
+            return false;
+        }
+        std::fill_n(taints, warpSize, 0);
+    }
+    copyLanes(address, memory.storage->threadStride, warp.frame + result.offset, bytes, bytes);
+    return true;
+}
+
+bool storeOwnRegister(Warp& warp, const Memory& memory) {
+    std::byte* address = ownRegister(warp, memory);
+    const Operand& value = warp.value(0);
+    if (address == nullptr || !areDefined(warp.taintsOf(value))) {
+        return false;
+    }
+    const int bytes = warp.place(0).view->elementBytes;
+    copyLanes(warp.at(value, 0), value.laneStride, address, memory.storage->threadStride, bytes);
+    if (memory.taints != nullptr) {
+        copyLanes(zeros.data(), bytes, memory.taintAt(address), memory.storage->threadStride, bytes);
+    }
+    return true;
+}
+
+void loadSafeValue(const Warp& warp, int lane) {
+    const Place& place = warp.place(0);
+    const Operand& result = warp.current->result;
+    std::byte* value = warp.frame + result.offset + lane * result.laneStride;
+    if (place.view->guarded) {
+        std::copy_n(warp.at(place.safeValue, lane), place.view->elementBytes, value);
+    } else {
+        std::fill_n(value, place.view->elementBytes, poison);
+    }
+}
+
+/// All lanes read one element.
+void loadOnce(Warp& warp, const Memory& memory) {
+    const Operand& result = warp.current->result;
+    const int bytes = warp.place(0).view->elementBytes;
+    const int first = warp.firstLane();
+    LaneAddresses addresses;
+    if (const std::optional<std::int64_t> offset = commonOffset(warp, warp.place(0), bytes)) {
+        addresses[first] = memory.data + *offset;
+    } else {
+        addressLanes(warp, warp.place(0), 1U << first, bytes, addresses);
+        loadSafeValue(warp, first);
+    }
+    std::byte* const address = addresses[first];
+    if (memory.observed) {
+        addresses.fill(address);
+        forEachLane(~warp.active, [&](int lane) { addresses[lane] = nullptr; });
+    }
+    announce(warp, {memory, Mode::Read, addresses, bytes, Access::eachLane});
+    Taint* taints = warp.taintsOf(result);
+    gather(leaderOf(warp), memory, {&address, 1}, bytes, warp.frame + result.offset, taints);
+    if (taints != nullptr) {
+        std::memset(taints, taints[0], warpSize);
+    }
+}
+
 /// An operand of one lane, converted to `type`.
 std::uint64_t bitsAs(DType type, const Warp& warp, const Operand& operand, int lane) {
     std::uint64_t bits = 0;
@@ -70,44 +166,30 @@ std::uint64_t bitsAs(DType type, const Warp& warp, const Operand& operand, int l
 }  // namespace
 
 void load(Warp& warp) {
-    const Place& place = warp.place(0);
-    const View& view = *place.view;
+    const View& view = *warp.place(0).view;
     const Memory& memory = warp.block.memoryOf(view);
     const Operand& result = warp.current->result;
-    const int bytes = view.elementBytes;
-    std::byte* values = warp.frame + result.offset;
-    Taint* taints = warp.taintsOf(result);
-
-    const bool uniform = result.spread == Spread::Uniform;
-    const int first = warp.firstLane();
-    const LaneMask lanes = uniform ? 1U << first : warp.active;
-    LaneAddresses addresses;
-    addressLanes(warp, place, lanes, bytes, addresses);
-    chooseOwnReplicas(warp, view, addresses);
-    forEachLane(lanes, [&](int lane) {
-        if (addresses[lane] == nullptr) {
-            const std::uint64_t poisoned = ~std::uint64_t{0};
-            const void* value = view.guarded ? static_cast<const void*>(warp.at(place.safeValue, lane)) : &poisoned;
-            std::memcpy(values + lane * result.laneStride, value, bytes);
-        }
-    });
-    if (uniform && memory.observed) {
-        forEachLane(warp.active, [&](int lane) { addresses[lane] = addresses[first]; });
-    }
-    announce(warp, {memory, Mode::Read, addresses, bytes, Access::eachLane});
-    if (!uniform) {
-        gather(lanesOf(warp), memory, addresses, bytes, values, taints);
+    if (result.spread == Spread::Uniform) {
+        loadOnce(warp, memory);
         return;
     }
-    gather(leaderOf(warp), memory, std::span(addresses).subspan(first, 1), bytes, values, taints);
-    if (taints != nullptr) {
-        std::fill_n(taints, warpSize, taints[0]);
+    if (loadOwnRegister(warp, memory)) {
+        return;
     }
+    LaneAddresses addresses;
+    forEachLane(warp.active & ~addressLanes(warp, warp.place(0), warp.active, view.elementBytes, addresses),
+                [&](int lane) { loadSafeValue(warp, lane); });
+    chooseOwnReplicas(warp, view, addresses);
+    announce(warp, {memory, Mode::Read, addresses, view.elementBytes, Access::eachLane});
+    gather(lanesOf(warp), memory, addresses, view.elementBytes, warp.frame + result.offset, warp.taintsOf(result));
 }
 
 void store(Warp& warp) {
     const View& view = *warp.place(0).view;
     const Memory& memory = warp.block.memoryOf(view);
+    if (storeOwnRegister(warp, memory)) {
+        return;
+    }
     LaneAddresses addresses;
     addressLanes(warp, warp.place(0), warp.active, view.elementBytes, addresses);
     if (view.scope == Scope::Fragment && view.placement) {

@@ -159,12 +159,14 @@ void convertLanes(Warp& warp) {
 
 void mathLanes(Warp& warp) {
     const std::vector<Operand>& values = warp.current->values;
+    std::array<DType, 3> types{};
+    std::ranges::transform(values, types.begin(), &Operand::type);
     forEachLane(resultLanes(warp), [&](int lane) {
         std::array<const std::byte*, 3> operands{};
         for (std::size_t position = 0; position < values.size(); ++position) {
             operands[position] = warp.at(values[position], lane);
         }
-        warp.current->routine(values[0].type, operands.data(), resultAt(warp, lane));
+        warp.current->routine(types.data(), operands.data(), resultAt(warp, lane));
     });
 }
 
