@@ -8,6 +8,7 @@
 #include "core/layout/fit.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/ownership.h"
+#include "passes/layouts/views.h"
 
 namespace tilescope {
 namespace {
@@ -31,13 +32,6 @@ std::optional<Layout> wholeLayoutFor(const OperandNeed& need) {
         stride *= tiles;
     }
     return tryLayout(grid, std::move(digits), {}, need.layout.firstThread());
-}
-
-/// A view that is not simply its base under another shape or type cannot share its registers.
-bool isPlainView(const Stmt& alloc) {
-    const Buffer& view = alloc->buffer;
-    return isInt(alloc->args[0], 0) && view->strides.empty() &&
-           sizeOf(view) * bytesOf(view->type) == sizeOf(view->base) * bytesOf(view->base->type);
 }
 
 class Propagator {
