@@ -107,6 +107,23 @@ def test_a_library_lists_its_factories_and_takes_their_arguments(tilescope, writ
     assert "int16" in cuda
 
 
+def test_a_factory_may_return_a_jit_function_in_a_package_that_imports_it(tilescope, write):
+    write("from .shift import tuned\n", "package/__init__.py")
+    outer = """
+def tuned(n, dtype):
+    @tilelang.jit
+    def inner(amount):
+        return make_shift(n * dtype.bytes, amount, dtype)
+
+    return inner
+"""
+    library = write("import package\n" + UNCHECKED + outer, "package/shift.py")
+    arguments = ["--arg", "n=48", "--arg", "dtype=int16", "--arg", "amount=77"]
+    cuda = tilescope("emit", library, "--kernel", "tuned", *arguments).stdout
+    assert "grid of (3, 1, 1)" in cuda
+    assert "77" in cuda
+
+
 def test_the_stand_in_wins_over_a_package_beside_the_script(report, write):
     write("raise SystemExit('the real one')", "tilelang/__init__.py")
     assert names(report("passes", write(CHECKED))) == ["shift"]
@@ -130,6 +147,8 @@ def test_test_files_run_under_pytest_and_a_skip_is_no_pass(tilescope, report, wr
     suite = write("import tilelang.testing\n" + SUITE, "test_suite.py")
     assert "1 passed" in tilescope("run", "-m", "pytest", "-q", suite, "--arch", "sm_90a", cwd=suite.parent).stdout
     assert report("verify", suite, "--arch", "sm_90a")["kernels"][0]["own_check"] == "passed"
+    without_main = write("import tilelang.testing\n" + SUITE.partition("if __name__")[0], "test_plain.py")
+    assert names(report("passes", without_main, "--arch", "sm_90a")) == ["shift"]
     skipped = tilescope("run", suite, "--arch", "sm_80")
     assert skipped.returncode != 0
     assert "no test ran" in skipped.stderr

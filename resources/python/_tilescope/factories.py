@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import ast
-import inspect
+import re
+from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
-_MAKES_KERNEL = {"Kernel", "prim_func", "script", "script_module"}
+from _tilescope.dtype import DType
+
+_DTYPE = re.compile(r"(u?int|b?float)\d+(_\w+)?")
+_NO_FACTORY = {"prim_func", "macro", "script", "triton", "numba", "jax"}
+_MAKES_KERNEL = {"Kernel", "jit", "prim_func", "script", "script_module"}
 
 
 class WrongCall(Exception):
@@ -19,7 +25,7 @@ def _names_in(node: ast.AST) -> set[str]:
 
 def _is_factory(function: ast.FunctionDef) -> bool:
     decorators = {name for decorator in function.decorator_list for name in _names_in(decorator)}
-    if decorators & {"prim_func", "macro", "script"} or function.name.startswith("test_"):
+    if decorators & _NO_FACTORY or function.name.startswith("test_"):
         return False
     return "jit" in decorators or any(_names_in(statement) & _MAKES_KERNEL for statement in function.body)
 
@@ -36,57 +42,75 @@ def _parameters(function: ast.FunctionDef) -> list[list[str]]:
         is_tensor = argument.annotation and _names_in(argument.annotation) & {"Tensor", "StridedTensor", "ptr"}
         if argument.arg not in run_time and not is_tensor:
             parameters.append([argument.arg, ast.unparse(default) if default else ""])
-    for node in ast.walk(function):
+    own = [statement for statement in function.body if not isinstance(statement, ast.FunctionDef)]
+    for node in (node for statement in own for node in ast.walk(statement)):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "const" and node.args:
             names = getattr(node.args[0], "value", None)
             parameters += [[name, ""] for name in names.replace(",", " ").split()] if isinstance(names, str) else []
     return parameters
 
 
+def _returned_jit(function: ast.FunctionDef) -> ast.FunctionDef | None:
+    """Libraries often take the problem's sizes in one function, which returns another that takes the tiles."""
+    returned = {getattr(node.value, "id", "") for node in function.body if isinstance(node, ast.Return)}
+    inner = (node for node in function.body if isinstance(node, ast.FunctionDef) and node.name in returned)
+    return next((node for node in inner if any("jit" in _names_in(mark) for mark in node.decorator_list)), None)
+
+
+def _describe(function: ast.FunctionDef) -> dict[str, Any]:
+    inner = _returned_jit(function)
+    steps = [_parameters(step) for step in (function, inner) if step]
+    return {
+        "name": function.name,
+        "line": function.lineno,
+        "end_line": function.end_lineno,
+        "parameters": list({parameter[0]: parameter for step in steps for parameter in step}.values()),
+        "steps": [[name for name, _ in step] for step in steps],
+        "takes_any": function.args.kwarg is not None,
+        "functions": [step.name for step in (function, inner) if step],
+    }
+
+
 def find(statements: list[ast.stmt]) -> list[dict[str, Any]]:
-    functions = [node for node in statements if isinstance(node, ast.FunctionDef) and _is_factory(node)]
-    return [
-        {"name": node.name, "line": node.lineno, "end_line": node.end_lineno, "parameters": _parameters(node)}
-        for node in functions
-    ]
+    return [_describe(node) for node in statements if isinstance(node, ast.FunctionDef) and _is_factory(node)]
 
 
 def _value(text: str, namespace: dict[str, Any]) -> Any:
-    """A Python expression in the file's own names. A bare word that is not one, such as float16, is a string."""
+    """A Python expression in the file's own names. A bare word that is not one is a dtype or a string."""
     try:
-        value = eval(text, dict(namespace))
+        value = text if text in ("float", "int", "bool") else eval(text, dict(namespace))
     except (NameError, SyntaxError):
-        return {"true": True, "false": False}.get(text, text)
-    return text if text in ("float", "int", "bool") else value
+        value = {"true": True, "false": False}.get(text, text)
+    except Exception as error:
+        raise WrongCall(f"cannot evaluate {text}: {error}") from None
+    return DType(value) if isinstance(value, str) and _DTYPE.fullmatch(value) else value
 
 
 def call(factory: dict[str, Any], arguments: list[list[str]], namespace: dict[str, Any]) -> object:
     name, defaults = factory["name"], dict(factory["parameters"])
     values = {key: _value(text, namespace) for key, text in arguments}
-    function = namespace[name]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in _signature(function).parameters.values())
-    if unknown := [key for key in values if key not in defaults and not takes_any]:
-        raise WrongCall(f"{name} has no parameter '{unknown[0]}'; it takes {', '.join(defaults) or 'none'}")
+    made = namespace[name]
+    unknown = {key: value for key, value in values.items() if key not in defaults}
+    if unknown and not factory["takes_any"]:
+        raise WrongCall(f"{name} has no parameter '{min(unknown)}'; it takes {', '.join(defaults) or 'none'}")
     missing = [key for key, default in defaults.items() if not default and key not in values]
-    if missing and not hasattr(function, "configs"):  # an autotuner supplies some by itself
+    if missing and not hasattr(made, "configs"):  # an autotuner supplies some by itself
         raise WrongCall(f"{name} needs " + " ".join(f"--arg {key}=VALUE" for key in missing))
-    made = function.compile(**values) if hasattr(function, "compile") else function(**values)
+    for step in factory["steps"]:
+        made = getattr(made, "compile", made)(**unknown, **{key: values[key] for key in step if key in values})
+        unknown = {}
     return made.build() if hasattr(made, "build") else made  # a Hidet script module has to be built
 
 
-def _signature(function: Any) -> inspect.Signature:
-    return getattr(function, "signature", None) or inspect.signature(function)
-
-
-def remember_arguments(factories: list[dict[str, Any]], file: str, frames: Any) -> None:
-    """Takes as each parameter's value what the factory among `frames` was called with."""
-    by_name = {factory["name"]: factory for factory in factories}
+def remember_arguments(factories: list[dict[str, Any]], file: str, frames: Iterable[FrameType]) -> None:
+    """Takes as each parameter's value what the factory among `frames` was first called with."""
     for frame in frames:
-        factory = by_name.get(frame.f_code.co_name)
-        if factory and frame.f_code.co_filename == file and not factory.get("seen"):
-            factory["seen"] = True
-            for parameter in factory["parameters"]:
-                parameter[1] = _as_text(frame.f_locals.get(parameter[0], ...)) or parameter[1]
+        for factory in factories:
+            within = frame.f_code.co_filename == file and factory["line"] <= frame.f_lineno <= factory["end_line"]
+            if within and frame.f_code.co_name in factory["functions"] and not factory.get("seen"):
+                factory["seen"] = True
+                for parameter in factory["parameters"]:
+                    parameter[1] = _as_text(frame.f_locals.get(parameter[0], ...)) or parameter[1]
 
 
 def _as_text(value: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import ctypes
+import importlib
 import json
 import os
 import runpy
@@ -15,24 +16,37 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from _tilescope import factories, frames, imports, library, own_check, parent, problems, runtime, source, tensors
+from _tilescope import (
+    factories,
+    frames,
+    imports,
+    library,
+    own_check,
+    parent,
+    problems,
+    runtime,
+    source,
+    tensors,
+    testing,
+)
 
 
-def _new_module(file: str, name: str) -> dict[str, Any]:
+def _new_module(file: str, as_main: bool) -> dict[str, Any]:
     """The namespace for the file's code. Its folder goes on the path, and so does the root of its package."""
-    module = types.ModuleType(name)
-    module.__file__ = file
     folder = root = Path(file).resolve().parent
     while (root / "__init__.py").exists() and root != root.parent:
         root = root.parent
-    sys.path.insert(0, str(folder))
-    if root != folder:
-        sys.path.append(str(root))
-        module.__package__ = ".".join(folder.relative_to(root).parts)
-        if name != "__main__":
-            # Imported as part of its package, it does not see its neighbours as top-level modules.
-            sys.path.append(sys.path.pop(0))
-            module.__name__ = f"{module.__package__}.{name}"
+    package = ".".join(folder.relative_to(root).parts)
+    if package and not as_main:
+        # As an import would: the package comes first, and the file's neighbours are not top-level modules.
+        sys.path.insert(0, str(root))
+        sys.path.append(str(folder))
+        importlib.import_module(package)
+    else:
+        sys.path.insert(0, str(folder))
+        sys.path += [str(root)] if package else []
+    module = types.ModuleType("__main__" if as_main else f"{package or '_tilescope'}.{Path(file).stem}")
+    module.__file__, module.__package__ = file, package or None
     sys.modules[module.__name__] = module
     return vars(module)
 
@@ -58,13 +72,13 @@ def _text_of(file: str) -> str:
     return source.decode(Path(file).read_bytes(), file)
 
 
-def _run_file(file: str, name: str = "__main__") -> dict[str, Any]:
+def _run_file(file: str, as_main: bool = True) -> dict[str, Any]:
     file = os.path.abspath(file)
     script = source.split(_text_of(file), file)
     if script.error:
         raise script.error
     source.register(file, script.lines)
-    namespace = _new_module(file, name)
+    namespace = _new_module(file, as_main)
     exec(compile(script.runs[0], file, "exec", dont_inherit=True), namespace)
     return namespace
 
@@ -109,7 +123,6 @@ def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
     runtime.on_traced.append(lambda: factories.remember_arguments(found, file, frames.users_frames()))
     parent.send("factories", factories=found)
     factory = _choose_factory(task, found)
-    namespace = _new_module(file, Path(file).stem if task["arguments"] else "__main__")
 
     def run(statements: ast.Module) -> None:
         _attempt(lambda: exec(_compile_watched(statements, file), namespace))
@@ -119,6 +132,7 @@ def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
             _attempt(lambda: runtime.publish_made(lambda: factories.call(chosen, task["arguments"], namespace)))
 
     with runtime.muted() if task["arguments"] else contextlib.nullcontext():
+        namespace = _new_module(file, as_main=not task["arguments"])
         run(script.runs[0])
         for later in script.runs[1:]:
             # What follows a syntax error runs only for want of a kernel before it.
@@ -127,7 +141,9 @@ def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
     if factory and (task["arguments"] or not factory.get("seen")):
         make(factory)
     elif not runtime.publish_declared():
-        for each in found:
+        if not testing.has_run and any(name.startswith(("test_", "Test")) for name in namespace):
+            _attempt(lambda: testing.run(file))
+        for each in [] if runtime.publish_declared() else found:
             if all(default for _, default in each["parameters"]):
                 make(each)
     parent.send("factories", factories=found)
@@ -165,7 +181,7 @@ def _compute_reference(task: dict[str, Any]) -> None:
     sent = parent.receive()
 
     def compute() -> None:
-        function = _run_file(task["file"], Path(task["file"]).stem).get(task["function"])
+        function = _run_file(task["file"], as_main=False).get(task["function"])
         if not callable(function):
             raise factories.WrongCall(f"{task['file']} has no function '{task['function']}'")
         use_torch = "torch" in sys.modules or "torch" in function.__code__.co_names

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, tensors
+from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, tensors, testing
 from _tilescope.own_check import comparison
 from _tilescope.tensors import Allocation
 
@@ -394,8 +394,6 @@ def _time_on_gpu(function: Callable[[], Any], count: int) -> list[float]:
 
 def run_tests(file: str) -> NoReturn:
     """Runs the tests of the script in `file`, and exits with their status."""
-    from _tilescope import testing
-
     sys.exit(testing.run(file))
 
 

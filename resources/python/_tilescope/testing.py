@@ -13,6 +13,8 @@ from _tilescope import frames, library, own_check, parent, problems
 
 _NOTHING_RAN = 5  # pytest's status for it
 
+has_run = False
+
 
 class _Outcomes:
     """A pytest plugin."""
@@ -95,5 +97,7 @@ def _run_plainly() -> int:
 
 
 def run(file: str) -> int:
+    global has_run
+    has_run = True
     status = _run_with_pytest(file) if importlib.util.find_spec("pytest") else _run_plainly()
     return status if parent.mode == "run" else 0  # the parent has been told of each failure
