@@ -3,6 +3,7 @@
 
 #include "app/capi/json_call.h"
 #include "app/session/runtime/script_kernel.h"
+#include "app/session/timeline/costs.h"
 #include "core/launch/signature.h"
 
 namespace tilescope {
@@ -97,7 +98,7 @@ const char* tilescope_device() {
                     {"name", onGpu ? findGpu()->name : "the simulator"},
                     {"arch", target.name},
                     {"capabilities", capabilities},
-                    {"sm_count", onGpu ? findGpu()->smCount : simulatedSmCount},
+                    {"sm_count", onGpu ? findGpu()->smCount : profile::costsOf(target.arch).smCount},
                     {"threads_per_sm", target.threadsPerSm},
                     {"shared_bytes", target.sharedBytesPerBlock}};
     });

@@ -182,6 +182,18 @@ LoadedFile loadScript(const LoadRequest& request, const std::string& text, const
     return loaded;
 }
 
+struct ExecutedRun {
+    LoadRequest request;
+    std::string content;
+    LoadedFile loaded;
+
+    const Evidence* evidenceOf(const Module& source) const {
+        const auto textOf = [](const LoadedKernel& kernel) { return printModule(kernel.module); };
+        const auto found = std::ranges::find(loaded.kernels, printModule(source), textOf);
+        return found == loaded.kernels.end() ? nullptr : &found->evidence;
+    }
+};
+
 }  // namespace
 
 std::string_view nameOf(OwnCheck check) {
@@ -216,35 +228,25 @@ LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const 
 }
 
 Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events, const Job& job) {
-    struct Run {
-        LoadRequest request;
-        std::string content;
-        LoadedFile loaded;
-    };
     static std::mutex mutex;
-    static std::shared_ptr<const Run> latest;
-    const auto locked = [](const auto& action) {
+    static ExecutedRun latest;
+    ExecutedRun run{request, request.text ? *request.text : sourceTextOf(request.file)};
+    run.request.execute = true;
+    {
+        // A kernel that the kept run lacks comes from a change elsewhere, such as in an imported file.
         const std::scoped_lock lock(mutex);
-        return action();
-    };
-
-    Run wanted{request, request.text ? *request.text : sourceTextOf(request.file)};
-    wanted.request.execute = true;
-    std::shared_ptr<const Run> run = locked([] { return latest; });
-    if (!run || run->request != wanted.request || run->content != wanted.content) {
-        wanted.loaded = loadFile(wanted.request, {.onOutput = events.onOutput}, job);
-        run = std::make_shared<const Run>(std::move(wanted));
-        if (!run->loaded.cancelled) {
-            locked([&] { latest = run; });
+        const bool isSame = latest.request == run.request && latest.content == run.content;
+        if (const Evidence* evidence = isSame ? latest.evidenceOf(source) : nullptr) {
+            return *evidence;
         }
     }
-    const std::string text = printModule(source);
-    for (const LoadedKernel& kernel : run->loaded.kernels) {
-        if (printModule(kernel.module) == text) {
-            return kernel.evidence;
-        }
+    run.loaded = loadFile(run.request, {.onOutput = events.onOutput}, job);
+    if (!run.loaded.cancelled) {
+        const std::scoped_lock lock(mutex);
+        latest = run;
     }
-    return {.ownCheckDetail = "the script does not make this kernel"};
+    const Evidence* evidence = run.evidenceOf(source);
+    return evidence ? *evidence : Evidence{.ownCheckDetail = "the script does not make this kernel"};
 }
 
 }  // namespace tilescope

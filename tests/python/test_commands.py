@@ -61,6 +61,13 @@ def test_expected_values_from_files_and_functions(report, write, tmp_path):
     assert report("verify", *library, "--reference", f"{references}:wrong", status=1)["kernels"][0]["mismatches"] == 40
 
 
+def test_a_call_over_the_budget_is_sampled_against_both_references(report, write):
+    script = CHECKED.replace("200", "(1 << 22)").replace("x + 1", "x + 1 + (x == x[-1]) * 1000")
+    (kernel,) = report("verify", write(script), "--device", "sim", "--budget", "0", status=1)["kernels"]
+    assert (kernel["complete"], kernel["own_check"]) == (False, "not run")
+    assert [(tensor["compared"], tensor["mismatches"]) for tensor in kernel["tensors"]] == [(128, 0), (128, 1)]
+
+
 def test_dumped_snapshots_are_files_for_every_command(tilescope, report, write, tmp_path):
     script = write(CHECKED)
     (kernel,) = report("passes", script, "--dump", tmp_path / "dump")["kernels"]

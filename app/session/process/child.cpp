@@ -158,6 +158,7 @@ Channel& connectToParent() {
         pollfd closing{channelInChild, POLLRDHUP};
         TEMP_FAILURE_RETRY(poll(&closing, 1, -1));
         kill(-getpid(), SIGKILL);
+        kill(getpid(), SIGKILL);  // a wrapper script may lead the group instead
     }).detach();
     return channel;
 }

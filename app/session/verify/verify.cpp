@@ -3,13 +3,12 @@
 #include <sstream>
 
 #include "app/session/process/worker.h"
+#include "app/session/verify/conclusion.h"
 #include "app/session/verify/foreign.h"
 #include "core/launch/gpu.h"
 
 namespace tilescope {
 namespace {
-
-constexpr std::string_view simulatedSource = "the simulated source";
 
 CudaSource editedCuda(const CudaSource& emitted, const std::string& text, std::string_view fileName) {
     CudaSource edited{.kernelNames = emitted.kernelNames};
@@ -40,7 +39,7 @@ public:
         } catch (const CompileError& error) {
             m_verdict.diagnostics.push_back(error.diagnostic());
         }
-        conclude();
+        conclude(m_verdict);
         m_verdict.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
         return std::move(m_verdict);
     }
@@ -119,11 +118,9 @@ private:
             }
         }
         if (trial.sourceFaulted) {
-            blameSource("The source itself fails on the simulator.");
+            blameSource();
         } else if (!agreesWithSource && std::ranges::none_of(trial.findings, isGpuFailure)) {
             findCulprit(start, snapshot);
-        } else if (agreesWithSource && !agreesWithOthers) {
-            blameSourceForDisagreeing();
         }
         return agreesWithSource && agreesWithOthers;
     }
@@ -141,15 +138,9 @@ private:
         }
     }
 
-    void blameSource(std::string note) {
+    void blameSource() {
         m_verdict.culprit = Culprit::Source;
-        m_verdict.notes.push_back(std::move(note));
-    }
-
-    void blameSourceForDisagreeing() {
-        if (m_verdict.complete) {
-            blameSource("The compiled kernel does what its source says, so the source disagrees with the reference.");
-        }
+        m_verdict.notes.emplace_back("The source itself fails on the simulator.");
     }
 
     /// In order rather than by bisection: a later pass may hide an earlier one's mistake, and another bring it back.
@@ -173,7 +164,7 @@ private:
                 continue;
             }
             if (snapshot == 0) {
-                blameSource("The source itself fails on the simulator.");
+                blameSource();
                 return;
             }
             m_verdict.culprit = Culprit::Pass;
@@ -199,86 +190,6 @@ private:
         } catch (const CompileError& error) {
             m_verdict.notes.push_back(fmt::format("It could not be timed: {}.", error.diagnostic().message));
         }
-    }
-
-    void conclude() {
-        std::int64_t meaningful = 0;
-        std::int64_t size = 0;
-        const ReferenceResult* wrong = nullptr;
-        for (const ReferenceResult& result : m_verdict.results) {
-            for (const Comparison& tensor : result.tensors) {
-                meaningful += tensor.compared - tensor.bothNotANumber;
-                size += tensor.actual.size();
-                wrong = wrong || tensor.mismatches == 0 ? wrong : &result;
-            }
-        }
-        // The figures are those of one reference: the first that disagrees, or else the first that had anything to say.
-        const auto hasCompared = [](const ReferenceResult& result) { return !result.tensors.empty(); };
-        const auto first = std::ranges::find_if(m_verdict.results, hasCompared);
-        const std::string reference = wrong                              ? wrong->reference
-                                      : first != m_verdict.results.end() ? first->reference
-                                                                         : "";
-        addUp(reference);
-
-        const bool vacuous =
-            meaningful == 0 && (size > 0 || !m_verdict.complete) && m_evidence.ownCheck != OwnCheck::Passed;
-        m_verdict.passed = !m_verdict.cancelled && m_verdict.diagnostics.empty() && !wrong && !vacuous &&
-                           m_evidence.ownCheck != OwnCheck::Failed;
-        if (!m_verdict.passed && !m_verdict.cancelled && m_verdict.culprit == Culprit::None) {
-            m_verdict.culprit = Culprit::Unknown;
-            if (m_verdict.diagnostics.empty() && !wrong && !vacuous) {
-                blameSourceForDisagreeing();
-            }
-        }
-        const auto faulted = [](const Diagnostic& d) { return d.kind == "gpu-fault" || d.kind == "gpu-hang"; };
-        m_verdict.offerCheck =
-            std::ranges::any_of(m_verdict.diagnostics, faulted) ||
-            (!m_verdict.passed && (m_verdict.repeatable == false || m_verdict.culprit == Culprit::Gpu));
-        m_verdict.complete = m_verdict.complete && !m_verdict.cancelled && m_verdict.diagnostics.empty();
-        m_verdict.summary = summary(reference, vacuous);
-    }
-
-    void addUp(const std::string& reference) {
-        for (const ReferenceResult& result : m_verdict.results) {
-            for (const Comparison& tensor : result.tensors) {
-                if (result.reference == reference) {
-                    m_verdict.compared += tensor.compared;
-                    m_verdict.mismatches += tensor.mismatches;
-                    m_verdict.ties += tensor.ties;
-                    m_verdict.largestError = std::max(m_verdict.largestError, tensor.largestError);
-                }
-            }
-        }
-    }
-
-    std::string summary(const std::string& reference, bool vacuous) const {
-        const Verdict& v = m_verdict;
-        if (v.cancelled) {
-            return "Cancelled.";
-        }
-        if (!v.diagnostics.empty()) {
-            return v.results.empty() ? "It did not compile or start."
-                                     : fmt::format("Failed on {}: {}.", v.deviceName, v.diagnostics.front().message);
-        }
-        const std::string opening =
-            fmt::format("{}{} on {}", v.passed ? "Passed" : "Failed", v.complete ? "" : " (partial)", v.deviceName);
-        if (v.mismatches > 0) {
-            return fmt::format("{}: {} of {} elements differ from {}.", opening, v.mismatches, v.compared, reference);
-        }
-        if (v.ownCheck == OwnCheck::Failed) {
-            return opening + ": the file's own check fails.";
-        }
-        if (vacuous) {
-            return fmt::format("{}: {}.", opening,
-                               v.complete ? "the source gives only NaN or writes nothing, on these inputs"
-                                          : "nothing could be compared");
-        }
-        if (v.compared == 0) {
-            return opening +
-                   (v.ownCheck == OwnCheck::Passed ? ", by the file's own check alone." : ": it writes no tensor.");
-        }
-        return fmt::format("{}: {} elements agree with {}{}.", opening, v.compared - v.ties, reference,
-                           v.ties > 0 ? fmt::format(", and {} are ties", v.ties) : "");
     }
 
     const Compiled& m_compiled;

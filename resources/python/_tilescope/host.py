@@ -61,9 +61,9 @@ def _exit_as_python_would(action: Callable[[], object]) -> None:
         sys.exit(str(error))
     except SyntaxError as error:
         sys.exit(str(problems.of_syntax(error)))
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         frames.print_exception(error)
-        sys.exit(1)
+        sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)
 
 
 def _text_of(file: str) -> str:
