@@ -294,6 +294,10 @@ private:
             nested(format("if tid >= {}", pick({0, 5, 32})), [&] {
                 line(format("{}[bx, tid] = {}[{}]", tensor("Out", "float32", {m_threads}), tile.name, joined(at)));
             });
+        } else if (oneIn(2)) {
+            fixed.back() = "tid";
+            nested(format("if tid < {}", tile.shape.back()),
+                   [&] { line(format("{}[{}] = {}", tile.name, joined(fixed), wrapped("tid + bx"))); });
         } else if (tile.scope == "fragment") {
             line(bump);
         } else {
@@ -408,6 +412,21 @@ private:
         m_tiles.push_back(c);
     }
 
+    /// Sixteen of the inner dimension at a time, or sixteen columns of the result.
+    void multiplyInSlices(const RandomTile& a, const RandomTile& b, const RandomTile& c, bool clears) {
+        const std::string k = fresh("k");
+        const std::string rows = format("0:+{}, {} * 16:+16", m_rows, k);
+        nested(format("for {} in range({})", k, m_columns / 16), [&] {
+            if (oneIn(2)) {
+                line(format("gemm({}[{}], {}[{} * 16:+16, 0:+{}], {}, {}, {})", a.name, rows, b.name, k, m_columns,
+                            c.name, clears ? k + " == 0" : "False", policy()));
+            } else {
+                line(format("gemm({}, {}[0:+{}, {} * 16:+16], {}[{}], {}, {})", a.name, b.name, m_columns, k, c.name,
+                            rows, clears ? "True" : "False", policy()));
+            }
+        });
+    }
+
     /// A tile that is already there as the first operand, and sometimes one as the accumulator.
     void multiplyAgain() {
         const RandomTile source = anyTile();
@@ -422,7 +441,11 @@ private:
         line(format("copy({}, {})", window(tensor("In", b.type, b.shape), b.shape), b.name));
         const bool accumulates = source.type == "float32" && source.scope == "fragment" && oneIn(2);
         const RandomTile c = accumulates ? source : declare("fragment", "float32", source.shape);
-        line(format("gemm({}, {}, {}, {}, {})", a.name, b.name, c.name, accumulates ? "False" : "True", policy()));
+        if (oneIn(2)) {
+            line(format("gemm({}, {}, {}, {}, {})", a.name, b.name, c.name, accumulates ? "False" : "True", policy()));
+        } else {
+            multiplyInSlices(a, b, c, !accumulates);
+        }
         wrapInPlace(c);
         m_tiles.push_back(c);
     }
