@@ -31,7 +31,8 @@ target_link_options(tilescope PRIVATE -Wl,--exclude-libs,ALL -Wl,--gc-sections -
 
 enable_testing()
 foreach(folder core core/machine passes codegen/cuda codegen/cpu app/session app/capi app/cli app/gui tests)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
+    add_subdirectory(${folder})
 endforeach()
+
+# What ./run builds: everything but the tests.
+add_custom_target(programs DEPENDS tilescope_cli tilescope_gui)

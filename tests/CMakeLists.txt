@@ -9,23 +9,18 @@ tilescope_precompile(tilescope_test_support tests)
 # tilescope_suite(NAME [libraries...]): the GoogleTest program NAME_tests, from the current folder's NAME.
 function(tilescope_suite name)
     tilescope_sources(sources ${name})
-    if(sources)
-        add_executable(${name}_tests ${sources})
-        target_link_libraries(${name}_tests PRIVATE tilescope_test_support GTest::gtest_main ${ARGN})
-        # Tests spend their time in the library, so optimising their own code only slows the build.
-        target_compile_options(${name}_tests PRIVATE -O0)
-        tilescope_precompile(${name}_tests tests)
-        add_dependencies(${name}_tests tilescope_cli)  # it is also the worker process
-        add_test(NAME ${name} COMMAND ${name}_tests)
-    endif()
+    add_executable(${name}_tests ${sources})
+    target_link_libraries(${name}_tests PRIVATE tilescope_test_support GTest::gtest_main ${ARGN})
+    # Tests spend their time in the library, so optimising their own code only slows the build.
+    target_compile_options(${name}_tests PRIVATE -O0)
+    tilescope_precompile(${name}_tests tests)
+    add_dependencies(${name}_tests tilescope_cli)  # it is also the worker process
+    add_test(NAME ${name} COMMAND ${name}_tests)
 endfunction()
 
 foreach(suite core layout machine simulator cuda instructions schedule lowering session analysis)
     tilescope_suite(${suite})
 endforeach()
 
-foreach(folder gui bench)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
-endforeach()
+add_subdirectory(gui)
+add_subdirectory(bench)

@@ -76,6 +76,13 @@ Expr applyIdentity(ExprKind kind, const Expr& a, const Expr& b) {
     }
 }
 
+/// A large odd factor is a hash's, not a stride, and a hash means to wrap.
+bool isHashFactor(const Expr& factor) {
+    constexpr std::int64_t smallest = 1 << 16;
+    const auto value = asInt(factor);
+    return factor->type == DType::Int32 && value && *value % 2 != 0 && std::abs(*value) > smallest;
+}
+
 DType operandType(ExprKind kind, const Expr& a, const Expr& b) {
     if (kind == And || kind == Or) {
         return DType::Bool;
@@ -237,6 +244,10 @@ Expr binary(ExprKind kind, Expr a, Expr b) {
         }
         if (Expr simpler = applyIdentity(kind, a, b)) {
             return simpler;
+        }
+        if (kind == Mul && (isHashFactor(a) || isHashFactor(b))) {
+            // Unsigned, neither the simplifier nor the CUDA compiler may assume that it does not overflow.
+            return cast(type, cast(DType::UInt32, a) * cast(DType::UInt32, b));
         }
     }
     return makeNode(kind, result, {std::move(a), std::move(b)});

@@ -72,6 +72,13 @@ TEST_F(SimplifierTest, KnowsThatNarrowAndUnsignedValuesWrap) {
     EXPECT_FALSE(m_analyzer.canProve(ge(n << 3, 0)));
 }
 
+TEST_F(SimplifierTest, LetsAHashWrap) {
+    const Expr hash = tid * 1103515245 + 12345;
+    const std::int64_t wrapped = wrapTo(DType::Int32, std::int64_t{3} * 1103515245 + 12345);
+    EXPECT_EQ(evaluate(m_analyzer.simplify(lt(hash, 0)), {{tid, 3}}), 1);
+    EXPECT_EQ(evaluate(m_analyzer.simplify(hash % 5), {{tid, 3}}), (wrapped % 5 + 5) % 5);
+}
+
 /// Random index expressions, with an evaluator that shares no code with the rules.
 class Fuzzer {
 public:
