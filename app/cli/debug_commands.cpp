@@ -86,7 +86,7 @@ void printState(const BlockState& state, const std::vector<std::string>& shown) 
     }
 }
 
-void printStop(const DebugStop& stop) {
+void printStop(const DebugStop& stop, const CommonOptions& options) {
     const auto [x, y, z] = stop.position.block;
     if (stop.reason == StopReason::End) {
         fmt::print("end: no further stop\n");
@@ -94,7 +94,9 @@ void printStop(const DebugStop& stop) {
         fmt::print("{}: line {}, block ({}, {}, {}), warp {}\n", nameOf(stop.reason), stop.origin.span.line, x, y, z,
                    stop.position.warp);
     }
-    if (!stop.message.empty()) {
+    if (stop.failure) {
+        printDiagnostic(stdout, *stop.failure, options);
+    } else if (!stop.message.empty()) {
         fmt::print("{}\n", stop.message);
     }
 }
@@ -162,7 +164,7 @@ int debug(const CommonOptions& options, const DebugArguments& arguments) {
         request.command = commands.at(move);
         stop = debugKernel(target, request);
         request.from = stop.position;
-        options.json ? stops.push_back(jsonOf(stop, arguments.shown)) : printStop(stop);
+        options.json ? stops.push_back(jsonOf(stop, arguments.shown)) : printStop(stop, options);
     }
     if (options.json) {
         printJson({{"stops", stops}});

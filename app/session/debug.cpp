@@ -80,6 +80,7 @@ Message pack(const DebugStop& stop) {
                     {"position", stop.position},
                     {"origin", pack(stop.origin)},
                     {"message", stop.message},
+                    {"failure", pack(stop.failure)},
                     {"warps", warps},
                     {"scalars", stop.state.scalars},
                     {"barriers", stop.state.barriers},
@@ -95,6 +96,7 @@ DebugStop stopOf(const Message& message) {
                    body.at("position"),
                    originOf(body.at("origin")),
                    body.at("message"),
+                   unpack<Diagnostic>(body.at("failure")),
                    {.scalars = body.at("scalars"), .barriers = body.at("barriers")}};
     for (const Json& warp : body.at("warps")) {
         stop.state.warps.push_back({originOf(warp.at(0)), warp.at(1), warp.at(2)});

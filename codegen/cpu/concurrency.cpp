@@ -18,6 +18,11 @@ bool isAnyOf(const Stmt& stmt, std::initializer_list<Op> ops) {
     return stmt->kind == StmtKind::Call && std::ranges::count(ops, stmt->op) != 0;
 }
 
+bool escapesBarriers(const Stmt& stmt) {
+    return stmt->kind == StmtKind::Return || stmt->attrs.flag("asynchronous") ||
+           isAnyOf(stmt, {Op::AsyncCopy, Op::TmaCopy, Op::CpAsync, Op::TmaLoad});
+}
+
 /// Whether a break or continue in `block`, outside its loops, depends on the thread.
 bool jumpsApart(const Block& block, const Uniformity& uniformity, bool divergent) {
     return std::ranges::any_of(block, [&](const Stmt& stmt) {
@@ -32,7 +37,10 @@ bool jumpsApart(const Block& block, const Uniformity& uniformity, bool divergent
 }  // namespace
 
 Concurrency::Concurrency(const Module& module, const Kernel& kernel, const std::vector<ParamUse>& uses)
-    : m_kernel(kernel), m_uniformity(kernel), m_hasTiles(anyStmt(kernel.body, worksOnTiles)) {
+    : m_kernel(kernel),
+      m_uniformity(kernel),
+      m_barriersOrderAll(!anyStmt(kernel.body, escapesBarriers)),
+      m_hasTiles(anyStmt(kernel.body, worksOnTiles)) {
     for (std::size_t position = 0; position < uses.size(); ++position) {
         if (uses[position].written) {
             m_writtenTensors.insert(module.params[position].buffer);
@@ -78,6 +86,26 @@ bool Concurrency::polls(const Stmt& loop) const {
     return loop->kind == StmtKind::While && !anyStmt(loop->body, worksOnTiles) &&
            std::ranges::any_of(accessesIn({loop}),
                                [&](const Access& access) { return access.reads && isChangeable(access); });
+}
+
+bool Concurrency::isBetweenBarriers(const Block& block, std::size_t position) const {
+    const auto isBarrier = [&](const Stmt& stmt) {
+        return isCall(stmt, Op::SyncThreads) ||
+               (isCall(stmt, Op::BarrierSync) && isInt(stmt->args[1], m_kernel.threads));
+    };
+    const auto here = block.begin() + static_cast<std::ptrdiff_t>(position);
+    const auto before = std::find_if(std::make_reverse_iterator(here), block.rend(), isBarrier);
+    const auto after = std::find_if(here, block.end(), isBarrier);
+    if (!m_barriersOrderAll || before == block.rend() || after == block.end()) {
+        return false;
+    }
+    const auto writesShared = [](const Access& access) {
+        return access.writes && access.buffer()->scope == Scope::Shared;
+    };
+    return !anyStmt(Block(before.base(), after), [&](const Stmt& stmt) {
+        return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || isBarrier(stmt) ||
+               std::ranges::any_of(ownAccesses(stmt), writesShared);
+    });
 }
 
 bool Concurrency::blocksCommunicate() const {

@@ -22,6 +22,10 @@ public:
     /// Whether a loop may be waiting for another thread to change memory.
     bool polls(const Stmt& loop) const;
 
+    /// Whether the statement stands between two barriers of `block` with no write to shared memory between them.
+    /// If all threads of the kernel go through `block` together, its reads of shared memory cannot race.
+    bool isBetweenBarriers(const Block& block, std::size_t position) const;
+
     bool blocksCommunicate() const;
     bool lanesCommunicate() const;
 
@@ -31,7 +35,8 @@ private:
     const Kernel& m_kernel;
     Uniformity m_uniformity;
     std::unordered_set<Buffer> m_writtenTensors;
-    bool m_hasTiles;  // tile operations or Parallel loops, whose work is not yet given to threads
+    bool m_barriersOrderAll;  // no work is asynchronous, and no thread leaves early
+    bool m_hasTiles;          // tile operations or Parallel loops, whose work is not yet given to threads
 };
 
 }  // namespace tilescope::cpu

@@ -64,7 +64,11 @@ private:
 
     void stopAt(const Warp& warp, StopReason reason, bool captures) {
         const Instruction* step = whereIs(warp).step;
-        m_search.stop = {reason, positionOf(warp), step != nullptr ? step->origin : Origin{}, "",
+        m_search.stop = {reason,
+                         positionOf(warp),
+                         step != nullptr ? step->origin : Origin{},
+                         "",
+                         {},
                          captures ? capture(warp) : BlockState{}};
     }
 
@@ -117,6 +121,7 @@ public:
 private:
     /// False if the launch ended early.
     bool run(std::size_t kernel, const Replayer::Filter& filter, Search& search);
+    void addFailure(DebugStop& stop) const;
     DebugStop end() const;
 
     /// Where a forward search starts in that kernel.
@@ -132,7 +137,9 @@ bool Navigator::run(std::size_t kernel, const Replayer::Filter& filter, Search& 
         kernel, filter, [&](ThreadBlock& block) { return std::make_unique<Searcher>(block, search); });
     if (search.stop) {
         search.stop->position.kernel = kernel;
-        search.stop->message = search.stop->reason == StopReason::Failure ? end().message : "";
+        if (search.stop->reason == StopReason::Failure) {
+            addFailure(*search.stop);
+        }
     }
     if (search.remembered) {
         search.remembered->kernel = kernel;
@@ -140,11 +147,17 @@ bool Navigator::run(std::size_t kernel, const Replayer::Filter& filter, Search& 
     return finished;
 }
 
+void Navigator::addFailure(DebugStop& stop) const {
+    // What ends a block is the last thing that it reports.
+    if (const std::vector<Diagnostic> findings = m_replayer.execution().findings(); !findings.empty()) {
+        stop.failure = findings.back();
+        stop.message = toString(findings.back());
+    }
+}
+
 DebugStop Navigator::end() const {
     DebugStop stop{.position = m_from};
-    for (const Diagnostic& finding : m_replayer.execution().findings()) {
-        stop.message += (stop.message.empty() ? "" : "\n") + toString(finding);
-    }
+    addFailure(stop);
     return stop;
 }
 

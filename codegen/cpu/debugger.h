@@ -45,7 +45,8 @@ struct DebugStop {
     StopReason reason = StopReason::End;
     DebugPosition position;
     Origin origin;
-    std::string message;  // "writes nan to scores[3, 4]", or the failure
+    std::string message;  // "this statement writes NaN to scores[3, 4]", or the failure as text
+    std::optional<Diagnostic> failure;
     BlockState state;
 };
 

@@ -118,6 +118,10 @@ Mask KernelEmitter::emitBlock(const Block& block, Mask lanes) {
     llvm::BasicBlock* end = nullptr;
     llvm::AllocaInst* survivors = nullptr;
     for (const Stmt& stmt : block) {
+        if (m_builder.program().checked && outer.together && context.role == 0) {
+            m_builder.context().sharedIsReadOnly =
+                context.sharedIsReadOnly || m_concurrency.isBetweenBarriers(block, &stmt - block.data());
+        }
         const Mask before = std::exchange(lanes, emitStmt(stmt, lanes));
         if (lanes == before || &stmt == &block.back()) {
             continue;

@@ -153,9 +153,10 @@ struct Instruction {
     Combine combine = Combine::Store;
     MathRoutine routine = nullptr;
     Copies copies = Copies::All;
-    bool openEnded = false;  // a while loop
-    bool polls = false;      // a loop that may be waiting for another thread
-    int role = 0;            // in Program::roles
+    bool sharedIsReadOnly = false;  // between the barriers around it, so the race detector need not see its loads
+    bool openEnded = false;         // a while loop
+    bool polls = false;             // a loop that may be waiting for another thread
+    int role = 0;                   // in Program::roles
 
     int index = 0;  // in Program::instructions
     Origin origin;

@@ -44,6 +44,17 @@ TEST(RaceChecker, SeesRacesInsideAWarp) {
     EXPECT_EQ(check(fmt::format(exchange, "sync_warp(uint32(4294967295))")), "");
 }
 
+TEST(RaceChecker, RemembersAnotherReaderWhenOneReadsAgain) {
+    EXPECT_THAT(check(R"(
+S = shared(int32, (128,))
+S[tid] = tid
+sync_threads()
+Y[tid] = S[tid] + S[tid ^ 1] + S[tid]
+S[tid] = 0
+sync_threads())"),
+                leadsWith(5, "race"));
+}
+
 TEST(RaceChecker, KeepsNeighbouringBytesApart) {
     EXPECT_EQ(check("S = shared(int8, (128,))\nS[tid] = int8(tid)\nY[tid] = int32(S[tid])"), "");
 }

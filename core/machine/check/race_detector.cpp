@@ -169,9 +169,13 @@ bool RaceDetector::readPlainly(const Access& access, Record record, const Times&
             if (shadow.writes[cell].time >= writeTimes[shadow.writes[cell].agent]) {
                 return false;
             }
-            const Record& oldest = shadow.readers[cell][0];
-            writeAs(&shadow.readers[cell][oldest.time < knownTimes[oldest.agent] || oldest.agent == agent ? 0 : 1],
-                    own);
+            // The hint keeps this a branch: a store whose address waits for these loads holds up the next lane's.
+            auto& [oldest, newest] = shadow.readers[cell];
+            if (oldest.time < knownTimes[oldest.agent] || oldest.agent == agent) [[unlikely]] {
+                writeAs(&oldest, own);
+            } else {
+                writeAs(&newest, own);
+            }
         }
     }
     return true;

@@ -131,6 +131,10 @@ void loadSafeValue(const Warp& warp, int lane) {
     }
 }
 
+bool isLoadObserved(const Warp& warp, const Memory& memory) {
+    return memory.observed && !(warp.current->sharedIsReadOnly && memory.storage->space == Space::Shared);
+}
+
 /// All lanes read one element.
 void loadOnce(Warp& warp, const Memory& memory) {
     const Operand& result = warp.current->result;
@@ -144,11 +148,11 @@ void loadOnce(Warp& warp, const Memory& memory) {
         loadSafeValue(warp, first);
     }
     std::byte* const address = addresses[first];
-    if (memory.observed) {
+    if (isLoadObserved(warp, memory)) {
         addresses.fill(address);
         forEachLane(~warp.active, [&](int lane) { addresses[lane] = nullptr; });
+        announce(warp, {memory, Mode::Read, addresses, bytes, Access::eachLane});
     }
-    announce(warp, {memory, Mode::Read, addresses, bytes, Access::eachLane});
     Taint* taints = warp.taintsOf(result);
     gather(leaderOf(warp), memory, {&address, 1}, bytes, warp.frame + result.offset, taints);
     if (taints != nullptr) {
@@ -180,7 +184,9 @@ void load(Warp& warp) {
     forEachLane(warp.active & ~addressLanes(warp, warp.place(0), warp.active, view.elementBytes, addresses),
                 [&](int lane) { loadSafeValue(warp, lane); });
     chooseOwnReplicas(warp, view, addresses);
-    announce(warp, {memory, Mode::Read, addresses, view.elementBytes, Access::eachLane});
+    if (isLoadObserved(warp, memory)) {
+        announce(warp, {memory, Mode::Read, addresses, view.elementBytes, Access::eachLane});
+    }
     gather(lanesOf(warp), memory, addresses, view.elementBytes, warp.frame + result.offset, warp.taintsOf(result));
 }
 
