@@ -121,7 +121,7 @@ def _like(make: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda data: make(data.shape, data.dtype, device=data.device)
 
 
-empty_like, zeros_like, ones_like, randn_like = map(_like, (empty, zeros, ones, randn))
+empty_like, zeros_like, ones_like, randn_like = _like(empty), _like(zeros), _like(ones), _like(randn)
 
 
 def _as_float64(value: Any) -> Any:
