@@ -22,7 +22,8 @@ void addScreenshotOptions(CLI::App& app, Options& options) {
     Screenshot& screenshot = options.screenshot.emplace();
     app.add_option("--out", screenshot.out, "The PNG to write")->required();
     app.add_option("--view", screenshot.view, "The view in front")
-        ->check(CLI::IsMember({"passes", "cuda", "layout", "banks", "memory", "graph", "timeline", "sweep", "verify"}));
+        ->check(CLI::IsMember(
+            {"passes", "cuda", "layout", "banks", "memory", "graph", "verify", "debug", "timeline", "sweep"}));
     app.add_option("--pass", screenshot.pass, "The snapshot to show");
     app.add_option("--buffer", screenshot.buffer, "The buffer to select");
     app.add_option("--line", screenshot.line, "The source line to select");
@@ -72,6 +73,9 @@ int main(int count, char** arguments) {
                  screenshot ? "tilescope screenshot" : "tilescope");
     app.add_option("FILE", options.common.request.file, "A Python file, a notebook or a .tile snapshot");
     addCommonOptions(app, options.common);
+    for (const char* unused : {"--json", "--script-limit"}) {
+        app.remove_option(app.get_option(unused));
+    }
     if (screenshot) {
         addScreenshotOptions(app, options);
     }

@@ -212,7 +212,7 @@ def make_ones(n, threads=32):
                 Out[i] = 1
     return ones
 )",
-         "library.py");
+         "factories.py");
     EXPECT_FALSE(workspace().build());
     EXPECT_EQ(find<QLineEdit>("threads")->text(), "32");
     click("n");
@@ -220,6 +220,22 @@ def make_ones(n, threads=32):
     press("n", Qt::Key_Return);
     ASSERT_TRUE(workspace().build());
     EXPECT_EQ(shapeOf(workspace().build()->compiled.source().params[0].buffer), Shape{96});
+}
+
+TEST_F(CodeViews, AKernelFromAnotherFileIsShownAndLinkedThere) {
+    write("kernels.py", R"(import tilelang.language as T
+
+@T.prim_func
+def ones(Out: T.Tensor((32,), "float32")):
+    with T.Kernel(1, threads=32):
+        Out[T.get_thread_binding()] = 1
+)");
+    open("import tilelang\nfrom kernels import ones\ntilelang.compile(ones)\n", "main.py");
+    auto* files = find<QTabWidget>("files");
+    EXPECT_EQ(files->tabText(files->currentIndex()), "kernels.py");
+    auto* editor = qobject_cast<Editor*>(files->currentWidget());
+    click(editor->viewport(), editor->pointOn(6));
+    EXPECT_THAT(litIn("diff"), HasSubstr("Out[tid] = 1.0"));
 }
 
 TEST(Jobs, OnlyTheNewestIsHeardAndOlderOnesAreStopped) {

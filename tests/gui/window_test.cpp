@@ -108,8 +108,8 @@ void WindowTest::clickCell(const QString& view, Cell cell) {
 void WindowTest::clickRow(const QString& table, const QString& text) {
     auto* view = find<QTreeView>(table);
     for (int column = 0; column < view->model()->columnCount(); ++column) {
-        const QModelIndexList found =
-            view->model()->match(view->model()->index(0, column), Qt::DisplayRole, text, 1, Qt::MatchContains);
+        const QModelIndexList found = view->model()->match(view->model()->index(0, column), Qt::DisplayRole, text, 1,
+                                                           Qt::MatchContains | Qt::MatchRecursive);
         if (!found.isEmpty()) {
             view->scrollTo(found.front());
             click(view->viewport(), view->visualRect(found.front()).center());

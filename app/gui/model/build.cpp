@@ -1,5 +1,6 @@
 #include "app/gui/model/build.h"
 
+#include <QFileInfo>
 #include <algorithm>
 
 #include "core/ir/visit.h"
@@ -50,6 +51,13 @@ Build::Build(Compiled kernel)
     }
     for (std::size_t launch = 0; launch < compiled.source().kernels.size(); ++launch) {
         memory.push_back(mapMemory(lowering(), launch));
+    }
+    for (const Origin& origin : steps.front().after->origins) {
+        if (QFile file(QString::fromUtf8(origin.span.file)); !sources.contains(origin.span.file) &&
+                                                             QFileInfo(file).isFile() &&
+                                                             file.open(QIODevice::ReadOnly | QIODevice::Text)) {
+            sources[origin.span.file] = QString::fromUtf8(file.readAll());
+        }
     }
     if (compiled.cuda) {
         cuda = std::make_shared<const Listing>(compiled.cuda->listing);

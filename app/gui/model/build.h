@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QString>
 #include <set>
 
 #include "app/gui/widgets/code_rows.h"
@@ -32,6 +33,7 @@ struct Build {
     std::vector<AccessReport> accesses;
     std::vector<MemoryMap> memory;  // for each launch
     std::set<std::string, std::less<>> bufferNames;
+    std::map<std::string_view, QString> sources;  // the files that the kernel has code in, as they are on disk
 };
 
 using BuildRef = std::shared_ptr<const Build>;

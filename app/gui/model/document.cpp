@@ -40,8 +40,9 @@ Document::Content Document::read(const QString& path) {
     const QByteArray bytes = notebook ? QByteArray::fromStdString(sourceTextOf(path.toStdString())) : file.readAll();
     QStringDecoder decoder(QStringDecoder::Utf8);
     QString text = decoder(bytes);
-    // Saving would damage a notebook, or a file in another encoding.
-    return {text.replace("\r\n", "\n"), !notebook && !decoder.hasError(), bytes.contains("\r\n"),
+    text.replace("\r\n", "\n");
+    // Saving would damage a notebook, or a file in another encoding or with other line ends.
+    return {text, !notebook && !decoder.hasError() && !text.contains('\r'), bytes.contains("\r\n"),
             bytes.startsWith(byteOrderMark)};
 }
 
@@ -65,7 +66,7 @@ void Document::open(const QString& path) {
 }
 
 void Document::edit(const QString& text) {
-    if (text != m_text) {
+    if (isEditable() && text != m_text) {
         m_text = text;
         m_typingPause.start();
         emit stateChanged();

@@ -1,6 +1,13 @@
 #include "app/gui/model/selection.h"
 
+#include <algorithm>
+
 namespace tilescope::gui {
+
+bool Focus::picksElementOf(const std::string& name, const Shape& shape) const {
+    const auto isInside = [](std::int64_t index, std::int64_t extent) { return index >= 0 && index < extent; };
+    return element && buffer == name && std::ranges::equal(*element, shape, isInside);
+}
 
 void Selection::setBuild(BuildRef build) {
     m_build = std::move(build);

@@ -14,6 +14,8 @@ struct Focus {
     std::string buffer;           // or the name of a loop's tile
     std::optional<Shape> element;
     std::optional<std::int64_t> thread;
+
+    bool picksElementOf(const std::string& name, const Shape& shape) const;
 };
 
 /// The one selection that links all panels. It outlives builds and steps between snapshots.

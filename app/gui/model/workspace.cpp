@@ -58,21 +58,22 @@ void Workspace::reload() {
                 job.post([this, index, module] { addKernel(index, module); });
                 return true;
             };
+            events.onFactories = [&](const std::vector<Factory>& factories) {
+                job.post([this, factories] {
+                    m_factories = factories;
+                    emit kernelsChanged();
+                });
+            };
             return loadFile(request, events, {.stop = job.stop});
         },
         [this](LoadedFile file) { finishLoading(std::move(file)); },
         [this](const Diagnostic& error) { finishLoading({.diagnostics = {error}}); });
 }
 
-bool Workspace::isWanted(std::size_t index) const {
-    return m_wantedKernel.empty() || m_wantedKernel == std::to_string(index) ||
-           m_wantedKernel == m_kernels[index].name || m_wantedKernel == m_request.factory;
-}
-
 void Workspace::addKernel(std::size_t index, Module module) {
     m_kernels.resize(std::max(m_kernels.size(), index + 1));
     m_kernels[index] = std::move(module);
-    if (!m_foundWanted && isWanted(index)) {
+    if (!m_foundWanted && isKernelNamed(m_wantedKernel, index, m_kernels[index], m_factories)) {
         m_foundWanted = true;
         m_kernelIndex = static_cast<int>(index);
         compileKernel();
@@ -92,13 +93,15 @@ void Workspace::finishLoading(LoadedFile file) {
             m_kernels.push_back(std::move(kernel.module));
         }
         if (!m_foundWanted) {
-            if (!m_build && !m_wantedKernel.empty() && m_kernelIndex < 0) {
+            // A factory may leave the kernel itself to a helper elsewhere.
+            const bool byFactory = std::ranges::count(m_factories, m_wantedKernel, &Factory::name) > 0;
+            if (!byFactory && m_kernelIndex < 0) {
                 m_loadProblems.push_back({.kind = "usage",
                                           .message = fmt::format("the file made no kernel '{}'; showing '{}'",
                                                                  m_wantedKernel, m_kernels.front().name),
                                           .severity = Severity::Warning});
             }
-            m_kernelIndex = 0;
+            m_kernelIndex = byFactory ? static_cast<int>(m_kernels.size()) - 1 : 0;
             compileKernel();
         }
     }
@@ -120,7 +123,7 @@ void Workspace::setArch(std::optional<Arch> arch) {
 void Workspace::setFactory(std::string factory, std::vector<std::pair<std::string, std::string>> arguments) {
     m_request.factory = std::move(factory);
     m_request.arguments = std::move(arguments);
-    m_wantedKernel.clear();
+    m_wantedKernel = m_request.factory;
     reload();
 }
 
@@ -248,6 +251,16 @@ std::vector<Diagnostic> Workspace::problems() const {
 void Workspace::setFindings(std::vector<Diagnostic> findings) {
     m_findings = std::move(findings);
     emit problemsChanged();
+}
+
+QString Workspace::sourceLine(const SourceSpan& span) const {
+    const bool other = span.file != spanAt(0).file;
+    if (other && (!m_build || !m_build->sources.contains(span.file))) {
+        return {};
+    }
+    return (other ? m_build->sources.at(span.file) : m_document.text())
+        .section('\n', span.line - 1, span.line - 1)
+        .trimmed();
 }
 
 SourceSpan Workspace::spanAt(int line) const {

@@ -61,6 +61,9 @@ public:
     /// A line of the open file.
     SourceSpan spanAt(int line) const;
 
+    /// The text of a line of the kernel, in whichever file, without its indentation.
+    QString sourceLine(const SourceSpan& span) const;
+
     /// Passes the script's output on, from a job.
     LoadEvents eventsFor(const JobContext& job);
 
@@ -79,7 +82,7 @@ signals:
 private:
     void addKernel(std::size_t index, Module module);
     void finishLoading(LoadedFile file);
-    bool isWanted(std::size_t index) const;
+
     void compileKernel();
     void setBuild(BuildRef build);
     void assemble();

@@ -147,7 +147,7 @@ private:
 
     void showReasons() {
         m_why->setVisible(m_shown && tile().kind != TileKind::Loop);
-        if (m_shown) {
+        if (m_shown && build()) {
             const Decisions reasons = reasonsFor(build()->lowering(), tile().buffer ? tile().buffer->name : "");
             m_why->setContent("<p style='margin:0 0 3px 0'><b>Why this layout</b></p>" +
                               (reasons.empty() ? "It is as the source declares it: no pass had a reason to change it."
@@ -171,7 +171,7 @@ private:
             readout = qformat("Thread {} has {} of them.", *focus().thread, threadElements.size());
         }
         const auto& element = focus().element;
-        if (element && focus().buffer == tile().name && std::ranges::equal(*element, tile().shape, std::less{})) {
+        if (focus().picksElementOf(tile().name, tile().shape)) {
             pickedElement = {cellOf(tile().shape, *element)};
             pickedPlaces = m_shown->maps.physicalCellsOf(*element);
             std::ranges::stable_partition(pickedPlaces, [&](Cell cell) { return cell.row == focus().thread; });

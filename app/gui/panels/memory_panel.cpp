@@ -117,11 +117,13 @@ private:
         const SharedAllocation& allocation = m_map.allocations[index];
         const QRectF box = boxOf(allocation);
         painter.fillRect(box, withAlpha(colorOfAllocation(m_map, index), 225));
-        painter.setPen(QPen(withAlpha(theme().base, 130), 1, Qt::DashLine));
+        painter.setPen(theme().base);
         for (std::int64_t stage = 1; stage < allocation.stages; ++stage) {
             const double x =
                 box.left() + (box.width() * static_cast<double>(stage) / static_cast<double>(allocation.stages));
-            painter.drawLine(QPointF(x, box.top()), QPointF(x, box.bottom()));
+            const double notch = std::max(4.0, (box.height() / 2) - 18);  // leaves room for the label
+            painter.drawLine(QPointF(x, box.top()), QPointF(x, box.top() + notch));
+            painter.drawLine(QPointF(x, box.bottom() - notch), QPointF(x, box.bottom()));
         }
         painter.setPen(std::cmp_equal(index, m_litAllocation) ? QPen(theme().text, 2) : QPen(theme().base, 1));
         painter.drawRect(box);
@@ -164,12 +166,9 @@ private:
     void showBuild() override {
         listLaunches(*m_launches);
         m_map = m_launches->count() > 0 ? build()->memory[m_launches->currentIndex()] : MemoryMap{};
-        const QStringList lines = m_workspace.document().text().split('\n');
         QStringList stepTexts;
         for (const SourceSpan& step : m_map.steps) {
-            const bool here = step.file == m_workspace.spanAt(0).file;
-            stepTexts += qformat("{:3} ", step.line) +
-                         (here ? lines.value(step.line - 1).trimmed() : "in " + QFileInfo(qs(step.file)).fileName());
+            stepTexts += qformat("{:3} ", step.line) + m_workspace.sourceLine(step);
         }
         m_picture->setPlaceholder(build() ? "This kernel uses no shared memory." : "");
         m_picture->setMap(m_map, stepTexts);

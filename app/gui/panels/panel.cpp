@@ -49,7 +49,8 @@ QString Panel::linkTo(Prose& prose, const Origin& origin) {
     if (span.line == 0) {
         return {};
     }
-    const bool here = span.file == m_workspace.spanAt(0).file;
+    const bool onlyFile = build() && build()->sources.size() == 1 && build()->sources.contains(span.file);
+    const bool here = span.file == m_workspace.spanAt(0).file || onlyFile;
     const QString place = here ? "line&nbsp;" : QFileInfo(qs(span.file)).fileName().toHtmlEscaped() + ':';
     return prose.link(place + QString::number(span.line),
                       [this, origin] { m_selection.select({.span = origin.span, .statement = origin.id}); });

@@ -6,9 +6,10 @@
 
 namespace tilescope::gui {
 
+class Debugging;
 class Runs;
 
-Panel* makeSourcePanel(Workspace& workspace);
+Panel* makeSourcePanel(Workspace& workspace, Debugging& debugging);
 Panel* makePassListPanel(Workspace& workspace);
 Panel* makeParametersPanel(Workspace& workspace);
 Panel* makeProblemsPanel(Workspace& workspace);
@@ -19,6 +20,7 @@ Panel* makeLayoutPanel(Workspace& workspace);
 Panel* makeBanksPanel(Workspace& workspace);
 Panel* makeMemoryPanel(Workspace& workspace);
 Panel* makeGraphPanel(Workspace& workspace);
-Panel* makeVerifyPanel(Workspace& workspace, Runs& runs);
+Panel* makeVerifyPanel(Workspace& workspace, Runs& runs, Debugging& debugging);
+Panel* makeDebugPanel(Workspace& workspace, Debugging& debugging);
 
 }  // namespace tilescope::gui

@@ -2,6 +2,7 @@
 
 #include <QtWidgets>
 
+#include "app/gui/model/debugging.h"
 #include "app/gui/model/runs.h"
 #include "app/gui/panels/panels.h"
 #include "app/gui/widgets/grid_view.h"
@@ -53,7 +54,8 @@ QString factsOf(const Verdict& verdict) {
 
 class VerifyPanel : public Panel {
 public:
-    VerifyPanel(Workspace& workspace, Runs& runs) : Panel(workspace), m_runs(runs) {
+    VerifyPanel(Workspace& workspace, Runs& runs, Debugging& debugging)
+        : Panel(workspace), m_runs(runs), m_debugging(debugging) {
         m_verdict->setObjectName("verdict");
         m_errors->setObjectName("errors");
         m_readout->setObjectName("element");
@@ -69,9 +71,11 @@ public:
         m_progressRow = makeRow(
             {m_stage, m_progress, makeButton("Cancel", "Stop the run (Shift+F5)", [this] { m_runs.cancel(); })});
         m_progressRow->setProperty("banner", true);
+        m_history = makeButton("History", "Walk back from this element to the inputs that it was made from",
+                               [this] { traceElement(); });
         QSplitter* sides = makeSplitter(Qt::Horizontal, {{m_errors, 3}, {m_worst, 2}});
-        m_results =
-            makeColumn({makeRow({m_outputs}), makeRow({m_tolerance}), sides, m_legend, makeRow({m_readout})}, sides);
+        m_results = makeColumn(
+            {makeRow({m_outputs}), makeRow({m_tolerance}), sides, m_legend, makeRow({m_readout, m_history})}, sides);
         m_filler->setAutoFillBackground(true);
         m_filler->setBackgroundRole(QPalette::Base);
         m_lower->addWidget(m_filler);
@@ -173,8 +177,9 @@ private:
 
     void showFocus(bool /*reveal*/) override {
         const auto& element = focus().element;
-        if (!m_shown || !element || focus().buffer != m_shown->name ||
-            !std::ranges::equal(*element, m_shown->actual.shape, std::less{})) {
+        const bool picked = m_shown && focus().picksElementOf(m_shown->name, m_shown->actual.shape);
+        m_history->setEnabled(picked);
+        if (!picked) {
             m_errors->mark({});
             m_readout->setText(
                 "Click an element for its values. Zoomed in, each shows its value above the expected one.");
@@ -187,7 +192,17 @@ private:
 
     void pick(const Shape& index) { select({.buffer = m_shown->name, .element = index}); }
 
+    /// In a snapshot that has the wrong value, if a pass is to blame.
+    void traceElement() {
+        m_selection.setSnapshot(
+            std::max(m_selection.snapshot(), build()->snapshotNamed(m_runs.outcome().verdict->firstWrongPass)));
+        m_debugging.traceSelection();
+        emit m_workspace.viewWanted("debug");
+    }
+
     Runs& m_runs;
+    Debugging& m_debugging;
+    QToolButton* m_history = nullptr;
     QLabel* m_stage = makeLabel();
     QProgressBar* m_progress = new QProgressBar;
     QWidget* m_progressRow = nullptr;
@@ -206,8 +221,8 @@ private:
 
 }  // namespace
 
-Panel* makeVerifyPanel(Workspace& workspace, Runs& runs) {
-    return new VerifyPanel(workspace, runs);
+Panel* makeVerifyPanel(Workspace& workspace, Runs& runs, Debugging& debugging) {
+    return new VerifyPanel(workspace, runs, debugging);
 }
 
 }  // namespace tilescope::gui

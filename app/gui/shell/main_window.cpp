@@ -67,7 +67,7 @@ MainWindow::~MainWindow() {
 }
 
 void MainWindow::addDocks() {
-    addDock("source", "Source", makeSourcePanel(m_workspace));
+    addDock("source", "Source", makeSourcePanel(m_workspace, m_debugging));
     addDock("pipeline", "Passes", makePassListPanel(m_workspace));
     addDock("parameters", "Parameters", makeParametersPanel(m_workspace));
     addDock("output", "Output", makeOutputPanel(m_workspace));
@@ -78,9 +78,10 @@ void MainWindow::addDocks() {
     addDock("banks", "Banks", makeBanksPanel(m_workspace));
     addDock("memory", "Memory", makeMemoryPanel(m_workspace));
     addDock("graph", "Data flow", makeGraphPanel(m_workspace));
+    addDock("verify", "Verify", makeVerifyPanel(m_workspace, m_runs, m_debugging));
+    addDock("debug", "Debug", makeDebugPanel(m_workspace, m_debugging));
     addDock("timeline", "Timeline", makeTimelinePanel(m_workspace));
     addDock("sweep", "Sweep", makeSweepPanel(m_workspace));
-    addDock("verify", "Verify", makeVerifyPanel(m_workspace, m_runs));
 }
 
 void MainWindow::addDock(const QString& name, const QString& title, Panel* panel) {
@@ -232,7 +233,7 @@ void MainWindow::showKernels() {
         0, known ? qformat("auto ({})", targetOf(m_workspace.build()->compiled.source().arch).name) : "auto");
     m_targets->setCurrentIndex(settings.arch ? m_targets->findData(static_cast<int>(*settings.arch)) : 0);
     m_devices->setCurrentIndex(static_cast<int>(settings.device));
-    if (kernels.empty() && !m_workspace.factories().empty()) {
+    if (kernels.empty() && !m_workspace.factories().empty() && !m_workspace.jobs().isRunning("load")) {
         showView("parameters");
     }
 }

@@ -5,6 +5,7 @@
 #include <QLabel>
 #include <QMainWindow>
 
+#include "app/gui/model/debugging.h"
 #include "app/gui/model/runs.h"
 
 namespace tilescope::gui {
@@ -22,6 +23,7 @@ public:
 
     Workspace& workspace() { return m_workspace; }
     Runs& runs() { return m_runs; }
+    Debugging& debugging() { return m_debugging; }
 
     /// Throws if the file cannot be read.
     void open(LoadRequest request, std::string kernel = {});
@@ -61,6 +63,7 @@ private:
 
     Workspace m_workspace;
     Runs m_runs{m_workspace};
+    Debugging m_debugging{m_workspace};
     Settings m_settings;
     std::vector<QDockWidget*> m_docks;
     bool m_showsGallery = false;

@@ -112,7 +112,7 @@ void MainWindow::addViewMenu() {
             view->insertSeparator(action);
         }
         if (std::ranges::count(views(), each) > 0) {
-            action->setShortcut(QKeySequence(qformat("Ctrl+{}", ++number)));
+            action->setShortcut(QKeySequence(qformat("Ctrl+{}", ++number % 10)));
         }
     }
     view->addSeparator();

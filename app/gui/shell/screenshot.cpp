@@ -7,6 +7,8 @@
 namespace tilescope::gui {
 namespace {
 
+constexpr int scriptGraceMs = 5000;
+
 int snapshotFor(const Build& build, const Screenshot& screenshot) {
     if (!screenshot.pass.empty()) {
         const int named = build.snapshotNamed(screenshot.pass);
@@ -30,9 +32,16 @@ void setUpView(MainWindow& window, const Screenshot& screenshot) {
         throw UsageError(fmt::format("the kernel has no buffer named '{}'", screenshot.buffer));
     }
     workspace.selection().setSnapshot(snapshotFor(build, screenshot));
-    workspace.selection().select({.span = workspace.spanAt(screenshot.line), .buffer = screenshot.buffer});
+    // A line of the file that has the kernel, which may not be the one that was opened.
+    const auto& launches = build.compiled.source().kernels;
+    const SourceSpan line{.file = launches.empty() ? "" : launches.front().origin.span.file, .line = screenshot.line};
+    workspace.selection().select({.span = line, .buffer = screenshot.buffer});
     if (screenshot.view == "verify") {
         window.runs().verify();
+    } else if (screenshot.view == "debug") {
+        // By default before the last statement, when most buffers are filled.
+        window.debugging().toggleBreak({screenshot.line > 0 ? line : build.steps.front().after->origins.back().span});
+        window.debugging().run(DebugCommand::Continue);
     }
     waitForJobs(workspace);
 }
@@ -55,6 +64,10 @@ void waitForJobs(Workspace& workspace) {
 
 int takeScreenshot(MainWindow& window, const Screenshot& screenshot) {
     Workspace& workspace = window.workspace();
+    // The picture needs the kernel, and not whatever the script does afterwards.
+    QTimer scriptGrace;
+    scriptGrace.callOnTimeout([&] { workspace.jobs().cancel("load"); });
+    QObject::connect(&workspace, &Workspace::buildChanged, &scriptGrace, [&] { scriptGrace.start(scriptGraceMs); });
     window.showView(qs(screenshot.view));
     waitForJobs(workspace);
     if (workspace.build()) {

@@ -137,7 +137,28 @@ void Canvas::paintEvent(QPaintEvent* /*event*/) {
         painter.setPen(theme().faint);
         painter.drawText(rect().adjusted(40, 0, -40, 0), Qt::AlignCenter | Qt::TextWordWrap, m_placeholder);
     } else {
+        painter.save();
         draw(painter, m_view);
+        painter.restore();
+        drawPosition(painter);
+    }
+}
+
+/// Thin bars along the edges tell that there is more, and where.
+void Canvas::drawPosition(QPainter& painter) const {
+    const QRectF visible = m_view.visible();
+    const QRectF& area = m_view.area;
+    const QSizeF scene = sceneSize();
+    const QColor color = withAlpha(theme().faint, 130);
+    if (visible.width() < scene.width() * 0.999) {
+        painter.fillRect(QRectF(area.left() + (area.width() * visible.left() / scene.width()), height() - 4,
+                                std::max(8.0, area.width() * visible.width() / scene.width()), 3),
+                         color);
+    }
+    if (visible.height() < scene.height() * 0.999) {
+        painter.fillRect(QRectF(width() - 5, area.top() + (area.height() * visible.top() / scene.height()), 3,
+                                std::max(8.0, area.height() * visible.height() / scene.height())),
+                         color);
     }
 }
 
@@ -147,7 +168,11 @@ void Canvas::resizeEvent(QResizeEvent* /*event*/) {
 }
 
 void Canvas::wheelEvent(QWheelEvent* event) {
-    zoom(std::pow(zoomStep, event->angleDelta().y() / 120.0), event->position());
+    if (event->modifiers() & Qt::ShiftModifier || event->angleDelta().x() != 0) {
+        pan(event->angleDelta());
+    } else {
+        zoom(std::pow(zoomStep, event->angleDelta().y() / 120.0), event->position());
+    }
 }
 
 void Canvas::mousePressEvent(QMouseEvent* event) {

@@ -64,6 +64,7 @@ private:
 
     double fittingScale(QSizeF room) const;
     void keepInSight();
+    void drawPosition(QPainter& painter) const;
     View wholeView() const;
     QSize sizeOf(const View& whole) const;
 

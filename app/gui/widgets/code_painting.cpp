@@ -70,23 +70,26 @@ void CodeView::paintGutter(QPainter& painter, const Pane& pane, int row, const Q
     const QRect gutter(box.left(), box.top(), gutterWidth() - qRound(2 * m_text.advance()), box.height());
     const bool lit = std::ranges::binary_search(m_lit, source);
     if (lit) {
-        // In a diff the line's own tint has to stay readable, so there the gutter alone is lit.
-        painter.fillRect(m_rows[row].lines.change == Change::Same ? box : gutter,
-                         withAlpha(theme().lit, theme().dark ? 30 : 50));
+        // A diff has colours of its own, so there the gutter alone is lit.
+        painter.fillRect(m_rows.code().diff ? gutter : box, withAlpha(theme().lit, theme().dark ? 30 : 50));
         painter.fillRect(gutter, withAlpha(theme().lit, theme().dark ? 70 : 130));
     }
     if (m_anchor >= 0 && source >= std::min(m_anchor, m_current) && source <= std::max(m_anchor, m_current)) {
         painter.fillRect(box, withAlpha(theme().accent, m_anchor == m_current ? 0 : 40));
         painter.fillRect(box.left(), box.top(), 3, box.height(), theme().accent);
     }
+    const bool breaks = m_hasBreakpoint && m_hasBreakpoint(*listing, line);
+    if (breaks) {
+        painter.fillRect(gutter.left() + 4, gutter.top() + 1, gutter.width() - 4, m_text.lineHeight() - 2,
+                         theme().error);
+    }
     const std::string number = std::to_string(line + 1);
     m_text.add(painter, QPointF(gutter.right() - 2 - (columnsIn(number) * m_text.advance()), box.top()), number,
-               lit ? theme().text : theme().faint);
+               breaks ? theme().base
+               : lit  ? theme().text
+                      : theme().faint);
     m_text.add(painter, QPointF(gutter.right() + 4, box.top()), signOf(m_rows[row].lines, newer),
                tintOf(m_rows[row].lines.change, newer));
-    if (m_dotted && m_dotted(*listing, line)) {
-        m_text.add(painter, QPointF(box.left() + 1, box.top()), "●", theme().error);
-    }
 }
 
 void CodeView::paintLine(QPainter& painter, const Pane& pane, int row, const QRect& box) {

@@ -61,8 +61,8 @@ void CodeView::setFolding(bool folding) {
     rowsChanged(top);
 }
 
-void CodeView::setDotted(LineTest test) {
-    m_dotted = std::move(test);
+void CodeView::setBreakpoints(LineTest test) {
+    m_hasBreakpoint = std::move(test);
     viewport()->update();
 }
 
@@ -286,7 +286,7 @@ void CodeView::mousePressEvent(QMouseEvent* event) {
     } else if (event->modifiers() & Qt::ShiftModifier) {
         mouseMoveEvent(event);
     } else if (const auto [listing, line] = lineIn(pane, row);
-               m_dotted && line >= 0 && point.x() < pane.left + gutterWidth()) {
+               m_hasBreakpoint && line >= 0 && point.x() < pane.left + gutterWidth()) {
         emit gutterClicked(listing, line);
     } else {
         pickRow(row, pane, wordAt(pane, row, point));

@@ -29,8 +29,8 @@ public:
     /// Unfolds the lit lines and scrolls to them.
     void revealLit();
 
-    /// Puts a dot in the gutter of these lines.
-    void setDotted(LineTest test);
+    /// Marks the numbers of these lines, and makes the gutter clickable.
+    void setBreakpoints(LineTest test);
 
     void scrollToTop(int row);
     void goToChange(int direction);
@@ -98,7 +98,7 @@ private:
     std::vector<int> m_lit;  // source rows, in order
     std::string m_word;
     std::string m_searched;
-    LineTest m_dotted;
+    LineTest m_hasBreakpoint;
     int m_current = -1;  // source rows; those from the anchor to the current one are copied
     int m_anchor = -1;
     QImage m_overview;

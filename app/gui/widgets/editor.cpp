@@ -134,8 +134,8 @@ void Editor::setMarks(std::map<int, Mark> marks) {
     updateHighlights();
 }
 
-void Editor::setDots(std::set<int> lines) {
-    m_dots = std::move(lines);
+void Editor::setBreakpoints(std::set<int> lines) {
+    m_breakpoints = std::move(lines);
     m_gutter->update();
 }
 
@@ -187,14 +187,14 @@ void Editor::paintGutter() {
         if (box.top() > viewport()->height()) {
             break;
         }
-        painter.setPen(line == m_litLine ? theme().text : theme().faint);
+        if (m_breakpoints.contains(line)) {
+            painter.fillRect(box.adjusted(markWidth - 4, 0, 2, 0), theme().error);
+        }
+        painter.setPen(m_breakpoints.contains(line) ? theme().base : line == m_litLine ? theme().text : theme().faint);
         painter.drawText(box, Qt::AlignRight, QString::number(line));
-        if (m_dots.contains(line)) {
-            painter.setPen(theme().error);
-            painter.drawText(box, Qt::AlignLeft, " ●");
-        } else if (const auto mark = m_marks.find(line); mark != m_marks.end()) {
+        if (const auto mark = m_marks.find(line); mark != m_marks.end()) {
             painter.setPen(mark->second.error ? theme().error : theme().warning);
-            painter.drawText(box, Qt::AlignLeft, mark->second.error ? " ✖" : " ▲");
+            painter.drawText(box, Qt::AlignLeft, mark->second.error ? "✖" : "▲");
         }
     }
 }
@@ -207,7 +207,9 @@ bool Editor::eventFilter(QObject* watched, QEvent* event) {
     if (event->type() == QEvent::Paint) {
         paintGutter();
     } else if (event->type() == QEvent::MouseButtonPress) {
-        emit gutterClicked(lineAt(static_cast<QMouseEvent*>(event)->pos().y()));
+        const QPoint point = static_cast<QMouseEvent*>(event)->pos();
+        const int line = lineAt(point.y());
+        point.x() < markWidth&& m_marks.contains(line) ? emit markClicked(line) : emit numberClicked(line);
     } else if (event->type() == QEvent::ToolTip) {
         const auto* help = static_cast<QHelpEvent*>(event);
         const auto mark = m_marks.find(lineAt(help->y()));

@@ -38,7 +38,7 @@ public:
 
     void setMarks(std::map<int, Mark> marks);
     const std::map<int, Mark>& marks() const { return m_marks; }
-    void setDots(std::set<int> lines);
+    void setBreakpoints(std::set<int> lines);
 
     /// A point of the viewport on that line, which is scrolled into view.
     QPoint pointOn(int line, int column = 0);
@@ -51,7 +51,8 @@ signals:
 
     /// The user moved the cursor. `word` is set if that was by a click on a name.
     void picked(int line, const QString& word);
-    void gutterClicked(int line);
+    void markClicked(int line);
+    void numberClicked(int line);
 
 private:
     bool eventFilter(QObject* watched, QEvent* event) override;
@@ -69,7 +70,7 @@ private:
     bool m_dark;
     bool m_byUser = true;
     std::map<int, Mark> m_marks;
-    std::set<int> m_dots;
+    std::set<int> m_breakpoints;
     int m_litLine = 0;
     QString m_word;
 };

@@ -29,10 +29,10 @@ MemoryMap mapMemory(const Lowering& lowering, std::size_t kernel) {
                   .arch = module.arch};
 
     std::ranges::stable_sort(map.allocations, {}, &SharedAllocation::offset);
-    std::unordered_set<std::uint32_t> users;
+    std::unordered_map<std::uint32_t, Buffer> used;
     for (const Access& access : accessesIn(module.kernels[kernel].body)) {
         if (access.buffer()->scope == Scope::Shared && access.buffer()->type != DType::MBarrier) {
-            users.insert(access.stmt->origin.id);
+            used[access.stmt->origin.id] = storageOf(access.buffer());
         }
     }
 
@@ -42,7 +42,11 @@ MemoryMap mapMemory(const Lowering& lowering, std::size_t kernel) {
     for (int statement = 0; statement < std::ssize(plan.statements); ++statement) {
         const SourceSpan& span = plan.statements[statement].span;
         const auto isOnLine = [&](const SourceSpan& step) { return step.line == span.line && step.file == span.file; };
-        if (users.contains(plan.statements[statement].id) &&
+        // A producer's statements come after the lives that they belong to, which are counted in the consumer.
+        const auto isUsedAlive = [&](const SharedAllocation& one) {
+            return one.buffer == used[plan.statements[statement].id] && one.first <= statement && statement <= one.last;
+        };
+        if (std::ranges::any_of(map.allocations, isUsedAlive) &&
             std::none_of(map.steps.begin() + sinceLastEnd, map.steps.end(), isOnLine)) {
             map.steps.push_back(span);
             stepStarts.push_back(statement);
