@@ -45,7 +45,7 @@ def _new_module(file: str, as_main: bool) -> dict[str, Any]:
     else:
         sys.path.insert(0, str(folder))
         sys.path += [str(root)] if package else []
-    module = types.ModuleType("__main__" if as_main else f"{package or '_tilescope'}.{Path(file).stem}")
+    module = types.ModuleType("__main__" if as_main else f"{package or '__tilescope_file__'}.{Path(file).stem}")
     module.__file__, module.__package__ = file, package or None
     sys.modules[module.__name__] = module
     return vars(module)
