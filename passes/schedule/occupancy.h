@@ -6,6 +6,13 @@
 
 namespace tilescope {
 
+/// An H100's. The real count is known only at launch, so this may steer a choice but never decides a result.
+constexpr int typicalSmCount = 132;
+
+inline Expr blockCount(const Kernel& kernel) {
+    return kernel.grid[0] * kernel.grid[1] * kernel.grid[2];
+}
+
 /// Its planned shared memory, with room for the mbarriers and scratch space that later passes add.
 std::int64_t estimateSharedBytes(const Kernel& kernel);
 

@@ -284,6 +284,13 @@ private:
     Block m_lastReleases;
 };
 
+/// When another block's gemms fill the gaps anyway, a short ring gains more from getting each slot back at once.
+bool sharesSmOnShortRing(const Stmt& loop, const Kernel& kernel) {
+    constexpr int shortRing = 3;
+    return kernel.attrs.integer("min_blocks") > 1 && loop->attrs.integer("stages") <= shortRing &&
+           asInt(blockCount(kernel)).value_or(INT64_MAX) > typicalSmCount;
+}
+
 Block overlap(const Stmt& loop, const Kernel& kernel, Decisions& decisions) {
     if (!isStagedLoop(loop) || !holdsWgmma(loop)) {
         return {loop};
@@ -294,11 +301,14 @@ Block overlap(const Stmt& loop, const Kernel& kernel, Decisions& decisions) {
     std::string obstacle = "its one slot must be free before the next load";
     if (loop->attrs.integer("stages") > 1) {
         obstacle = inFlight.obstacle();
-        if (obstacle.empty()) {
+        if (obstacle.empty() && sharesSmOnShortRing(loop, kernel)) {
+            obstacle = "other blocks on the SM keep the tensor cores busy, and a slot freed sooner is refilled sooner";
+        } else if (obstacle.empty()) {
             decisions.push_back({loop->origin, subject, "an iteration's gemms stay in flight through the next"});
             return inFlight.rewrite();
+        } else if (putOff.applies()) {
+            obstacle = putOff.obstacle(kernel);
         }
-        obstacle = putOff.applies() ? putOff.obstacle(kernel) : obstacle;
     }
     if (obstacle.empty()) {
         decisions.push_back({loop->origin, subject, "the last gemm runs under the next iteration's arithmetic"});

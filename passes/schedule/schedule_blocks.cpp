@@ -19,10 +19,7 @@
 namespace tilescope {
 namespace {
 
-constexpr int defaultPanel = 8;
-
-/// A grid that any GPU with TMA runs all at once gains nothing from persistence.
-constexpr int fewestSms = 64;
+constexpr int defaultPanel = 16;  // the blocks that run together then cover about a square
 
 struct BlockOrder {
     std::int64_t panel = 0;  // rows, or columns, in each; 0 for the launch's own order
@@ -55,7 +52,7 @@ BlockOrder chooseOrder(const Module& module, const Kernel& kernel, Decisions& de
     if (!kernel.attrs.has("swizzle_panel")) {
         SharingFinder sharing(module, kernel);
         const bool multiplies = anyStmt(kernel.body, [](const Stmt& stmt) { return isCall(stmt, Op::Gemm); });
-        const bool wide = asInt(kernel.grid[0]).value_or(INT64_MAX) > defaultPanel;
+        const bool wide = asInt(kernel.grid[0]).value_or(INT64_MAX) > defaultPanel / 2;
         if (multiplies && wide && !mayWaitForOtherBlocks(kernel)) {
             sharing.rewriteKernel();
         }
@@ -152,8 +149,8 @@ public:
 
     Kernel build() const {
         Kernel kernel = m_source;
-        kernel.grid = {minimum(tileCount(), intrinsic(ExprKind::SmCount) * kernel.attrs.integer("min_blocks", 1)), 1,
-                       1};
+        kernel.grid = {
+            minimum(blockCount(m_source), intrinsic(ExprKind::SmCount) * kernel.attrs.integer("min_blocks", 1)), 1, 1};
         kernel.blockIndex = {m_block, makeVar("block_y"), makeVar("block_z")};
         const Stmt& consumer = m_source.body.back();
         kernel.body.back() = withBodies(consumer, overTiles(consumer->body), overTiles(consumer->orElse));
@@ -161,8 +158,6 @@ public:
     }
 
 private:
-    Expr tileCount() const { return m_source.grid[0] * m_source.grid[1] * m_source.grid[2]; }
-
     /// Puts the work of a role, or of the one role within it, in a loop over this block's tiles.
     Block overTiles(const Block& role) const {
         const auto work = std::ranges::find_if(role, [](const Stmt& s) { return !isCall(s, Op::SetMaxRegisters); });
@@ -186,11 +181,11 @@ private:
         const Var wave = makeVar("wave");
         const Var tile = makeVar("tile");
         Block body{makeLet(origin, tile, wave * blocks + m_block),
-                   makeCall(origin, Op::Assume, {both(ge(tile, 0), lt(tile, tileCount()))}),
+                   makeCall(origin, Op::Assume, {both(ge(tile, 0), lt(tile, blockCount(m_source)))}),
                    makeLet(origin, m_source.blockIndex[2], flat ? Expr(0) : tile / planeTiles)};
         append(body, locateInPlane(m_source, flat ? tile : tile % planeTiles, m_order));
         append(body, work);
-        return makeFor(origin, wave, ceilDiv(tileCount() - m_block, blocks), std::move(body), LoopKind::Serial,
+        return makeFor(origin, wave, ceilDiv(blockCount(m_source) - m_block, blocks), std::move(body), LoopKind::Serial,
                        {{"tiles", 1}});
     }
 
@@ -215,8 +210,8 @@ bool tilesDiffer(const Kernel& kernel) {
 }
 
 std::string obstacleToPersistence(const Kernel& kernel) {
-    const Expr tiles = kernel.grid[0] * kernel.grid[1] * kernel.grid[2];
-    if (asInt(tiles).value_or(INT64_MAX) <= fewestSms * kernel.attrs.integer("min_blocks", 1)) {
+    const Expr tiles = blockCount(kernel);
+    if (asInt(tiles).value_or(INT64_MAX) <= typicalSmCount * kernel.attrs.integer("min_blocks", 1)) {
         return fmt::format("all {} tiles run at once", *asInt(tiles));
     }
     if (anyExpr(tiles, [](const Expr& expr) { return expr->kind == ExprKind::SmCount; }) ||

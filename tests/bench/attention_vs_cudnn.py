@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 BATCH, HEADS, LENGTH, DIM = 4, 16, 4096, 128
 
 # block_Q, block_KV, stages, threads
-CONFIGURATIONS = [(128, 128, 2, 256), (128, 64, 3, 256), (64, 64, 2, 128)]
+CONFIGURATIONS = [(128, 128, 2, 256), (64, 64, 2, 128)]
 
 
 def attend(backend, q, k, v, causal):

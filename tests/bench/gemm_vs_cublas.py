@@ -7,7 +7,7 @@ import torch
 from gpu_timing import microseconds, random_halves, sample
 
 # block_M, block_N, block_K, stages, threads
-CONFIGURATIONS = [(128, 128, 32, 3, 128), (128, 128, 64, 3, 128), (128, 256, 64, 3, 256), (128, 256, 64, 4, 256)]
+CONFIGURATIONS = [(128, 128, 32, 3, 128), (128, 128, 32, 4, 128), (128, 128, 64, 3, 128), (128, 256, 64, 3, 256)]
 
 
 def main():

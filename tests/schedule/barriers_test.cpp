@@ -191,6 +191,35 @@ TEST(InsertBarriers, AnMbarrierThatAllWaitOnPublishesATmaLoad) {
     X[tid + 128] = S[127 - tid])");
 }
 
+TEST(InsertBarriers, ReadsAreFencedBeforeTheirSlotIsGivenBackToTma) {
+    expectInserted(R"(
+    full = shared(mbarrier, (1,), arrivals=[1])
+    empty = shared(mbarrier, (1,), arrivals=[64])
+    if threads(0, 64):
+        for k in range(n):
+            mbarrier_wait(full[0], k % 2)
+            X[tid + 128] = S[127 - tid]
+            #+ fence_proxy_async()
+            mbarrier_arrive(empty[0])
+    elif threads(64, 65):
+        for k in range(n):
+            mbarrier_wait(empty[0], k % 2 ^ 1)
+            mbarrier_arrive_expect_tx(full[0], 512)
+            tma_load(S, full[0], X_map, 0))");
+}
+
+TEST(InsertBarriers, ABlockBarrierAlreadyFinishesReads) {
+    expectInserted(R"(
+    full = shared(mbarrier, (1,), arrivals=[1])
+    for k in range(n):
+        #+ sync_threads()
+        if tid == 0:
+            mbarrier_arrive_expect_tx(full[0], 512)
+            tma_load(S, full[0], X_map, 0)
+        mbarrier_wait(full[0], k % 2)
+        X[tid + 128] = S[127 - tid])");
+}
+
 TEST(InsertBarriers, OneThreadMayNotSignalAgainWhileOthersWait) {
     expectInserted(R"(
     done = shared(mbarrier, (1,), arrivals=[1])

@@ -50,13 +50,14 @@ TEST(SpecializeWarps, OneWarpLeavesRoomForTwoBlocks) {
     EXPECT_EQ(lastKernel(lowering).threads, 160);
     EXPECT_EQ(lastKernel(lowering).attrs.integer("min_blocks"), 2);
     EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("persistent, 2 on each SM"));
-    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("wgmma_wait(1)"));
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("other blocks on the SM"));
 }
 
 TEST(SpecializeWarps, AWarpgroupHandsOverItsRegisters) {
     const Lowering lowering = lowerWhole(moduleOf({.tile = {128, 256, 64}, .threads = 256}));
     EXPECT_EQ(lastKernel(lowering).threads, 384);
     EXPECT_THAT(bodyOf(lowering.snapshots.back()), HasSubstr("set_max_registers(240, increase=1)"));
+    EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("wgmma_wait(1)"));
 }
 
 TEST(Prefetch, AnAmpereGemmHasOneBarrierInItsLoop) {
@@ -89,10 +90,10 @@ TEST(Pipeline, TakesFewerStagesBesideOtherBuffers) {
 
 TEST(ScheduleBlocks, PersistentBlocksVisitEveryTileOfARaggedGrid) {
     const Lowering lowering =
-        lowerAndCheck(moduleOf({.m = 64 * 11 - 8, .n = 32 * 24, .k = 32, .tile = {64, 32, 16}, .stages = 3}));
+        lowerAndCheck(moduleOf({.m = 64 * 19 - 8, .n = 32 * 28, .k = 32, .tile = {64, 32, 16}, .stages = 3}));
     const std::string decisions = decisionsOf(snapshotAfter(lowering, "schedule-blocks"));
     EXPECT_THAT(decisions, HasSubstr("persistent"));
-    EXPECT_THAT(decisions, HasSubstr("in panels of 8 rows"));
+    EXPECT_THAT(decisions, HasSubstr("in panels of 16 rows"));
     EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-stores")), HasSubstr("tma_wait(0, read=1)"));
 }
 
