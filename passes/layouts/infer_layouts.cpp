@@ -243,6 +243,11 @@ Kernel inferKernel(const Module& module, Kernel kernel, Decisions& decisions) {
     }
     report(uses, plan, decisions);
     decisions.insert(decisions.end(), operandDecisions.begin(), operandDecisions.end());
+    if (!kernel.implicitOrdering && plan.usesSharedMemory()) {
+        kernel.implicitOrdering = true;
+        decisions.push_back({kernel.origin, "barriers", "inserted, although the source switches that off",
+                             "fragments that pass through shared memory need them"});
+    }
     kernel.body = PlanApplier(kernel, uses, plan).rewriteBlock(kernel.body);
     return avoidBankConflicts(module, kernel, decisions);
 }

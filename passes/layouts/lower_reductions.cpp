@@ -58,7 +58,7 @@ public:
         if (isCall(stmt, Op::Reduce)) {
             lowerReduce(stmt, out);
         } else if (isCall(stmt, Op::Scan)) {
-            append(out, lowerScan(stmt, threadInRole(), m_role, m_analyzer, m_decisions));
+            append(out, lowerScan(stmt, m_kernel, m_role, m_analyzer, m_decisions));
         } else {
             SiteRewriter::rewriteStmt(stmt, out);
         }
@@ -102,7 +102,8 @@ private:
             const Buffer parts = makeBuffer(reduce->args[1]->buffer->name + "_parts", totals->type, Scope::Shared,
                                             shapeOf(totals), origin.span);
             out.push_back(makeAlloc(origin, parts));
-            out.push_back(makeCall(origin, Op::Copy, {wholeRegion(totals), wholeRegion(parts)}));
+            append(out,
+                   betweenBarriers(makeCall(origin, Op::Copy, {wholeRegion(totals), wholeRegion(parts)}), m_kernel));
             const bool finished = tryToFinish(reduce, parts, dim, out);
             ensure(finished, "the threads of a reduction hold its destination");
         }
@@ -121,7 +122,7 @@ private:
                                          shapeOf(source->buffer), reduce->origin.span);
         const Expr staged = region(shared, cornerOf(source), extentsOf(source));
         out.push_back(makeAlloc(reduce->origin, shared));
-        out.push_back(makeCall(reduce->origin, Op::Copy, {source, staged}));
+        append(out, betweenBarriers(makeCall(reduce->origin, Op::Copy, {source, staged}), m_kernel));
         ensure(source->buffer->scope == Scope::Fragment, "the threads of a reduction hold its destination");
         lowerReduce(withArgs(reduce, {staged, reduce->args[1]}), out);
     }

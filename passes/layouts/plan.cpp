@@ -11,6 +11,7 @@ namespace tilescope {
 namespace {
 
 constexpr int mostAttempts = 48;
+constexpr double lastResortCost = 1e9;
 constexpr std::int64_t largestReplicated = 16;
 constexpr std::int64_t largestLocal = 128;
 
@@ -81,6 +82,8 @@ LayoutPlan attempt(const KernelUses& uses, Steering& steering) {
             plan.unmetNeeds.push_back(i);
         }
     }
+    // It would bring back the barriers that the source switched off.
+    plan.cost += !uses.automaticBarriers && plan.usesSharedMemory() ? lastResortCost : 0;
     return plan;
 }
 
@@ -120,6 +123,11 @@ std::vector<Steering> remediesFor(const KernelUses& uses, const LayoutPlan& plan
 }
 
 }  // namespace
+
+bool LayoutPlan::usesSharedMemory() const {
+    return std::ranges::any_of(sites, [](const LoopChoice& choice) { return !choice.misfits.empty(); }) ||
+           std::ranges::any_of(propagation.fragments, [](const FragmentPlan& plan) { return plan.placement.inShared; });
+}
 
 LayoutPlan planLayouts(const KernelUses& uses) {
     Steering steering;

@@ -12,6 +12,8 @@ struct LayoutPlan {
     std::vector<LoopChoice> sites;        // for each of the uses' sites
     std::vector<std::size_t> unmetNeeds;  // operands that must get a fragment of their own
     double cost = 0;
+
+    bool usesSharedMemory() const;
 };
 
 LayoutPlan planLayouts(const KernelUses& uses);

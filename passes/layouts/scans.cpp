@@ -147,7 +147,7 @@ private:
 
 }  // namespace
 
-Block lowerScan(const Stmt& scan, const Expr& threadInRole, ThreadRange role, const Analyzer& analyzer,
+Block lowerScan(const Stmt& scan, const Kernel& kernel, ThreadRange role, const Analyzer& analyzer,
                 Decisions& decisions) {
     const Origin& origin = scan->origin;
     Expr source = scan->args[0];
@@ -170,11 +170,11 @@ Block lowerScan(const Stmt& scan, const Expr& threadInRole, ThreadRange role, co
         const Expr staged = region(lines, Exprs(extents.size(), 0), extents);
         out.push_back(makeAlloc(origin, lines));
         if (fromFragment) {
-            out.push_back(makeCall(origin, Op::Copy, {source, staged}));
+            append(out, betweenBarriers(makeCall(origin, Op::Copy, {source, staged}), kernel));
             source = staged;
         }
         if (toFragment) {
-            after.push_back(makeCall(origin, Op::Copy, {staged, destination}));
+            after = betweenBarriers(makeCall(origin, Op::Copy, {staged, destination}), kernel);
             destination = staged;
         }
     }
@@ -185,7 +185,7 @@ Block lowerScan(const Stmt& scan, const Expr& threadInRole, ThreadRange role, co
     }
     const Lines lines(scan, source, destination, along - dims.begin());
     const bool byWarps = lines.suitWarps() && role.begin % warpSize == 0 && role.size() % warpSize == 0;
-    out.push_back(byWarps ? lines.byWarps(threadInRole, role.size() / warpSize) : lines.byThreads());
+    out.push_back(byWarps ? lines.byWarps(kernel.threadIndex - role.begin, role.size() / warpSize) : lines.byThreads());
     append(out, after);
     decisions.push_back(
         {origin, scan->args[1]->buffer->name,

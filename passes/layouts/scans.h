@@ -6,7 +6,7 @@
 namespace tilescope {
 
 /// A Scan as loops over memory. Fragment operands pass through shared memory.
-Block lowerScan(const Stmt& scan, const Expr& threadInRole, ThreadRange role, const Analyzer& analyzer,
+Block lowerScan(const Stmt& scan, const Kernel& kernel, ThreadRange role, const Analyzer& analyzer,
                 Decisions& decisions);
 
 }  // namespace tilescope

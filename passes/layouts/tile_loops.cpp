@@ -98,6 +98,13 @@ Stmt parallelOver(const Origin& origin, TileSpace space, Block body, Attrs attrs
                         std::move(attrs));
 }
 
+Block betweenBarriers(const Stmt& stmt, const Kernel& kernel) {
+    if (kernel.implicitOrdering) {
+        return {stmt};
+    }
+    return {makeCall(stmt->origin, Op::SyncThreads), stmt, makeCall(stmt->origin, Op::SyncThreads)};
+}
+
 bool isElementwise(const Stmt& stmt) {
     const auto inTensorMemory = [](const Expr& arg) { return arg->buffer && arg->buffer->scope == Scope::Tensor; };
     return (isCall(stmt, Op::Copy) || isCall(stmt, Op::AsyncCopy) || isCall(stmt, Op::Fill)) &&

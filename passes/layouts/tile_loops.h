@@ -22,6 +22,10 @@ Block guardedBy(const Origin& origin, const Expr& condition, Block body);
 /// A Parallel loop with no layout. With no variables it has a single iteration.
 Stmt parallelOver(const Origin& origin, TileSpace space, Block body, Attrs attrs = {});
 
+/// `stmt`, which touches shared memory of our own. A source that places its barriers itself knows nothing of that
+/// memory, so there it gets one on either side.
+Block betweenBarriers(const Stmt& stmt, const Kernel& kernel);
+
 /// True for a Copy, an AsyncCopy or a Fill that threads perform element by element.
 bool isElementwise(const Stmt& stmt);
 

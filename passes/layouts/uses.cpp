@@ -38,6 +38,7 @@ public:
 
     KernelUses collect() {
         rewriteKernel();
+        m_uses.automaticBarriers = m_kernel.implicitOrdering;
         return std::move(m_uses);
     }
 

@@ -49,6 +49,7 @@ struct KernelUses {
     std::vector<FragmentDeclaration> fragments;  // views too
     std::vector<SiteUse> sites;
     std::vector<OperandNeed> needs;
+    bool automaticBarriers = true;
 };
 
 KernelUses collectUses(const Module& module, const Kernel& kernel);

@@ -8,6 +8,7 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "tests/lowering/random_kernel.h"
@@ -50,13 +51,21 @@ protected:
     }
 
     std::string fresh(std::string_view prefix) { return format("{}{}", prefix, m_names++); }
-    void line(const std::string& text) { m_body += format("{:{}}{}\n", "", 4 * m_depth, text); }
+    void line(const std::string& text) {
+        write(text);
+        separate();
+    }
 
     void nested(const std::string& header, const std::function<void()>& body) {
-        line(header + ":");
+        const bool together = header.find("range(") != header.npos || header.find("pipelined(") != header.npos ||
+                              header.starts_with("if threads");
+        const bool outer = std::exchange(m_together, m_together && together);
+        write(header + ":");
         ++m_depth;
         body();
         --m_depth;
+        m_together = outer;
+        separate();
     }
 
     /// With `mayAnnotate`, the loop sometimes has a layout. One that writes a fragment would have to agree with it.
@@ -124,9 +133,9 @@ protected:
     RandomKernel finish() {
         m_kernel.text = format(
             "module(name=\"random\", arch=\"{}\")\n{}\n"
-            "@kernel(grid=({}, 1, 1), threads={}, implicit_ordering=1, implicit_guards=1)\ndef main(bx, by, bz, "
+            "@kernel(grid=({}, 1, 1), threads={}, implicit_ordering={:d}, implicit_guards=1)\ndef main(bx, by, bz, "
             "tid):\n{}{}",
-            oneIn(2) ? "sm_80" : "sm_90a", m_params, blocks, m_threads, m_declarations, m_body);
+            oneIn(2) ? "sm_80" : "sm_90a", m_params, blocks, m_threads, !m_ownBarriers, m_declarations, m_body);
         return m_kernel;
     }
 
@@ -134,7 +143,17 @@ protected:
     std::string m_declarations;
 
 private:
+    void write(const std::string& text) { m_body += format("{:{}}{}\n", "", 4 * m_depth, text); }
+
+    void separate() {
+        if (m_ownBarriers && m_together) {
+            write("sync_threads()");
+        }
+    }
+
     std::mt19937_64 m_engine;
+    bool m_ownBarriers = oneIn(5);  // the kernel switches automatic barriers off
+    bool m_together = true;         // all threads of the role are here
     int m_names = 0;
     int m_depth = 1;
     std::string m_params;
