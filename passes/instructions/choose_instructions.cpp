@@ -1,6 +1,8 @@
 // Picks the instruction of every gemm and copy, and gives shared memory the layouts that those need.
 // Expects tile operations as the source has them. Leaves [instruction] on each Gemm and Copy.
 
+#include <algorithm>
+
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "core/ir/text.h"

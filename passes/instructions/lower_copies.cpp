@@ -188,9 +188,9 @@ private:
         }
         const Attrs attrs = copy->attrs.has("atomic") ? Attrs{{"atomic", copy->attrs.text("atomic")}} : Attrs{};
         Stmt move = makeCall(copy->origin, transfer.loads ? Op::TmaLoad : Op::TmaStore, std::move(args), attrs);
-        for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
-            move = makeFor(copy->origin, loop->first, loop->second, {move}, LoopKind::Unrolled,
-                           Attrs().withFlag("independent"));
+        std::ranges::reverse(loops);
+        for (const auto& [index, count] : loops) {
+            move = makeFor(copy->origin, index, count, {move}, LoopKind::Unrolled, Attrs().withFlag("independent"));
         }
         return {move};
     }
