@@ -39,7 +39,8 @@ def flash_attention(
             for k in T.Pipelined(T.ceildiv(seen, block_KV), num_stages=stages):
                 T.copy(K[item, head, k * block_KV, 0], keys)
                 T.gemm(queries, keys, scores, transpose_B=True, clear_accum=True, policy=T.GemmWarpPolicy.FullRow)
-                if masked:
+                # Earlier blocks of keys are wholly visible.
+                if masked and (k + 1) * block_KV > (block * block_Q + 1 if causal else length):
                     for i, j in T.Parallel(block_Q, block_KV):
                         last = block * block_Q + i if causal else length - 1
                         scores[i, j] = scores[i, j] if k * block_KV + j <= last else -T.infinity("float32")

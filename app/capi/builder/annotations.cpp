@@ -77,6 +77,16 @@ BufferNode viewOf(const Buffer& buffer) {
     return node;
 }
 
+bool isMultiplied(const Block& body, const Buffer& buffer) {
+    return anyStmt(body, [&](const Stmt& stmt) { return isCall(stmt, Op::Gemm) && touches({stmt}, buffer); });
+}
+
+/// A view of shared memory sees its base's elements in row-major order, so neither may move them.
+bool isAliased(const Block& body, const Buffer& buffer) {
+    const auto views = [&](const Stmt& stmt) { return stmt->buffer && stmt->buffer->base == storageOf(buffer); };
+    return buffer->scope == Scope::Shared && anyStmt(body, views);
+}
+
 Block applyPlacement(const Block& body, const Placement& placement) {
     const Buffer& buffer = placement.buffer;
     const bool global = buffer->scope == Scope::Global;
@@ -164,14 +174,12 @@ void KernelAnnotations::swizzle(const Buffer& buffer, std::optional<int> swizzle
 Block applyAnnotations(const Kernel& kernel, const KernelAnnotations& annotations) {
     Block body = kernel.body;
     for (const Placement& placement : annotations.placements) {
-        body = applyPlacement(body, placement);
+        body = isAliased(body, placement.buffer) ? body : applyPlacement(body, placement);
     }
     BufferMap replaced;
     for (const auto& [buffer, layout] : annotations.layouts) {
-        const auto multiplies = [&, &buffer = buffer](const Stmt& stmt) {
-            return isCall(stmt, Op::Gemm) && touches({stmt}, buffer);
-        };
-        if (!annotations.freelySwizzled.contains(buffer) || !anyStmt(body, multiplies)) {
+        const bool gemmChooses = annotations.freelySwizzled.contains(buffer) && isMultiplied(body, buffer);
+        if (!gemmChooses && !isAliased(body, buffer)) {
             replaced[buffer] = withLayout(buffer, *layout);
         }
     }

@@ -258,7 +258,9 @@ Expr emitAtomic(Builder& builder, const Expr& operand, const Expr& value, const 
         fail("unsupported", {}, "an atomic operation on a tile cannot give the previous values");
     }
     const std::string kind = attrs.text("kind");
-    if (fromTile && !attrs.has("order") && (kind == "add" || kind == "max" || kind == "min")) {
+    // A local array of one element is added once for the whole role, as TileLang does.
+    const bool once = fromTile && isLocal(value) && tileDims(value).empty();
+    if (fromTile && !once && !attrs.has("order") && (kind == "add" || kind == "max" || kind == "min")) {
         emitCopy(builder, Op::Copy, value, target, {}, {{"atomic", kind}});
         return {};
     }

@@ -269,6 +269,14 @@ class Buffer(Handle):
             self.storage, self.storage
         )
 
+    def access_ptr(self, access_mask: Any = None, *, offset: Any = 0, **hints: Any) -> Expr:
+        """The element that is `offset` from the first, in row-major order."""
+        inner = []
+        for extent in self.shape[:0:-1]:
+            inner.append(offset % extent)
+            offset //= extent
+        return self[[offset, *reversed(inner)]]
+
     def __getitem__(self, key: Any) -> Expr:
         return current().access(self, key if isinstance(key, (tuple, list)) else (key,))
 

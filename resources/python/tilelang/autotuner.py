@@ -152,6 +152,7 @@ class AutoTuneImpl:
         configs = self.configs(*args, **kwargs) if callable(self.configs) else self.configs
         tuner = AutoTuner(functools.partial(self.jit_impl.get_tir, *args, **kwargs), configs)
         given = {*list(self.signature.parameters)[: len(args)], *kwargs}
+        given -= {*(self._settings.get("do_not_specialize") or ())}
         if tuner.configs and given & tuner.configs[0].keys():
             return AutotuneResult(self.jit_impl.compile(*args, **kwargs), {})
         tuner.set_compile_args(**self.jit_impl.options).set_profile_args(**self._settings)

@@ -49,6 +49,7 @@ class PrimFunc:
         self._trace = trace
         self.arguments = {key: value for key, value in trace.parameters.items() if not isinstance(value, Undeclared)}
         self.params = [*self.arguments.values(), *returned]
+        self.buffer_map = {param: param for param in self.params if isinstance(param, ir.Buffer)}
         self.out_idx = list(range(len(self.arguments), len(self.params)))
         self.attrs: dict[str, Any] = {"global_symbol": name}
         self._texts: dict[str, str] = {}

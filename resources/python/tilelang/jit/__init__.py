@@ -60,6 +60,7 @@ class JITImpl:
         self.func = func
         self.signature = inspect.signature(func)
         self.options = options
+        self.out_idx, self.pass_configs = options.get("out_idx"), options.get("pass_configs")
         self._kernels: dict[Hashable, JITKernel] = {}
         self._places: dict[Hashable, dict[str, list[SizePlace]]] = {}
 

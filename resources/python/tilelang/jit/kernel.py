@@ -22,6 +22,21 @@ class KernelParam:
     dtype: DType
     shape: list[Any]  # empty for a scalar
 
+    def __post_init__(self) -> None:
+        self.dtype = DType(self.dtype)
+
+    def is_scalar(self) -> bool:
+        return not self.shape
+
+    def is_unsigned(self) -> bool:
+        return self.dtype.startswith("uint")
+
+    def is_float8(self) -> bool:
+        return self.dtype.startswith("float8")
+
+    def is_boolean(self) -> bool:
+        return self.dtype == "bool"
+
     def torch_dtype(self) -> Any:
         return self.dtype.as_torch()
 

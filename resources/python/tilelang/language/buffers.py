@@ -149,6 +149,8 @@ def alloc_barrier(arrive_count: int | Sequence[int]) -> ir.Buffer:
 def alloc_reducer(shape: Any, dtype: Any, op: str = "sum", replication: str | None = None) -> ir.Buffer:
     if op not in ("sum", "max", "min", "bitand", "bitor", "bitxor"):
         raise unsupported(f"a reducer cannot take the operation '{op}'")
+    if op.startswith("bit") and DType(dtype).is_float:
+        raise error("type", f"a bitwise reducer needs integers, not {dtype}")
     reducer = alloc_fragment(shape, dtype)
     current().send("annotate_reducer", reducer, op)
     current().state[f"reducer {reducer.handle}"] = op

@@ -17,7 +17,8 @@ from .kernel import WARP
 __all__ = [
     "__ldg", "access_ptr", "address_of", "atomic_add", "atomic_addx2", "atomic_addx4", "atomic_and", "atomic_cas",
     "atomic_exchange", "atomic_load", "atomic_max", "atomic_min", "atomic_or", "atomic_store", "atomic_xor", "dp4a",
-    "ptx_commit_group", "ptx_cp_async", "ptx_ldmatrix", "ptx_mma", "ptx_wait_group",
+    "ptx_commit_group", "ptx_cp_async", "ptx_ldmatrix", "ptx_mma", "ptx_wait_group", "tvm_access_ptr",
+    "type_annotation",
 ]  # fmt: skip
 
 
@@ -69,6 +70,16 @@ def address_of(base: Any, offset: Any = 0) -> ir.Expr:
 
 def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, extent: Any = None) -> ir.Expr:
     return address_of(base, offset)
+
+
+def type_annotation(dtype: Any) -> DType:
+    return DType(dtype)
+
+
+def tvm_access_ptr(ptype: Any, data: ir.Buffer, offset: Any, extent: Any, rw_mask: Any) -> ir.Expr:
+    if getattr(ptype, "dtype", ptype) != data.dtype:
+        raise unsupported(f"a pointer into '{data.name}' must have its type, {data.dtype}; T.view gives it another")
+    return data.access_ptr(rw_mask, offset=offset)
 
 
 def __ldg(load_or_buf: Any, index: Any = None) -> ir.Expr:

@@ -110,6 +110,8 @@ def reinterpret(value: Any, dtype: Any, span: Any = None) -> Any:
 def infinity(dtype: Any, span: Any = None) -> Any:
     if not DType(dtype).is_float:
         raise error("type", f"{dtype} has no infinity; T.max_value gives its largest value")
+    if dtype == "float8_e5m2":  # which has one, though no conversion gives it
+        return ir.reinterpret(dtype, ir.cast("uint8", 0x7C))
     return ir.request("limit", DType(dtype).stored, True)
 
 

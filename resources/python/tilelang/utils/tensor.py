@@ -37,24 +37,25 @@ def get_tensor_supply(supply_type: TensorSupplyType = TensorSupplyType.Integer) 
     def supply(param: Any) -> Any:
         import torch
 
+        dtype = DType(param.dtype)
         if not param.shape or not all(isinstance(extent, int) for extent in param.shape):
             message = f"no input can be made up for a parameter of shape {param.shape}; pass the inputs instead"
             raise error("shape", message, caller_span())
-        if param.dtype.bits == 4:
+        if dtype.bits == 4:
             shape = [*param.shape[:-1], param.shape[-1] // 2]
-            return torch.randint(256, shape, dtype=torch.uint8, device="cuda").view(param.torch_dtype())
+            return torch.randint(256, shape, dtype=torch.uint8, device="cuda").view(dtype.as_torch())
         values = torch.empty(param.shape, dtype=torch.float32, device="cuda")
         if supply_type in (TensorSupplyType.Zero, TensorSupplyType.One):
             values.fill_(supply_type is TensorSupplyType.One)
-        elif supply_type is TensorSupplyType.Integer or not param.dtype.is_float:
-            values.random_(0 if param.dtype.startswith(("uint", "bool")) else -2, 2 if param.dtype == "bool" else 3)
+        elif supply_type is TensorSupplyType.Integer or not dtype.is_float:
+            values.random_(0 if dtype.startswith(("uint", "bool")) else -2, 2 if dtype == "bool" else 3)
         elif supply_type is TensorSupplyType.Randn:
             values.normal_()
         elif supply_type is TensorSupplyType.Normal:
             values.normal_(-1, 1)
         else:
             values.uniform_(-1, 1)
-        return values.to(param.torch_dtype())
+        return values.to(dtype.as_torch())
 
     return supply
 
