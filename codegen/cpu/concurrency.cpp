@@ -18,6 +18,10 @@ bool isAnyOf(const Stmt& stmt, std::initializer_list<Op> ops) {
     return stmt->kind == StmtKind::Call && std::ranges::count(ops, stmt->op) != 0;
 }
 
+bool writesShared(const Access& access) {
+    return access.writes && access.buffer()->scope == Scope::Shared;
+}
+
 bool escapesBarriers(const Stmt& stmt) {
     return stmt->kind == StmtKind::Return || stmt->attrs.flag("asynchronous") ||
            isAnyOf(stmt, {Op::AsyncCopy, Op::TmaCopy, Op::CpAsync, Op::TmaLoad});
@@ -61,6 +65,19 @@ bool Concurrency::keepsThreadsTogether(const Stmt& stmt) const {
     return uniform || anyStmt(stmt->body, needsAll) || anyStmt(stmt->orElse, needsAll);
 }
 
+bool Concurrency::isOrderedInside(const Stmt& stmt, bool inBranch) const {
+    const auto ordersItself = [](const Stmt& inner) {
+        const bool jumps =
+            inner->kind == StmtKind::Break || inner->kind == StmtKind::Continue || inner->kind == StmtKind::Return;
+        return jumps || roleOf(inner) || isCollective(inner) ||
+               (inner->kind == StmtKind::Call && !isAnyOf(inner, {Op::Atomic, Op::Print, Op::Assert, Op::Assume}));
+    };
+    const bool splits =
+        stmt->kind == StmtKind::If || (inBranch && stmt->kind == StmtKind::For && keepsThreadsTogether(stmt));
+    return m_kernel.implicitOrdering && splits && !anyStmt({stmt}, ordersItself) &&
+           std::ranges::any_of(accessesIn({stmt}), writesShared);
+}
+
 bool Concurrency::isChangeable(const Access& access) const {
     const Buffer& storage = storageOf(access.buffer());
     return storage->scope == Scope::Shared || m_writtenTensors.contains(storage);
@@ -99,9 +116,6 @@ bool Concurrency::isBetweenBarriers(const Block& block, std::size_t position) co
     if (!m_barriersOrderAll || before == block.rend() || after == block.end()) {
         return false;
     }
-    const auto writesShared = [](const Access& access) {
-        return access.writes && access.buffer()->scope == Scope::Shared;
-    };
     return !anyStmt(Block(before.base(), after), [&](const Stmt& stmt) {
         return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || isBarrier(stmt) ||
                std::ranges::any_of(ownAccesses(stmt), writesShared);

@@ -15,6 +15,10 @@ public:
     /// Whether the threads that reach `stmt` together go through its bodies together, statement by statement.
     bool keepsThreadsTogether(const Stmt& stmt) const;
 
+    /// Whether implicit ordering reaches into a branch or loop that only some threads take, as it does where
+    /// insert-barriers can split a branch into several on the same condition.
+    bool isOrderedInside(const Stmt& stmt, bool inBranch) const;
+
     /// Whether implicit ordering has anything to order in the statement's own operands, or anywhere in it.
     bool needsOrderItself(const Stmt& stmt) const;
     bool needsOrder(const Stmt& stmt) const;

@@ -44,9 +44,12 @@ private:
         llvm::AllocaInst* continued = nullptr;
     };
 
+    /// Who goes through a statement in step.
+    enum class Company : std::uint8_t { Role, Branch, None };
+
     /// What a statement inherits from those around it.
     struct Surroundings {
-        bool together = true;  // all threads of the role are here
+        Company company = Company::Role;
         Loop loop;
         const StmtNode* parallel = nullptr;
         Mask firstReplicas = nullptr;  // in a replicated Parallel loop, the lanes that may change memory
@@ -118,7 +121,7 @@ Mask KernelEmitter::emitBlock(const Block& block, Mask lanes) {
     llvm::BasicBlock* end = nullptr;
     llvm::AllocaInst* survivors = nullptr;
     for (const Stmt& stmt : block) {
-        if (m_builder.program().checked && outer.together && context.role == 0) {
+        if (m_builder.program().checked && outer.company == Company::Role && context.role == 0) {
             m_builder.context().sharedIsReadOnly =
                 context.sharedIsReadOnly || m_concurrency.isBetweenBarriers(block, &stmt - block.data());
         }
@@ -148,22 +151,28 @@ Mask KernelEmitter::emitBlock(const Block& block, Mask lanes) {
 
 Mask KernelEmitter::emitStmt(const Stmt& stmt, Mask lanes) {
     m_builder.context().origin = stmt->origin;
-    const bool together = m_around.together;
-    const bool opens = together && m_concurrency.keepsThreadsTogether(stmt);
-    if (together && (opens ? m_concurrency.needsOrderItself(stmt) : m_concurrency.needsOrder(stmt))) {
-        m_builder.call(m_builder.instruction(Action::Order), lanes);
+    const Company company = m_around.company;
+    Company inside = Company::None;
+    if (company == Company::Role && m_concurrency.keepsThreadsTogether(stmt)) {
+        inside = Company::Role;
+    } else if (company != Company::None && m_concurrency.isOrderedInside(stmt, company == Company::Branch)) {
+        inside = Company::Branch;
+    }
+    const bool opens = inside == company;
+    if (company != Company::None && (opens ? m_concurrency.needsOrderItself(stmt) : m_concurrency.needsOrder(stmt))) {
+        m_builder.call(m_builder.instruction(company == Company::Role ? Action::Order : Action::OrderInBranch), lanes);
     }
     if (stmt->kind != StmtKind::Alloc) {
         emitStep(stmt, lanes);
     }
-    m_around.together = opens;
+    m_around.company = inside;
     Mask survivors = nullptr;
     try {
         survivors = dispatch(stmt, lanes);
     } catch (const CompileError& error) {
         throw error.placedAt(stmt->origin.span);
     }
-    m_around.together = together;
+    m_around.company = company;
     return anyStmt({stmt}, isJump) ? survivors : lanes;
 }
 
@@ -268,9 +277,9 @@ Mask KernelEmitter::emitIf(const Stmt& stmt, Mask lanes) {
             return emitBlock(stmt->body, taken);
         }
         const int outer = std::exchange(m_builder.context().role, roleIndex(*role));
-        m_around.together = true;
+        m_around.company = Company::Role;
         const Mask result = emitBlock(stmt->body, taken);
-        m_around.together = false;
+        m_around.company = Company::None;
         m_builder.context().role = outer;
         return result;
     });
@@ -339,11 +348,8 @@ Mask KernelEmitter::emitFor(const Stmt& stmt, Mask lanes) {
             emitIterate(stmt, count, admitted);
         }
         name(var, count);
-        const bool tracked = m_source.instrumentation != Instrumentation::None;
         std::vector<machine::Variable> loops = m_builder.context().loops;
-        if (tracked) {
-            m_builder.context().loops.push_back({var->name, m_builder.keep(count)});
-        }
+        m_builder.context().loops.push_back({var->name, m_builder.keep(count)});
         const Mask survivors = emitIteration(stmt->body, admitted);
         m_builder.context().loops = std::move(loops);
         return survivors;
@@ -353,7 +359,7 @@ Mask KernelEmitter::emitFor(const Stmt& stmt, Mask lanes) {
 Mask KernelEmitter::emitWhile(const Stmt& stmt, Mask lanes) {
     const auto admit = [&](const Value& count, Mask candidates) {
         emitIterate(stmt, count, candidates);
-        if (m_around.together && m_concurrency.needsOrderItself(stmt)) {
+        if (m_around.company == Company::Role && m_concurrency.needsOrderItself(stmt)) {
             m_builder.call(m_builder.instruction(Action::Order), candidates);
         }
         return m_builder.lanesWhere(emitCondition(stmt->args[0], candidates), candidates);
@@ -523,7 +529,9 @@ void emitKernel(const KernelSource& source, llvm::Module& code, const std::strin
     program.roles = {{0, kernel.threads}};
     program.checked = source.instrumentation == Instrumentation::Checks;
     program.debugged = source.instrumentation == Instrumentation::Debug;
-    program.fencesAreImplicit = kernel.implicitOrdering;
+    const bool isHalfLowered =
+        !source.module.nextPass.empty() && source.module.nextPass != "done" && !kernel.attrs.has("shared_bytes");
+    program.fencesAreImplicit = kernel.implicitOrdering || isHalfLowered || source.module.nextPass == "insert-barriers";
     WarpBuilder builder(code, symbol, program);
     KernelEmitter(source, builder).emit();
 }

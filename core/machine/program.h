@@ -110,11 +110,12 @@ enum class Action : std::uint8_t {
     Store,
     StoreAsync,  // in a Parallel loop that stands for cp.async
     AddressOf,
-    Declare,       // the place's storage is uninitialised again
-    InitBarriers,  // [arrivals]
-    Order,         // a point of implicit ordering among the role's threads
-    Branch,        // the value decides where control goes
-    Iterate,       // (count) the top of a loop that may be long
+    Declare,        // the place's storage is uninitialised again
+    InitBarriers,   // [arrivals]
+    Order,          // a point of implicit ordering among the role's threads
+    OrderInBranch,  // the same, among those of them that are in a branch
+    Branch,         // the value decides where control goes
+    Iterate,        // (count) the top of a loop that may be long
     Exit,
     Step,  // a statement is about to run
     Convert,
@@ -160,7 +161,7 @@ struct Instruction {
 
     int index = 0;  // in Program::instructions
     Origin origin;
-    std::vector<Variable> loops;      // around it, outermost first, in checked and debugged code
+    std::vector<Variable> loops;      // around it, outermost first
     std::vector<Variable> variables;  // of a Step: those in scope
     std::vector<Place> buffers;       // of a Step: likewise
     std::vector<int> lets;            // of a Step: the Steps of the Lets whose values its statement uses

@@ -22,6 +22,20 @@ int warpCount(const Program& program) {
     return program.lanesCommunicate ? program.threads : (program.threads + warpSize - 1) / warpSize;
 }
 
+/// Whether `a` is at an earlier point of the kernel's execution than `b`.
+bool isBehind(const Warp& a, const Warp& b) {
+    const std::vector<Variable>& loops = a.current->loops;
+    const std::vector<Variable>& others = b.current->loops;
+    for (std::size_t depth = 0;
+         depth < std::min(loops.size(), others.size()) && loops[depth].value.offset == others[depth].value.offset;
+         ++depth) {
+        if (const Operand& index = loops[depth].value; a.integer(index, 0) != b.integer(index, 0)) {
+            return a.integer(index, 0) < b.integer(index, 0);
+        }
+    }
+    return a.current->index < b.current->index;
+}
+
 std::size_t bytesPerWarp(const Program& program) {
     // Not a multiple of the page size, so that the warps' frames fall into different cache sets.
     return stackBytes + (program.frameBytes + 4095) / 4096 * 4096 + 1088;
@@ -193,13 +207,13 @@ ThreadBlock::State ThreadBlock::schedule() {
         m_idleRounds = progressed ? 0 : m_idleRounds + 1;
         if (spun) {
             landAwaited();
-            if (m_idleRounds > spinPatience) {
+            if (m_idleRounds > spinPatience && !releaseEarliestInBranch()) {
                 releaseOrderedWarp();
             }
             if (program().blocksCommunicate) {
                 return State::Yielded;
             }
-        } else if (progressed || landAwaited()) {
+        } else if (progressed || landAwaited() || releaseEarliestInBranch()) {
             continue;
         } else if (std::ranges::all_of(m_warps, &Warp::ended)) {
             finish();
@@ -230,6 +244,26 @@ bool ThreadBlock::releaseOrderedWarp() {
         }
     }
     return released;
+}
+
+/// Nobody knows how many warps take a branch, so they wait until no other can run, and those furthest behind go first.
+bool ThreadBlock::releaseEarliestInBranch() {
+    const Warp* earliest = nullptr;
+    for (const Warp& warp : m_warps) {
+        if (warp.wait.kind == WaitKind::OrderInBranch && (earliest == nullptr || isBehind(warp, *earliest))) {
+            earliest = &warp;
+        }
+    }
+    if (earliest == nullptr) {
+        return false;
+    }
+    notify(&Observer::threadsJoined, program().roles[earliest->current->role]);
+    for (Warp& warp : m_warps) {
+        if (warp.wait.kind == WaitKind::OrderInBranch && !isBehind(*earliest, warp)) {
+            warp.wait.phase = 0;
+        }
+    }
+    return true;
 }
 
 void ThreadBlock::advance(Rendezvous& rendezvous) {

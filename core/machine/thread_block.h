@@ -33,7 +33,17 @@ struct Mbarrier : Signal {
     std::int64_t bytes = 0;
 };
 
-enum class WaitKind : std::uint8_t { None, Spin, Order, Collective, NamedBarrier, Mbarrier, Grid, TensorMemory };
+enum class WaitKind : std::uint8_t {
+    None,
+    Spin,
+    Order,
+    OrderInBranch,
+    Collective,
+    NamedBarrier,
+    Mbarrier,
+    Grid,
+    TensorMemory
+};
 
 struct Wait {
     WaitKind kind = WaitKind::None;
@@ -196,6 +206,7 @@ private:
     State schedule();
     bool landAwaited();
     bool releaseOrderedWarp();
+    bool releaseEarliestInBranch();
     void landEverything();
     void finish();
 
@@ -237,7 +248,7 @@ std::string describeThread(const ThreadBlock& block, int thread);
 /// Like describeThread, with the iterations of the loops around the warp's instruction.
 std::string describeLane(const Warp& warp, int lane);
 
-/// "k = 3, i = 0", or nothing outside loops and in code that does not keep their indices.
+/// "k = 3, i = 0", or nothing outside loops.
 std::string describeIteration(const Warp& warp);
 
 /// What follows "waits".

@@ -146,6 +146,29 @@ TEST(RaceChecker, ACopyIsVisibleToOthersOnlyAfterItsWaitAndABarrier) {
                 AllOf(leadsWith(6, "race"), HasSubstr("cp.async")));
 }
 
+TEST(RaceChecker, ReadsNeedAFenceBeforeTheArrivalThatLetsTmaRefill) {
+    constexpr auto refill = R"(
+S = shared(int32, (128,), alignment=128)
+ready = shared(mbarrier, (2,), arrivals=[1, 128])
+if threads(0, 128):
+    for k in range(2):
+        mbarrier_wait(ready[0], k)
+        Y[tid] = S[tid]
+        {}
+        mbarrier_arrive(ready[1])
+elif threads(128, 129):
+    for k in range(2):
+        mbarrier_wait(ready[1], k ^ 1)
+        mbarrier_arrive_expect_tx(ready[0], 512)
+        tma_load(S, ready[0], map, 0))";
+    const KernelFrame frame{KernelFrame{}.tensors + "\nmap = tensor_map(X, int32, (128,), (1,), box=[128], swizzle=0)",
+                            160};
+    EXPECT_EQ(check(fmt::format(refill, "fence_proxy_async()"), frame), "");
+    EXPECT_EQ(check(fmt::format(refill, "sync_threads()"), frame), "");
+    EXPECT_THAT(check(fmt::format(refill, "pass"), frame),
+                AllOf(leadsWith(13, "race"), HasSubstr("fence_proxy_async")));
+}
+
 TEST(BoundsChecker, NamesTheBufferAndDimension) {
     EXPECT_THAT(
         check("S = shared(int32, (4, 33))\nS[tid // 64, tid % 64] = 1"),

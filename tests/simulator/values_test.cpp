@@ -147,6 +147,29 @@ Y[tid] = S[(tid + 1) % 128] + X[tid - 500])",
     EXPECT_EQ(outputOf(module), tabulate(128, [](int thread) { return 127 - (thread + 1) % 128 + 3; }));
 }
 
+TEST(SimulatedValues, ImplicitOrderingReachesIntoBranches) {
+    const Module module = kernelOf(R"(
+S = shared(int32, (128,))
+if tid < 96:
+    S[tid] = tid
+    for k in range(3):
+        other: int32 = S[95 - tid]
+        if tid >= 16:
+            S[tid] = other + 1000
+else:
+    S[tid] = S[tid - 32]
+Y[tid] = S[tid])",
+                                   implicit);
+    std::vector<double> expected = tabulate(128, [](int thread) { return thread; });
+    for (int k = 0; k < 3; ++k) {
+        expected = tabulate(128, [&](int thread) {
+            return thread >= 16 && thread < 96 ? expected[95 - thread] + 1000 : expected[thread];
+        });
+    }
+    std::copy_n(expected.begin() + 64, 32, expected.begin() + 96);
+    EXPECT_EQ(outputOf(module), expected);
+}
+
 TEST(SimulatedValues, AFragmentStoredOutsideParallelChangesOnce) {
     for (const char* layout : {"", ", layout=([register(2, 1)], replica[thread(128, 1)])"}) {
         const Module module = kernelOf(fmt::format(R"(

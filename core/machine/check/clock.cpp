@@ -13,6 +13,7 @@ void joinTimes(Times& times, const Times& other) {
 void Clock::join(const Clock& other) {
     joinTimes(times, other.times);
     joinTimes(fenced, other.fenced);
+    joinTimes(drained, other.drained);
     for (const auto& [block, known] : other.otherBlocks) {
         joinBlock(block, known);
     }

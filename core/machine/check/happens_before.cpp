@@ -26,6 +26,8 @@ HappensBefore::HappensBefore(ThreadBlock& block, ReleasedClocks& globalReleases)
     };
     m_needsProxyFences = !program.fencesAreImplicit && uses({Op::Wgmma, Op::TcMma, Op::TmaStore});
 
+    m_needsDrainedReads = !program.fencesAreImplicit && uses({Op::TmaLoad});
+
     const int warps = (program.threads + warpSize - 1) / warpSize;
     const auto reserve = [&](Engine engine, std::int64_t agents) {
         m_firstAgent[static_cast<int>(engine)] = agents == 0 ? 0 : m_agentCount;
@@ -77,10 +79,11 @@ std::uint32_t HappensBefore::agentOf(Engine engine, int thread, Mode mode, const
 void HappensBefore::blockStarted() {
     // Time runs on from the worker's last block, whose records in on-chip memory are thereby out of date.
     const Times start(m_agentCount, m_block.tick());
-    const auto clock = std::make_shared<const Clock>(Clock{start, m_needsProxyFences ? start : Times{}});
+    const auto clock = std::make_shared<const Clock>(
+        Clock{start, m_needsProxyFences ? start : Times{}, m_needsDrainedReads ? start : Times{}});
     m_clocks.assign(m_block.program().threads, clock);
     m_tensorClocks.assign((m_clocks.size() + warpSize - 1) / warpSize, clock);
-    m_waited = m_releasable = start;
+    m_drained = m_waited = m_releasable = start;
     m_signals.clear();
     m_flights.clear();
     m_barrierAgents.clear();
@@ -116,6 +119,11 @@ void HappensBefore::release(Clock& clock, ClockRef& lastJoined, int firstThread,
         }
     });
     addOwnAccesses(clock.times, firstThread, lanes);
+    if (m_needsDrainedReads) {
+        const std::uint32_t warp = agentOf(Engine::WholeWarp, firstThread, Mode::Read);
+        raise(clock.drained[warp], m_drained[warp]);
+        forEachLane(lanes, [&](int lane) { raise(clock.drained[firstThread + lane], m_drained[firstThread + lane]); });
+    }
 }
 
 void HappensBefore::acquire(int firstThread, LaneMask lanes, const ClockRef& clock) {
@@ -130,7 +138,17 @@ void HappensBefore::acquire(int firstThread, LaneMask lanes, const ClockRef& clo
     });
 }
 
+void HappensBefore::drainReads(const Warp& warp) {
+    const std::uint32_t now = m_block.tick();
+    m_drained[agentOf(Engine::WholeWarp, warp.firstThread, Mode::Read)] = now;
+    forEachLane(warp.active, [&](int lane) { m_drained[warp.firstThread + lane] = now; });
+}
+
 void HappensBefore::arrived(const Warp& warp, const Signal& signal) {
+    // The hardware finishes a thread's reads before a barrier, but an arrival at an mbarrier can overtake them.
+    if (warp.current->op != Op::MbarrierArrive && warp.current->op != Op::MbarrierArriveExpectTx) {
+        drainReads(warp);
+    }
     SignalState& state = m_signals[&signal];
     release(state.pending, state.lastJoined, warp.firstThread, warp.active);
 }
@@ -214,6 +232,7 @@ void HappensBefore::atomicPerformed(const Warp& warp, int lane, const Memory& me
         if (isGlobal) {
             own.joinBlock(blockId(), std::make_shared<const Times>(std::exchange(own.times, {})));
             own.fenced.clear();
+            own.drained.clear();
         }
         released.join(own);
     }
@@ -234,8 +253,11 @@ void HappensBefore::fenceProxy(const Warp& warp) {
 
 void HappensBefore::performed(const Warp& warp) {
     const Op op = warp.current->op;
-    if (op == Op::FenceProxyAsync && m_needsProxyFences) {
-        fenceProxy(warp);
+    if (op == Op::FenceProxyAsync) {
+        drainReads(warp);
+        if (m_needsProxyFences) {
+            fenceProxy(warp);
+        }
     } else if (op == Op::TcFenceAfter) {
         m_tensorClocks[warp.firstThread / warpSize] = m_clocks[warp.leader()];
     } else if (op == Op::TcFenceBefore) {

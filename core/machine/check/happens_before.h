@@ -45,6 +45,7 @@ protected:
 
     static bool isPerWarp(Engine engine);
     std::uint32_t blockId() const { return m_block.rank() & ((1 << 22) - 1); }
+    bool needsDrainedReads() const { return m_needsDrainedReads; }
     bool needsProxyFences() const { return m_needsProxyFences; }
 
     ThreadBlock& m_block;
@@ -60,11 +61,13 @@ private:
     void addOwnAccesses(Times& times, int firstThread, LaneMask lanes);
     void release(Clock& clock, ClockRef& lastJoined, int firstThread, LaneMask lanes);
     void acquire(int firstThread, LaneMask lanes, const ClockRef& clock);
+    void drainReads(const Warp& warp);
     void fenceProxy(const Warp& warp);
 
     ReleasedClocks& m_globalReleases;
     ReleasedClocks m_sharedReleases;
     bool m_needsProxyFences;
+    bool m_needsDrainedReads = false;
     bool m_hasThreadFence;
 
     std::array<std::uint32_t, static_cast<int>(Engine::TensorStore) + 1>
@@ -74,6 +77,7 @@ private:
 
     std::vector<ClockRef> m_clocks;
     std::vector<ClockRef> m_tensorClocks;
+    Times m_drained;  // for each thread and warp, its last proxy fence or barrier
     Times m_waited;
     Times m_releasable;  // as m_waited, but tcgen05 work also needs its tcgen05.fence::before_thread_sync
     std::unordered_map<const Signal*, SignalState> m_signals;

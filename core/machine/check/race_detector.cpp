@@ -214,6 +214,11 @@ void RaceDetector::write(const Accessor& accessor, const Shadow::Cells& shadow, 
         if (reader.time != 0) {
             if (!isBefore(reader, accessor, known)) {
                 report(accessor, reader, address);
+            } else if (accessor.access.engine == Engine::TmaLoad && needsDrainedReads() &&
+                       !isAsynchronous(engineOf(reader)) && reader.thread != accessor.record.thread &&
+                       reader.time >= accessor.clock->drained[reader.agent]) {
+                report(accessor, reader, address,
+                       "an arrival at an mbarrier can overtake the read; missing: fence_proxy_async between them");
             }
             reader = {};
         }

@@ -108,6 +108,11 @@ void order(Warp& warp) {
     arriveAndWait(warp, warp.block.orderingOf(warp.current->role), WaitKind::Order);
 }
 
+void orderInBranch(Warp& warp) {
+    static constexpr Signal never;
+    warp.suspend({WaitKind::OrderInBranch, &never, 1});
+}
+
 bool meet(Warp& warp) {
     requireLanes(warp, warp.lanesIn(roleOf(warp)), warp.current->role == 0 ? "the block" : "the role");
     Rendezvous& rendezvous = warp.block.collectiveOf(warp.current->role);

@@ -83,6 +83,7 @@ Handler handlerOf(Action action, Op op) {
         case Action::Declare: return declare;
         case Action::InitBarriers: return initBarriers;
         case Action::Order: return order;
+        case Action::OrderInBranch: return orderInBranch;
         case Action::Branch: return branch;
         case Action::Iterate: return iterate;
         case Action::Exit: return exitLanes;

@@ -27,6 +27,7 @@ void assertLanes(Warp& warp);
 
 // barriers.cpp
 void order(Warp& warp);
+void orderInBranch(Warp& warp);
 void syncThreads(Warp& warp);
 void namedBarrier(Warp& warp);
 void syncWarp(Warp& warp);
