@@ -6,6 +6,7 @@
 #include "core/ir/diagnostic.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/gemm_rules.h"
+#include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {
@@ -21,7 +22,7 @@ struct Tiling {
 /// A gemm on mma.sync or wgmma. Its tiling is chosen once all of the kernel's gemms are known.
 struct Candidate {
     Stmt gemm;
-    ThreadRange role;
+    Block emptyGroup;             // to follow it if it does not get wgmma
     std::vector<Tiling> tilings;  // the best first
     Tiling chosen;
     Buffer follows;  // the accumulator whose warps this one took in place of its own best
@@ -115,11 +116,11 @@ private:
         } else if (const Obstacle obstacle = mmaObstacle(GemmParts(stmt), m_role, m_target); !obstacle.empty()) {
             const Stmt staged = stageOperands(stmt, false, out);
             out.push_back(multiplyAddLoop(staged));
-            append(out, emptyGroupFor(stmt, m_role));
+            append(out, emptyGroupFor(stmt));
             m_decisions.push_back({stmt->origin, accumulator->name, "fma, without tensor cores", obstacle});
         } else {
             const Stmt staged = stageOperands(stmt, true, out);
-            m_candidates.push_back({staged, m_role, tilingsOf(staged)});
+            m_candidates.push_back({staged, emptyGroupFor(stmt), tilingsOf(staged)});
             out.push_back(staged);
         }
     }
@@ -130,19 +131,20 @@ private:
             const Expr& source = gemm->args[operand];
             if (const Expr& copy = staged->args[operand]; copy != source) {
                 out.push_back(makeAlloc(gemm->origin, copy->buffer));
-                out.push_back(makeCall(gemm->origin, Op::Copy, {source, copy}));
+                append(out, betweenBarriers(makeCall(gemm->origin, Op::Copy, {source, copy}), m_kernel));
                 m_decisions.push_back(
                     {gemm->origin, source->buffer->name, "staged through shared memory",
                      keepA ? "only an A that is neither transposed nor the accumulator can come from registers"
                            : "this gemm reads both operands from shared memory"});
             }
         }
-        return staged;
+        // The source's waits know nothing of the new buffers, which the next iteration overwrites.
+        return staged == gemm ? gemm : withAttrs(staged, staged->attrs.without("asynchronous"));
     }
 
     /// An asynchronous gemm that runs at once must still count as a group for the waits that follow.
-    Block emptyGroupFor(const Stmt& gemm, ThreadRange role) const {
-        if (gemm->attrs.flag("asynchronous") && m_target.hasWgmma && role.size() % warpgroupSize == 0) {
+    Block emptyGroupFor(const Stmt& gemm) const {
+        if (gemm->attrs.flag("asynchronous") && m_target.hasWgmma && m_role.size() % warpgroupSize == 0) {
             return {makeCall(gemm->origin, Op::WgmmaCommit)};
         }
         return {};
@@ -250,7 +252,7 @@ private:
             }
         }
         Block block{gemm};
-        append(block, emptyGroupFor(candidate.gemm, candidate.role));
+        append(block, candidate.emptyGroup);
         return block;
     }
 

@@ -10,6 +10,7 @@
 #include "passes/instructions/fold_clears.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/tma_rules.h"
+#include "passes/layouts/views.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -229,7 +230,8 @@ private:
     Decisions& m_decisions;
 };
 
-Kernel chooseInstructions(const Module& module, const Kernel& kernel, Decisions& decisions) {
+Kernel chooseInstructions(const Module& module, const Kernel& source, Decisions& decisions) {
+    Kernel kernel = spreadLayoutsToViews(source);
     if (!anyStmt(kernel.body, [](const Stmt& stmt) { return isTileOp(stmt); })) {
         return kernel;
     }

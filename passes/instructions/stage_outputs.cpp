@@ -105,6 +105,9 @@ private:
     /// Why `store`, from the staging buffer, would be no better than stores from registers.
     Obstacle drawback(const Stmt& store) const {
         const Buffer& staged = store->args[0]->buffer;
+        if (!m_kernel.implicitOrdering) {
+            return "the source places its barriers itself, and staging would need more";
+        }
         if (storageBytes(staged) < minTileBytes || widestSwizzle(staged) == 0) {
             return "the tile is too small or too narrow for staging to pay";
         }

@@ -76,6 +76,23 @@ for k in pipelined(2, num_stages=2):
     expectRightAndRaceFree(module);
 }
 
+TEST(Copies, ReadsOfASlotAreFencedBeforeTmaRefillsIt) {
+    const Module module = kernelOf("sm_90a", 128, "A = tensor(float32, (131, 64))\nC = tensor(float32, (128, 32))", R"(
+S = shared(float32, (131, 32))
+B = shared(float32, (32, 32))
+left = fragment(float32, (128, 32))
+sum = fragment(float32, (128, 32))
+copy(A[0:+32, 0:+32], B)
+for k in pipelined(2, num_stages=1):
+    copy(A[0:+131, k * 32:+32], S)
+    copy(S[0:+128, 0:+32], left)
+    gemm(left, B, sum, k == 0)
+copy(sum, C))");
+    // 131 rows rule out a swizzle. The bank conflicts make ldmatrix so slow that on a GPU an arrival overtakes it.
+    EXPECT_THAT(textAfter(module, "insert-barriers"), testing::ContainsRegex("ldmatrix.S[^\n]*\n *fence_proxy_async"));
+    expectRightAndRaceFree(module);
+}
+
 Module productThen(const std::string& output, const std::string& epilogue) {
     return kernelOf("sm_90a", 128, "A = tensor(float16, (64, 64))\nC = tensor(" + output + ")", R"(
 S = shared(float16, (64, 64))

@@ -60,6 +60,22 @@ copy(sum, C))");
     expectRightAndRaceFree(module);
 }
 
+TEST_P(OnEachPath, StagingBringsItsOwnOrderWhereTheSourcePlacesBarriersAndWaits) {
+    Module module = kernelOf(GetParam(), 128, squares, R"(
+A_shared = shared(float16, (64, 64))
+right = fragment(float16, (64, 64))
+sum = fragment(float32, (64, 64))
+copy(A, A_shared)
+copy(B, right)
+sync_threads()
+for k in range(2):
+    gemm(A_shared[0:+64, k * 32:+32], right[k * 32:+32, 0:+64], sum, k == 0, asynchronous=1)
+wgmma_wait(0)
+copy(sum, C))");
+    module.kernels.front().implicitOrdering = false;
+    expectRightAndRaceFree(module);
+}
+
 TEST_P(OnEachPath, ARegisterOperandIsLoadedByLdmatrixForEachWarpThatSharesIt) {
     const Module module = kernelOf(GetParam(), 256, squares, R"(
 A_shared = shared(float16, (64, 64))
