@@ -115,7 +115,7 @@ def examine(file: Path, options: argparse.Namespace) -> Result:
             result.lowered, result.assembled = every(kernels, "lowered"), every(kernels, "assembled")
         result.verified = every(kernels, "passed")
         result.partial = result.verified and not every(kernels, "complete")
-        result.wrong = any(kernel["mismatches"] for kernel in kernels)
+        result.wrong = any(kernel["mismatches"] and not kernel["diagnostics"] for kernel in kernels)
         checks = {kernel["own_check"] for kernel in kernels}
         result.own_check = "failed" if "failed" in checks else "passed" if "passed" in checks else "not run"
     result.seconds = round(time.monotonic() - start, 1)
@@ -128,14 +128,18 @@ def examine_all(files: list[Path], options: argparse.Namespace) -> list[Result]:
         print(f"{result.seconds:5.1f} s  {result.file}  {result.reason[:100]}", file=sys.stderr, flush=True)
         return result
 
+    # An earlier run's results tell which files are slow, and those go first.
+    if options.json and options.json.exists():
+        seconds = {result["file"]: result["seconds"] for result in json.loads(options.json.read_text())}
+        files = sorted(files, key=lambda file: -seconds.get(os.path.relpath(file, options.root), 0))
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(examine_and_tell, files))
     # Jobs share the GPU's memory, so a file that ran out of it gets another try with less company.
     crowded = [index for index, result in enumerate(results) if "out of memory" in result.reason.lower()]
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(3) as pool:
         for index, result in zip(crowded, pool.map(examine_and_tell, [files[i] for i in crowded]), strict=True):
             results[index] = result if result.seconds else results[index]
-    return results
+    return sorted(results, key=lambda result: result.file)
 
 
 def print_report(results: list[Result], options: argparse.Namespace) -> None:
@@ -174,7 +178,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--total", type=float, default=float("inf"), help="seconds after which no file is started")
     parser.add_argument("--budget", type=float, default=4, help="seconds for simulating one kernel")
     parser.add_argument("--blame", action="store_true", help="after a mismatch, look for the first wrong pass")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="writes each file's result there")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="keeps each file's result, and orders the next run")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keeps each file's output there")
     parser.add_argument("--tilescope", type=Path, default=PROGRAM)
     options, passed_on = parser.parse_known_args()

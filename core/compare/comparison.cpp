@@ -223,6 +223,27 @@ Comparison compareTensors(std::string name, HostTensor actual, HostTensor expect
     return comparison;
 }
 
+void markReorderedRows(Comparison& comparison) {
+    const std::int64_t length = comparison.actual.shape.empty() ? 1 : comparison.actual.shape.back();
+    const auto sortedRow = [&](const HostTensor& tensor, std::int64_t first) {
+        std::vector<double> values(length);
+        tensor.read(first, values);
+        std::erase_if(values, [](double value) { return std::isnan(value); });
+        std::ranges::sort(values);
+        return values;
+    };
+    const auto isMismatch = [](ElementState state) { return state >= ElementState::Wrong; };
+    for (std::int64_t first = 0; first < comparison.actual.size(); first += length) {
+        const std::span row = std::span(comparison.states).subspan(first, length);
+        const std::int64_t count = std::ranges::count_if(row, isMismatch);
+        if (count > 0 && sortedRow(comparison.actual, first) == sortedRow(comparison.expected, first)) {
+            std::ranges::replace_if(row, isMismatch, ElementState::Tie);
+            comparison.ties += count;
+        }
+    }
+    countMismatches(comparison);
+}
+
 void markTies(Comparison& comparison, const HostTensor& baseline, const HostTensor& disturbed) {
     for (std::int64_t position = 0; position < std::ssize(comparison.states); ++position) {
         ElementState& state = comparison.states[position];

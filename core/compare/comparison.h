@@ -67,6 +67,9 @@ struct Coverage {
 Comparison compareTensors(std::string name, HostTensor actual, HostTensor expected, Tolerance tolerance,
                           const Coverage& coverage = {});
 
+/// Turns into ties the mismatches of each row that holds the expected values in another order.
+void markReorderedRows(Comparison& comparison);
+
 /// Turns into ties the mismatches that are no larger than the change from `baseline`, the simulated source,
 /// to `disturbed`, the same under other rounding errors.
 void markTies(Comparison& comparison, const HostTensor& baseline, const HostTensor& disturbed);

@@ -93,6 +93,23 @@ class Layer(nn.Module):
     assert "line 1" in tilescope("run", script).stderr
 
 
+def test_a_reference_that_cannot_run_is_skipped_and_never_counts_as_a_check(report, write):
+    reference = """\
+try:
+    from absent.ops import shifted
+except ImportError:
+    pass
+want = np.zeros(200)
+want, extra = shifted(200)
+print(extra)
+"""
+    result = report("verify", write(LIBRARY + reference + CALL + "np.testing.assert_allclose(y, want)\n"))
+    ((kernel,), (warning,)) = result["kernels"], result["diagnostics"]
+    assert (kernel["own_check"], kernel["tensors"][0]["inputs"]) == ("not run", "the script's call")
+    assert (warning["line"], warning["message"]) == (22, "a statement was skipped: it needs 'shifted', from absent")
+    assert "NameError" in report("verify", write(LIBRARY + "typo()\n" + CALL), status=2)["diagnostics"][0]["message"]
+
+
 def test_a_library_lists_its_factories_and_takes_their_arguments(tilescope, write):
     write("", "package/__init__.py")
     write("SIZE = 96\n", "package/sizes.py")

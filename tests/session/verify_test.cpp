@@ -174,6 +174,29 @@ TEST(Verify, NothingButNanIsNotAPass) {
     EXPECT_FALSE(verifyKernel(compile(source), {}, onSimulator).passed);
 }
 
+TEST(Verify, AnUninitialisedReadIsBlamedOnTheSource) {
+    const Module source = rowKernel("Y = tensor(float32, (64, 128))", R"(
+    unset = shared(float32, (128,))
+    for i in parallel(128):
+        Y[bx, i] = row[i] + unset[i])");
+    const Verdict verdict = verifyKernel(miscompiled(source, " + unset[i]", ""), {}, onSimulator);
+    EXPECT_EQ(verdict.culprit, Culprit::Source);
+    EXPECT_EQ(verdict.diagnostics.at(0).kind, "uninitialized");
+}
+
+TEST(Verify, SlotsThatAtomicsHandOutMayComeInAnyOrder) {
+    const Module source = rowKernel("Y = tensor(float32, (64, 32))", R"(
+    count = shared(int32, (1,))
+    fill(count, 0)
+    slot = local(int32, ())
+    atomic(count[0], 1, slot, kind="add")
+    Y[bx, slot] = X[bx, tid])");
+    const Verdict verdict = verifyKernel(miscompiled(source, "X[bx, tid]", "X[bx, 31 - tid]"), {}, onSimulator);
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_EQ(verdict.ties, 64 * 32);
+    EXPECT_FALSE(verifyKernel(miscompiled(source, "X[bx, tid]", "X[bx, 32 + tid]"), {}, onSimulator).passed);
+}
+
 TEST(Verify, CancellingKillsTheWorkerAndTheNextVerifyWorks) {
     const Compiled compiled = compile(gemm(100, 72, 96));
     std::stop_source stop;

@@ -246,6 +246,9 @@ private:
             Comparison comparison = compareTensors(buffer->name, tested.tensor(param), reference.state.tensor(param),
                                                    m_options.tolerance.value_or(precisions[param].tolerance), coverage);
             comparison.blockTile = blockTileOf(m_source.kernels[0], buffer);
+            if (precisions[param].dependsOnSchedule) {
+                markReorderedRows(comparison);
+            }
             if (precisions[param].dependsOnSchedule && comparison.mismatches > 0) {
                 m_trial.complete = false;
                 m_trial.notes.push_back(

@@ -1,7 +1,9 @@
 #include "app/session/verify.h"
 
+#include <cmath>
 #include <sstream>
 
+#include "app/session/check.h"
 #include "app/session/process/worker.h"
 #include "app/session/verify/conclusion.h"
 #include "app/session/verify/foreign.h"
@@ -117,12 +119,33 @@ private:
                 m_verdict.results.push_back({reference.name, call.description, std::move(tensors)});
             }
         }
-        if (trial.sourceFaulted) {
+        if (trial.sourceFaulted || (!agreesWithSource && sourceReadsUnsetValues(call))) {
             blameSource();
         } else if (!agreesWithSource && std::ranges::none_of(trial.findings, isGpuFailure)) {
             findCulprit(start, snapshot);
         }
         return agreesWithSource && agreesWithOthers;
+    }
+
+    /// The simulator gives NaN for what was never set, and the GPU whatever was there.
+    bool sourceReadsUnsetValues(const TrialCall& call) {
+        const auto expectsNan = [](const Comparison& tensor) {
+            return std::ranges::any_of(tensor.worst,
+                                       [](const Element& element) { return std::isnan(element.expected); });
+        };
+        const auto hasNan = [&](const ReferenceResult& result) {
+            return std::ranges::any_of(result.tensors, expectsNan);
+        };
+        if (std::ranges::none_of(m_verdict.results, hasNan)) {
+            return false;
+        }
+        const CheckReport report = checkKernel(m_compiled, {{call.call}}, {m_options.settings, "source"}, m_job);
+        for (const Finding& finding : report.findings) {
+            if (finding.diagnostic.kind == "uninitialized") {
+                m_verdict.diagnostics.push_back(finding.diagnostic);
+            }
+        }
+        return !m_verdict.diagnostics.empty();
     }
 
     void take(const Trial& trial) {

@@ -150,6 +150,7 @@ def _pretend_gpu(torch: Any, device: Device) -> None:
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, _for_users(getattr(torch.cuda, name), lambda *_, answer=answer, **__: answer))
+    torch.cuda.profiler.start = torch.cuda.profiler.stop = lambda: None
     torch.cuda.Event, torch.cuda.Stream = _Event, _Stream
 
 
@@ -158,8 +159,11 @@ def install(torch: Any, device: Device) -> None:
     installed = True
     _redirect_tensors(torch)
     _pretend_gpu(torch, device)
-    # A reference under torch.compile would be compiled for the CPU, which takes long and needs a C++ compiler.
-    # TorchScript cannot read the functions that were replaced above.
+    # Compiling for the CPU takes long and needs a C++ compiler, and TorchScript cannot read our replacements.
+    compile_nothing(torch)
+
+
+def compile_nothing(torch: Any) -> None:
     torch.compile = torch.jit.script = lambda function=None, **options: (
-        function if function is not None else lambda inner: inner
+        (lambda inner: inner) if function is None else function
     )

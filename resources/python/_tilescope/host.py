@@ -25,9 +25,11 @@ from _tilescope import (
     parent,
     problems,
     runtime,
+    skipping,
     source,
     tensors,
     testing,
+    untuned,
 )
 
 
@@ -92,8 +94,9 @@ def _run(task: dict[str, Any]) -> None:
         _exit_as_python_would(lambda: _run_file(task["file"]))
 
 
-def _compile_watched(tree: ast.Module, file: str) -> types.CodeType:
-    return compile(own_check.watch_asserts(tree, file), file, "exec", dont_inherit=True)
+def _compile_watched(tree: ast.Module, file: str, is_script: bool = False) -> types.CodeType:
+    watched = own_check.watch_asserts(tree, file)
+    return compile(skipping.allow(watched) if is_script else watched, file, "exec", dont_inherit=True)
 
 
 def _attempt(action: Callable[[], object]) -> None:
@@ -125,7 +128,7 @@ def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
     factory = _choose_factory(task, found)
 
     def run(statements: ast.Module) -> None:
-        _attempt(lambda: exec(_compile_watched(statements, file), namespace))
+        _attempt(lambda: exec(_compile_watched(statements, file, is_script=True), namespace))
 
     def make(chosen: dict[str, Any]) -> None:
         if chosen["name"] in namespace:
@@ -157,6 +160,7 @@ def _load(task: dict[str, Any]) -> None:
     for folder in site.getsitepackages():
         parent.send("site-packages", folder=folder)
     own_check.install()
+    untuned.install()
     imports.defer_missing_modules()
     imports.compile_users_modules_with(lambda content, path: _compile_watched(ast.parse(content, path), path))
 

@@ -83,6 +83,8 @@ class _Missing:
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return []
+        if name == "__version__":
+            self._fail()
         if name.startswith("_") or not frames.is_users(sys._getframe(1).f_code.co_filename):
             raise AttributeError(name)
         return self

@@ -45,6 +45,7 @@ class _Result(NamedTuple):
 
 
 results_are_real = True
+_reference_is_lost = False
 _kernels: set[int] = set()
 _results: list[_Result] = []
 _checked = False
@@ -54,10 +55,19 @@ _thread = threading.local()
 
 def forget_calls() -> None:
     """Between two tests."""
-    global results_are_real
-    results_are_real = True
+    global results_are_real, _reference_is_lost
+    results_are_real, _reference_is_lost = True, False
     _kernels.clear()
     _results.clear()
+
+
+def lose_reference() -> None:
+    global _reference_is_lost
+    _reference_is_lost = True
+
+
+def checks_count() -> bool:
+    return results_are_real and not _reference_is_lost
 
 
 def called(kernel: int, recorded_as: int | None, written: dict[int, Any], executed: bool) -> None:
@@ -89,7 +99,7 @@ def stopped(error: BaseException) -> bool:
         return True
     if not isinstance(error, AssertionError) or not _kernels or (span.file, span.line) in _other_asserts:
         return False
-    if results_are_real:
+    if checks_count():
         _report(_kernels, _FAILED, _describe(span, error))
     return True
 
@@ -107,7 +117,7 @@ def _report(kernels: set[int], outcome: int, detail: str = "") -> None:
 def _passed() -> None:
     global _checked
     _checked = True
-    if results_are_real:
+    if checks_count():
         _report(_kernels, _PASSED)
 
 
@@ -160,10 +170,11 @@ def _watched(function: Callable[..., Any], skipped_answer: Any) -> Callable[...,
     def compare(*arguments: Any, **options: Any) -> Any:
         caller = sys._getframe(1).f_code.co_filename
         from_script = frames.is_users(caller) or caller.startswith(frames.STAND_INS)
-        if (results_are_real and not _kernels) or not from_script or getattr(_thread, "comparing", False):
+        if (checks_count() and not _kernels) or not from_script or getattr(_thread, "comparing", False):
             return function(*arguments, **options)
-        if not results_are_real:
-            _judge(function, arguments, options, None)
+        if not checks_count():
+            if not _reference_is_lost:
+                _judge(function, arguments, options, None)
             return skipped_answer
         _thread.comparing = True
         try:
@@ -213,7 +224,7 @@ class _Asserts(ast.NodeTransformer):
         if _ABOUT_SHAPES.search(test) or not _ABOUT_VALUES.search(test):
             _other_asserts.update((self._file, line) for line in range(node.lineno, (node.end_lineno or 0) + 1))
             return node
-        guarded = cast(ast.If, ast.parse("if __own_check__.results_are_real: __own_check__._passed()").body[0])
+        guarded = cast(ast.If, ast.parse("if __own_check__.checks_count(): __own_check__._passed()").body[0])
         for part in ast.walk(guarded):
             ast.copy_location(part, node)
         guarded.body.insert(0, node)
