@@ -1,10 +1,14 @@
-// The tensor holds the traced block's index, then for each watched thread its records of `clock << 32 | site + 1`,
-// then for each block its SM, its start, and the end of each watched thread.
+// The tensor holds the traced block's index; then rows with one record, `clock << 32 | site + 1`, for each lane of each
+// watched warp; then for each block its SM, its start, and the end of each watched warp.
+//
+// A branch and a store at every probe would cost a warp over 100 cycles. So a probe only reads the clock, and one lane,
+// chosen by the site, keeps the record in a register. The lanes store what they hold once in each iteration of a loop.
 
 #include "passes/profile/record_clocks.h"
 
 #include <fmt/format.h>
 
+#include "core/ir/effects.h"
 #include "core/ir/verify.h"
 #include "core/ir/visit.h"
 
@@ -13,55 +17,94 @@ namespace {
 
 using enum DType;
 
-constexpr int recordsPerThread = 16384;
+constexpr int recordsPerLane = 8192;
 constexpr int recordedBlocks = 16384;
-constexpr int firstRecord = 1;
+constexpr int firstRecord = 32;  // rows are aligned
 
 class Prober {
 public:
     Prober(const Kernel& kernel, const std::vector<Watched>& watched)
         : m_kernel(kernel),
           m_watched(watched),
-          m_threads(static_cast<int>(watched.size())),
-          m_words(makeBuffer("clock_records", UInt64, Scope::Global,
-                             {firstBlockWord() + recordedBlocks * (2 + m_threads)}, kernel.origin.span)),
-          m_cursor(makeBuffer("record_cursor", Int32, Scope::Local, {}, kernel.origin.span)) {}
+          m_warps(static_cast<int>(watched.size())),
+          m_words(makeBuffer("clock_records", UInt64, Scope::Global, {endOfRecords() + recordedBlocks * (2 + m_warps)},
+                             kernel.origin.span)),
+          m_cursor(makeBuffer("record_cursor", Int32, Scope::Local, {}, kernel.origin.span)),
+          m_held(makeBuffer("held_record", UInt64, Scope::Local, {}, kernel.origin.span)) {}
 
     const Buffer& words() const { return m_words; }
 
-    /// A thread that does not record has no room from the start, so a probe costs it one comparison.
+    /// A lane that does not record has no room from the start.
     Block prologue() const {
         const Origin& origin = m_kernel.origin;
         const Expr traced = eq(blockIndex(), gridSize(0) * gridSize(1) * gridSize(2) / 2);
+        const Expr column = rank() * warpSize + lane() + firstRecord;
         const Block first{makeStore(origin, m_words, {blockWord(0)}, intrinsic(ExprKind::SmId)),
                           makeStore(origin, m_words, {blockWord(1)}, intrinsic(ExprKind::GlobalTimer))};
         return {
             makeAlloc(origin, m_cursor),
-            makeStore(origin, m_cursor, {}, select(both(traced, ge(rank(), 0)), rank(), endOfRecords())),
+            makeStore(origin, m_cursor, {}, select(both(traced, ge(rank(), 0)), column, endOfRecords())),
+            makeAlloc(origin, m_held),
+            makeStore(origin, m_held, {}, 0),
             makeIf(origin, both(eq(m_kernel.threadIndex, 0), lt(blockIndex(), recordedBlocks)), first),
             makeIf(origin, both(eq(m_kernel.threadIndex, 0), traced), {makeStore(origin, m_words, {0}, blockIndex())})};
     }
 
-    /// The threads' records are interleaved, so that they all run out of room at one bound.
-    void probe(int site, const Origin& origin, Block& out) const {
-        const Expr cursor = load(m_cursor, {});
-        const Expr record = intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, site + 1);
-        out.push_back(makeIf(origin, lt(cursor, endOfRecords()),
-                             {makeStore(origin, m_words, {cursor + firstRecord}, record),
-                              makeStore(origin, m_cursor, {}, cursor + m_threads)}));
+    void probe(int site, const Origin& origin, ThreadRange role, Block& out) const {
+        const Var record = makeVar("record", UInt64);
+        out.push_back(makeLet(origin, record, intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, site + 1)));
+        if (role.begin % warpSize != 0 || role.size() < warpSize) {
+            out.push_back(store(origin, record, eq(m_kernel.threadIndex, role.begin)));
+            return;
+        }
+        if (site > 0 && site % warpSize == 0) {
+            storeHeld(origin, out);
+        }
+        out.push_back(makeStore(origin, m_held, {}, select(eq(lane(), site % warpSize), record, load(m_held, {}))));
+    }
+
+    /// `probed` with the held records stored wherever a probe could otherwise come round again, and before a return.
+    Block storingHeld(const Block& probed, int endSite) const {
+        return mapStmts(probed, [&](const Stmt& stmt) {
+            Block before;
+            if ((stmt->kind == StmtKind::For || stmt->kind == StmtKind::While) && writes(stmt->body, m_held)) {
+                storeHeld(stmt->origin, before);
+                append(before, stmt->body);
+                return Block{withBody(stmt, before)};
+            }
+            if (stmt->kind == StmtKind::Return) {
+                epilogue(endSite, before);
+            }
+            before.push_back(stmt);
+            return before;
+        });
     }
 
     void epilogue(int endSite, Block& out) const {
         const Origin& origin = m_kernel.origin;
-        probe(endSite, origin, out);
-        out.push_back(makeIf(origin, both(ge(rank(), 0), lt(blockIndex(), recordedBlocks)),
+        const Expr watched = both(ge(rank(), 0), eq(lane(), 0));
+        storeHeld(origin, out);
+        out.push_back(store(origin, intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, endSite + 1), boolImm(true)));
+        out.push_back(makeIf(origin, both(watched, lt(blockIndex(), recordedBlocks)),
                              {makeStore(origin, m_words, {blockWord(2) + rank()}, intrinsic(ExprKind::GlobalTimer))}));
     }
 
 private:
-    int endOfRecords() const { return recordsPerThread * m_threads; }
-    int firstBlockWord() const { return firstRecord + endOfRecords(); }
-    Expr blockWord(int field) const { return blockIndex() * (2 + m_threads) + (firstBlockWord() + field); }
+    Stmt store(const Origin& origin, const Expr& record, const Expr& condition) const {
+        const Expr cursor = load(m_cursor, {});
+        return makeIf(origin, condition & lt(cursor, endOfRecords()),
+                      {makeStore(origin, m_words, {cursor}, record),
+                       makeStore(origin, m_cursor, {}, cursor + m_warps * warpSize)});
+    }
+
+    void storeHeld(const Origin& origin, Block& out) const {
+        const Expr held = load(m_held, {});
+        append(out, {store(origin, held, ne(cast(Int32, held), 0)), makeStore(origin, m_held, {}, 0)});
+    }
+
+    int endOfRecords() const { return firstRecord + recordsPerLane * m_warps * warpSize; }
+    Expr blockWord(int field) const { return blockIndex() * (2 + m_warps) + (endOfRecords() + field); }
+    Expr lane() const { return m_kernel.threadIndex % warpSize; }
     static Expr gridSize(int axis) { return intrinsic(ExprKind::GridDim, {axis}); }
 
     Expr blockIndex() const {
@@ -69,20 +112,21 @@ private:
         return (z * gridSize(1) + y) * gridSize(0) + x;
     }
 
-    /// The thread's position among the watched, or -1.
+    /// The warp's position among the watched, or -1.
     Expr rank() const {
         Expr position = -1;
-        for (int i = m_threads; i-- > 0;) {
-            position = select(eq(m_kernel.threadIndex, m_watched[i].thread), i, position);
+        for (int i = m_warps; i-- > 0;) {
+            position = select(eq(m_kernel.threadIndex / warpSize, m_watched[i].thread / warpSize), i, position);
         }
         return position;
     }
 
     const Kernel& m_kernel;
     const std::vector<Watched>& m_watched;
-    int m_threads;
+    int m_warps;
     Buffer m_words;
     Buffer m_cursor;
+    Buffer m_held;
 };
 
 std::vector<BlockRecord> readBlocks(std::span<const std::uint64_t> words, std::size_t wordsPerBlock) {
@@ -111,17 +155,11 @@ ClockRecording::ClockRecording(const Module& module, std::size_t kernel)
     const Prober prober(original, m_watched);
     const Block probed = insertProbes(
         module, original, Grain::Coarse,
-        [&](int site, const Origin& origin, const Stmt&, Block& out) { prober.probe(site, origin, out); }, m_table);
+        [&](int index, const Site& site, ThreadRange role, Block& out) { prober.probe(index, site.origin, role, out); },
+        m_table);
     const int endSite = static_cast<int>(m_table.sites.size());
     Block body = prober.prologue();
-    append(body, mapStmts(probed, [&](const Stmt& stmt) {
-               Block out;
-               if (stmt->kind == StmtKind::Return) {
-                   prober.epilogue(endSite, out);
-               }
-               out.push_back(stmt);
-               return out;
-           }));
+    append(body, prober.storingHeld(probed, endSite));
     prober.epilogue(endSite, body);
     m_module.kernels[kernel].body = std::move(body);
     m_module.params.push_back({prober.words(), {}, ParamKind::Scratch});
@@ -129,31 +167,43 @@ ClockRecording::ClockRecording(const Module& module, std::size_t kernel)
     m_module = numberStatements(std::move(m_module), module);
     m_decisions.push_back(
         {original.origin, prober.words()->name,
-         fmt::format("{} probes, read by {} threads of the grid's middle block", endSite, m_watched.size()),
+         fmt::format("{} probes, read by {} warps of the grid's middle block", endSite, m_watched.size()),
          "one before and after each wait, and none among the wgmmas of a group"});
 }
 
 ClockReadings ClockRecording::read(std::span<const std::uint64_t> words) const {
-    const std::size_t threads = m_watched.size();
-    const auto records = words.subspan(firstRecord, recordsPerThread * threads);
-    ClockReadings readings{.threads = std::vector<std::vector<ClockRecord>>(threads),
-                           .blocks = readBlocks(words.subspan(firstRecord + records.size()), 2 + threads),
+    const std::size_t rowWords = m_watched.size() * warpSize;
+    const auto records = words.subspan(firstRecord, recordsPerLane * rowWords);
+    ClockReadings readings{.threads = std::vector<std::vector<ClockRecord>>(m_watched.size()),
+                           .blocks = readBlocks(words.subspan(firstRecord + records.size()), 2 + m_watched.size()),
                            .tracedBlock = static_cast<std::int64_t>(words[0])};
-    // Only the low 32 bits of the clock are kept, so times are built up from differences.
-    const auto clockOf = [](std::uint64_t record) { return static_cast<std::uint32_t>(record >> 32); };
+    // Only the low 32 bits of the clock are kept, so times are differences from one of the records.
+    const auto cycleOf = [&](std::uint64_t record) {
+        return static_cast<std::int32_t>((record >> 32) - (records[0] >> 32));
+    };
     std::int64_t earliest = 0;
-    for (std::size_t thread = 0; thread < threads; ++thread) {
-        std::int64_t cycle = static_cast<std::int32_t>(clockOf(records[thread]) - clockOf(records[0]));
-        for (std::size_t at = thread; at < records.size() && records[at] != 0; at += threads) {
-            cycle += at == thread ? 0 : clockOf(records[at]) - clockOf(records[at - threads]);
+    std::int64_t cut = std::numeric_limits<std::int64_t>::max();
+    for (std::size_t column = 0; column < rowWords; ++column) {
+        for (std::size_t at = column; at < records.size() && records[at] != 0; at += rowWords) {
             const auto site =
                 std::min<std::uint32_t>(static_cast<std::uint32_t>(records[at]) - 1, m_table.sites.size());
-            readings.threads[thread].push_back({static_cast<int>(site), cycle});
-            earliest = std::min(earliest, cycle);
+            const ClockRecord record{static_cast<int>(site), cycleOf(records[at])};
+            readings.threads[column / warpSize].push_back(record);
+            earliest = std::min(earliest, record.cycle);
+            if (at + rowWords >= records.size()) {
+                readings.truncated = true;
+                cut = std::min(cut, record.cycle);
+            }
         }
-        readings.truncated = readings.truncated || readings.threads[thread].size() == recordsPerThread;
     }
     for (std::vector<ClockRecord>& thread : readings.threads) {
+        std::erase_if(thread, [&](const ClockRecord& record) { return record.cycle > cut; });
+        std::ranges::sort(thread, {}, [](const ClockRecord& record) { return std::pair(record.cycle, record.site); });
+        // Lanes that have nothing to do end before the others, so only the last end counts.
+        if (!thread.empty()) {
+            const auto isEnd = [&](const ClockRecord& record) { return record.site == std::ssize(m_table.sites); };
+            thread.erase(std::remove_if(thread.begin(), thread.end() - 1, isEnd), thread.end() - 1);
+        }
         for (ClockRecord& record : thread) {
             record.cycle -= earliest;
         }

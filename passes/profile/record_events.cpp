@@ -58,8 +58,8 @@ EventRecording::EventRecording(const Module& module, std::size_t kernel) : m_mod
                                   {(logged.threads + warpSize - 1) / warpSize, eventsPerWarp + 1, fieldCount});
     const Block body = insertProbes(
         module, logged, Grain::Fine,
-        [&](int site, const Origin& origin, const Stmt& call, Block& out) {
-            logEvent(logged, log, site, origin, call, out);
+        [&](int index, const Site& site, ThreadRange, Block& out) {
+            logEvent(logged, log, index, site.origin, site.call, out);
         },
         m_table);
 

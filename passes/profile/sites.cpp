@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 
@@ -88,7 +90,7 @@ public:
         std::optional<std::size_t> firstOwnSite;
         const auto addSite = [&](Site site) {
             firstOwnSite = firstOwnSite.value_or(m_table.sites.size());
-            m_probe(static_cast<int>(m_table.sites.size()), site.origin, site.call, out);
+            m_probe(static_cast<int>(m_table.sites.size()), site, m_role, out);
             afterWait = isWait(site.activity);
             site.loop = m_loop;
             m_table.sites.push_back(std::move(site));
@@ -117,7 +119,6 @@ public:
                 }
                 run.add(stmt, work);
             }
-            m_inWgmmaGroup = holdsOneOf({stmt}, {WgmmaCommit}) ? false : m_inWgmmaGroup || isCall(stmt, WgmmaFence);
         }
         flush(false);
         if (isLoopBody && firstSite < m_table.sites.size()) {
@@ -156,10 +157,14 @@ private:
         return run.work.instructions >= least || run.work.loadedBytes > 0 || !issuedIn(run.statements).empty();
     }
 
-    /// A probe between the wgmmas of a group could make ptxas serialise them.
+    /// A clock probe keeps the CUDA compiler from interleaving the work on its two sides, so a coarse run
+    /// ends only where wgmmas begin.
     bool startsNewRun(const Run& run, const Stmt& stmt, const Work& work) const {
-        const bool weighty = work.instructions >= noticeableInstructions || isCall(stmt, WgmmaFence);
-        return !m_inWgmmaGroup && weighty && run.heaviestInstructions >= noticeableInstructions &&
+        if (m_grain == Grain::Coarse) {
+            return isCall(stmt, WgmmaFence) && run.work.tensorFlops == 0 &&
+                   run.work.instructions >= noticeableInstructions;
+        }
+        return work.instructions >= noticeableInstructions && run.heaviestInstructions >= noticeableInstructions &&
                run.heaviest->origin.span.line != stmt->origin.span.line;
     }
 
@@ -186,7 +191,9 @@ private:
             m_loop = static_cast<int>(m_table.loops.size());
             m_table.loops.push_back(stmt);
         }
+        const ThreadRange outerRole = std::exchange(m_role, roleOf(stmt).value_or(m_role));
         Block body = divide(stmt->body, isPhased);
+        m_role = outerRole;
         m_loop = outer;
         return withBodies(stmt, std::move(body), divide(stmt->orElse));
     }
@@ -262,8 +269,8 @@ private:
     Grain m_grain;
     const Probe& m_probe;
     SiteTable& m_table;
+    ThreadRange m_role{0, m_kernel.threads};
     int m_loop = -1;
-    bool m_inWgmmaGroup = false;
 };
 
 struct Role {

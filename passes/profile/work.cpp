@@ -46,7 +46,9 @@ void addExpr(const Expr& expr, bool fastMath, Work& work) {
         work.instructions += 1;
         work.shuffles += 1;
     } else if (expr->kind == ExprKind::Cast && isFloat(expr->type) && bytesOf(expr->type) == 2) {
-        work.instructions += 0.5;  // two at a time
+        work.instructions += 1;  // two at a time, at half the rate
+    } else if (isFloat(expr->type) && (expr->kind == ExprKind::Min || expr->kind == ExprKind::Max)) {
+        work.instructions += 2;
     } else if (expr->kind != ExprKind::Region && !expr->args.empty()) {
         work.instructions += isFloat(expr->args.back()->type) ? 1 : indexInstruction;
     }

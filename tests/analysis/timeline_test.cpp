@@ -138,7 +138,8 @@ TEST(Model, MoreStagesHideMoreLatency) {
 }
 
 TEST(Model, KnowsWhenTheTensorCoresAreTheLimit) {
-    const Timeline timeline = modelOf(Gemm{.stages = 4, .depth = 2048, .step = 64, .threads = 256}.compiled());
+    const Timeline timeline =
+        modelOf(Gemm{.stages = 4, .size = 192, .depth = 2048, .tile = 192, .step = 64, .threads = 384}.compiled());
     EXPECT_THAT(timeline.summary, StartsWith("The tensor cores are busy for"));
 }
 

@@ -12,18 +12,17 @@ namespace tilescope::profile {
 namespace {
 
 void compareWithTheGpu(benchmark::State& state, const Module& module) {
-    if (findGpu() == nullptr || !findGpu()->canRun(module.arch)) {
-        return state.SkipWithError("there is no GPU for sm_90a");
-    }
     const Compiled compiled = compile(module);
     for ([[maybe_unused]] const auto iteration : state) {
-        const Modelling modelling = modelKernel(compiled, {}, {});
-        const Measurement measurement = measureKernel(compiled, {}, {.judged = false});
-        if (!modelling.timeline || !measurement.timelines) {
+        const double modelled = modelKernel(compiled, {}, {}).timeline.value().mainLoop->cyclesPerIteration();
+        if (findGpu() == nullptr || !findGpu()->canRun(module.arch)) {
             return state.SkipWithError(
-                toString((modelling.timeline ? measurement.diagnostics : modelling.diagnostics).at(0)).c_str());
+                fmt::format("modelled {:.0f}, but there is no GPU for sm_90a", modelled).c_str());
         }
-        const double modelled = modelling.timeline->mainLoop->cyclesPerIteration();
+        const Measurement measurement = measureKernel(compiled, {}, {.judged = false});
+        if (!measurement.timelines) {
+            return state.SkipWithError(toString(measurement.diagnostics.at(0)).c_str());
+        }
         const double measured = measurement.timelines->block.mainLoop->cyclesPerIteration();
         state.SetIterationTime(measurement.microseconds * 1e-6);
         state.SetLabel(

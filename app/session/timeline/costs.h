@@ -10,21 +10,23 @@ struct CostTable {
     bool calibrated;  // against measurements; otherwise the rates are the maker's, and the latencies the H100's
     int smCount;
     double cyclesPerMicrosecond;
-    double tensorFlopsPerCycle;     // dense float16
-    double dramBytesPerCycle;       // its share when all SMs load
-    double l2BytesPerCycle;         // likewise
+    double tensorFlopsPerCycle;  // dense float16
+    double dramBytesPerCycle;    // its share when all SMs load
+    double l2BytesPerCycle;      // likewise
+    double l2Megabytes;
     double portBytesPerCycle = 64;  // when it has the L2 cache to itself
 
     double sharedBytesPerCycle = 128;
-    double cyclesPerInstruction = 1.5;  // of a warp alone on its scheduler, which could issue one a cycle
-    double specialFunctionCycles = 8;   // for each warp instruction
+    double cyclesPerInstruction = 2;   // of a warp alone on its scheduler, which could issue one a cycle
+    double specialFunctionCycles = 8;  // for each warp instruction
     double shuffleLatency = 12;
     double sharedLatency = 30;
     double globalLatency = 600;
     double tmaIssue = 40;
-    double tmaLatency = 700;
+    double tmaLatency = 450;
+    double missLatency = 250;   // added to both when the tensors do not fit in the L2 cache
     double tensorLatency = 60;  // from the end of asynchronous tensor-core work to the end of its wait
-    double tensorQueue = 128;   // a warp can issue this far ahead of its tensor core
+    double tensorQueue = 384;   // a warp can issue this far ahead of its tensor core
     double mmaEfficiency = 1;   // the share of the tensor cores' rate that mma.sync reaches
     double signalLatency = 30;  // from an arrival to the end of the wait that it releases
     double waitCycles = 20;     // of a wait that is already over

@@ -68,7 +68,7 @@ MeasuredTimelines measuredTimelines(const Module& module, const Kernel& kernel, 
     std::vector<Visits> visits;
     for (const std::vector<ClockRecord>& records : readings.threads) {
         Visits& thread = visits.emplace_back();
-        for (std::size_t i = 1; i < records.size() && records[i - 1].site < std::ssize(table.sites); ++i) {
+        for (std::size_t i = 1; i < records.size(); ++i) {
             thread.push_back({records[i - 1].site, static_cast<double>(records[i - 1].cycle),
                               static_cast<double>(records[i].cycle)});
             timeline.duration = std::max(timeline.duration, thread.back().end);

@@ -140,8 +140,10 @@ private:
 Timeline modelledTimeline(const Module& module, const Kernel& kernel, const EventRecording& recording,
                           const BlockEvents& events, const LaunchFacts& launch, const CostTable& costs) {
     const SiteTable& table = recording.table();
+    const bool fitsCache = launch.tensorBytes <= costs.l2Megabytes * (1 << 20);
     const Replay replayed =
-        replay(table, events, costs, {launch.residentBlocks, memoryRate(table, events, launch, costs)});
+        replay(table, events, costs,
+               {launch.residentBlocks, memoryRate(table, events, launch, costs), fitsCache ? 0 : costs.missLatency});
     const std::vector<Watched> watched = watchedThreads(kernel);
     Assembler assembler(table, events, replayed, watched);
     const std::string stuck = assembler.describeStuck();

@@ -166,7 +166,7 @@ private:
         if (--warp.slicesLeft > 0) {
             return at(end, [this, &warp] { compute(warp); });
         }
-        finish(warp, end + (whole.loadedBytes > 0   ? m_costs.globalLatency
+        finish(warp, end + (whole.loadedBytes > 0   ? m_costs.globalLatency + m_conditions.extraLatency
                             : whole.sharedBytes > 0 ? m_costs.sharedLatency
                                                     : 0));
     }
@@ -200,16 +200,16 @@ private:
         TimedEvent& timed = warp.done.back();
         m_sharedMemory.serve(m_now, sharedCycles(work));
         timed.workBegin = m_now;
-        return timed.workEnd = m_memoryPath.serve(m_now, memoryCycles(work)) + latency;
+        return timed.workEnd = m_memoryPath.serve(m_now, memoryCycles(work)) + latency + m_conditions.extraLatency;
     }
 
     /// Returns when the warp can go on.
     double multiply(Warp& warp, const Work& work, bool onAllQuadrants) {
         TimedEvent& timed = warp.done.back();
         Unit& core = m_tensorCores[onAllQuadrants ? 0 : quadrantOf(warp)];
-        const double cycles = onAllQuadrants ? std::max(tensorCycles(work) / quadrants, sharedCycles(work))
-                                             : std::max(tensorCycles(work), sharedCycles(work) * quadrants);
-        timed.workEnd = core.serve(m_now, cycles);
+        const double cycles = tensorCycles(work) / (onAllQuadrants ? quadrants : 1);
+        timed.workEnd = std::max(core.serve(m_now, cycles), m_sharedMemory.serve(m_now, sharedCycles(work)));
+        core.freeAt = timed.workEnd;  // it stalls while it waits for its operands
         timed.workBegin = timed.workEnd - cycles;
         warp.tensorWork.add(timed.workEnd);
         return std::max(m_now + 4, onAllQuadrants ? 0 : timed.workBegin - m_costs.tensorQueue);

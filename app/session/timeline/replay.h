@@ -35,6 +35,7 @@ struct Replay {
 struct ReplayConditions {
     int residentBlocks = 1;  // that share the SM, and are all taken to do the same
     double memoryBytesPerCycle = 1;
+    double extraLatency = 0;  // of every load
 };
 
 /// The times of the first of the resident blocks.

@@ -18,7 +18,11 @@ SpanLabel labelOf(const Site& site) {
     if (site.activity == Activity::Issues) {
         return {"issues " + site.object, SpanKind::Issue, site.origin};
     }
-    return {site.object.empty() ? "bookkeeping" : "computes " + site.object, SpanKind::Compute, site.origin};
+    if (site.work.loadedBytes > 0 || site.work.storedBytes > 0) {
+        const std::string text = site.work.loadedBytes > 0 ? "reads global memory" : "writes global memory";
+        return {site.object.empty() ? text : text + " for " + site.object, SpanKind::Compute, site.origin};
+    }
+    return {site.object.empty() ? "does bookkeeping" : "computes " + site.object, SpanKind::Compute, site.origin};
 }
 
 /// How the threads that compute spend one loop, or the whole block.
@@ -122,9 +126,10 @@ void addThreadLanes(Timeline& timeline, const SiteTable& table, const std::vecto
                 span.label = timeline.labelFor({"waits forever for " + site.object, SpanKind::Stuck, site.origin});
             }
             // Bookkeeping between two pieces of work is part of the first.
-            const bool joins = !spans.empty() && timeline.labels[spans.back().label].kind != SpanKind::Wait &&
-                               !isWait(site.activity) && spans.back().ordinal == span.ordinal &&
-                               (spans.back().label == span.label || site.object.empty());
+            const bool joins =
+                !spans.empty() && timeline.labels[spans.back().label].kind != SpanKind::Wait &&
+                !isWait(site.activity) && spans.back().ordinal == span.ordinal &&
+                (spans.back().label == span.label || (site.object.empty() && site.work.loadedBytes == 0));
             if (joins) {
                 spans.back().end = span.end;
             } else if (span.end > span.begin) {
@@ -178,7 +183,7 @@ void findBottleneck(Timeline& timeline, const Module& module, const Kernel& kern
         const Share most = largestShare(table, usage, [](const Site&) { return true; });
         timeline.summary = fmt::format(
             "{} spend {:.0f}% of {} on line {}, which {}{}.", who, 100 * most.fraction, where,
-            most.site->origin.span.line, most.site->object.empty() ? "keeps the books" : labelOf(*most.site).text,
+            most.site->origin.span.line, labelOf(*most.site).text,
             tensorShare > 0 ? fmt::format("; the tensor cores are busy for {:.0f}%", 100 * tensorShare) : "");
     }
 }
