@@ -2,6 +2,7 @@
 // Fill, and a layout on every Parallel loop of constant extents.
 
 #include "core/ir/diagnostic.h"
+#include "passes/layouts/global_order.h"
 #include "passes/layouts/loop_layout.h"
 #include "passes/layouts/ownership.h"
 #include "passes/layouts/tile_loops.h"
@@ -40,8 +41,10 @@ private:
     }
 };
 
-Module expandCopies(const Module& module, Decisions& /*decisions*/) {
-    return mapKernels(module, [&](const Kernel& kernel) { return CopyExpander(module, kernel).rewriteKernel(); });
+Module expandCopies(const Module& module, Decisions& decisions) {
+    return mapKernels(module, [&](const Kernel& kernel) {
+        return orderGlobalAccesses(CopyExpander(module, kernel).rewriteKernel(), decisions);
+    });
 }
 
 }  // namespace

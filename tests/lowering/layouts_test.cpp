@@ -165,6 +165,19 @@ TEST(InferLayouts, ATransposedSharedTileIsSwizzled) {
                 AllOf(HasSubstr("A: 16-byte loads"), HasSubstr("B: 16-byte stores")));
 }
 
+TEST(ExpandCopies, LoopsThatDealOutOneTensorDifferentlyAreOrdered) {
+    const Lowering lowering =
+        lowered(kernelOf("n = scalar(int32)\nA = tensor(float32, (512,))\nB = tensor(float32, (512,))", 256, R"(
+    for i in parallel(512):
+        B[i] = 0.0
+    for i in parallel(512):
+        B[i] = B[i] + 1.0
+    for i in parallel(min(n, 512)):
+        B[i] = A[i] - 1.0)"),
+                {.scalars = {{"n", 200}}});
+    EXPECT_EQ(decisionsOf(lowering, "expand-copies"), "B: a barrier <- \n");
+}
+
 TEST(LowerReductions, ThreadCountsWithNoShufflesMeetInSharedMemory) {
     const Lowering lowering = lowered(kernelOf("A = tensor(float32, (3, 72))\nB = tensor(float32, (3,))", 72, R"(
     x = fragment(float32, (3, 72))
