@@ -116,6 +116,11 @@ def test_errors_name_the_users_line_and_none_of_ours(tilescope, write):
     assert "_tilescope" not in result.stderr
 
 
+def test_a_wrong_call_that_the_script_expects_is_no_failure(report, write):
+    handled = "try:\n    tilelang.compile(make_shift(200), out_idx=[1])(x[:8])\nexcept RuntimeError:\n    pass\n"
+    assert report("verify", write(CHECKED + handled))["diagnostics"] == []
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -161,7 +161,7 @@ def _load(task: dict[str, Any]) -> None:
         parent.send("site-packages", folder=folder)
     own_check.install()
     untuned.install()
-    imports.defer_missing_modules()
+    imports.defer_missing_modules(skipping.warn_of_decorator)
     imports.compile_users_modules_with(lambda content, path: _compile_watched(ast.parse(content, path), path))
 
     def load() -> None:

@@ -77,8 +77,9 @@ def compile_users_modules_with(compile_source: Callable[[bytes, str], types.Code
 class _Missing:
     """A module that is not installed, or a name from one. It can be passed around until it is really used."""
 
-    def __init__(self, error: ModuleNotFoundError) -> None:
+    def __init__(self, error: ModuleNotFoundError, do_without: Callable[[str], None]) -> None:
         self._error = error
+        self._do_without = do_without
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -90,13 +91,21 @@ class _Missing:
         return self
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        # A decorator, or the call that makes one, runs long before the function that needs the module.
+        # A decorator, or the call that makes one, runs long before the function that it is for.
+        if len(arguments) == 1 and isinstance(arguments[0], types.FunctionType):
+            return self._undecorated(arguments[0])
         frame = sys._getframe(1)
         if linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("@"):
             return self
-        if len(arguments) == 1 and isinstance(arguments[0], (types.FunctionType, type)):
-            return self
         self._fail()
+
+    def _undecorated(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*arguments: Any, **options: Any) -> Any:
+            self._do_without(str(self._error))
+            return function(*arguments, **options)
+
+        return call
 
     def _fail(self, *arguments: Any) -> NoReturn:
         raise ModuleNotFoundError(str(self._error), name=self._error.name)
@@ -131,8 +140,11 @@ def _guarded_lines(file: str) -> set[int]:
     return lines
 
 
-def defer_missing_modules() -> None:
-    """Makes an unguarded import of a missing module, in the user's own files, fail at its first use instead."""
+def defer_missing_modules(do_without: Callable[[str], None]) -> None:
+    """Makes an unguarded import of a missing module, in the user's own files, fail at its first use instead.
+
+    A decorator from such a module is left out, and `do_without` hears of it when the function is called.
+    """
     real_import = builtins.__import__
 
     def deferring_import(*arguments: Any, **options: Any) -> Any:
@@ -145,6 +157,6 @@ def defer_missing_modules() -> None:
                 raise
             if any(frame.f_lineno in _guarded_lines(frame.f_code.co_filename) for frame in frames.users_frames()):
                 raise
-            return _Missing(error)
+            return _Missing(error, do_without)
 
     builtins.__import__ = deferring_import

@@ -86,12 +86,6 @@ def called(kernel: int, recorded_as: int | None, written: dict[int, Any], execut
             _results.append(_Result(kernel, recorded_as, argument, tuple(tensor.shape), tensors.sample(tensor)))
 
 
-def call_failed(kernel: int, error: library.CompileError) -> None:
-    """The error belongs to the kernel's verdict, and is not the script's as well."""
-    vars(error)["reported"] = parent.mode == "record"
-    parent.send("call-error", kernel=kernel, diagnostic=parent.encode(error.diagnostic))
-
-
 def stopped(error: BaseException) -> bool:
     """For an exception that ended the script or a test. Returns whether a verdict accounts for it."""
     span = frames.span_of(error)

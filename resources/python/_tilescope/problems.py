@@ -19,6 +19,11 @@ def report_stop(diagnostic: library.Diagnostic) -> None:
     parent.send("diagnostic", diagnostic=parent.encode(diagnostic, warning=True))
 
 
+def note_kernel(error: library.CompileError, kernel: int, fails_it: bool) -> None:
+    """The error came from using that kernel. It counts only if the script does not handle it."""
+    vars(error).update(kernel=kernel, fails_kernel=fails_it)
+
+
 def report(error: BaseException) -> None:
     """For an exception that ended the script or one of its tests."""
     if os.environ.get("TILESCOPE_TRACEBACK"):
@@ -28,7 +33,10 @@ def report(error: BaseException) -> None:
         return
     if isinstance(error, library.CompileError):
         error.place_at(span)
-        report_error(error.diagnostic)
+        if vars(error).get("fails_kernel"):
+            parent.send("call-error", kernel=vars(error)["kernel"], diagnostic=parent.encode(error.diagnostic))
+        else:
+            (report_stop if "kernel" in vars(error) else report_error)(error.diagnostic)
     elif isinstance(error, SyntaxError):
         report_error(of_syntax(error))
     elif isinstance(error, ImportError) and (error.name or "").partition(".")[0] in ("tilelang", "hidet"):

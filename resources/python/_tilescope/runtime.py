@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, tensors, testing
+from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, problems, tensors, testing
 from _tilescope.own_check import comparison
 from _tilescope.tensors import Allocation
 
@@ -145,6 +145,7 @@ def _end_if_gpu_is_lost(error: library.CompileError) -> None:
         advice = "tilescope: `tilescope check` on this file looks for the cause on the simulator"
         print(error, advice, sep="\n", file=sys.__stderr__, flush=True)
     else:
+        problems.report(error)
         parent.send("end")
     os._exit(1)
 
@@ -189,7 +190,7 @@ class CompiledKernel:
             return library.declare(function, _POINTER)(self._handle)
         except library.CompileError as error:
             if self._index is not None:
-                own_check.call_failed(self._index, error)
+                problems.note_kernel(error, self._index, fails_it=True)
             raise
 
     def __call__(self, *inputs: Any) -> Any:
@@ -199,7 +200,9 @@ class CompiledKernel:
         except library.CompileError as error:
             self._add_call_site(error)
             if self._index is not None:
-                own_check.call_failed(self._index, error)
+                # Arguments that do not fit are the script's mistake, and say nothing against a kernel that has run.
+                misuse = error.diagnostic.kind in ("type", "shape") and (self._calls or parent.mode == "trace")
+                problems.note_kernel(error, self._index, fails_it=not misuse)
             _end_if_gpu_is_lost(error)
             raise
 

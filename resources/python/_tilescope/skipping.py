@@ -41,6 +41,17 @@ def _cause(error: BaseException) -> str | None:
     return f"torch needs a GPU for it ({str(error).splitlines()[0]})" if _NEEDS_GPU.search(str(error)) else None
 
 
+def _warn(what: str, cause: str, span: library.Span) -> None:
+    own_check.lose_reference()
+    if cause and cause not in _told:
+        _told.add(cause)
+        problems.report_stop(library.Diagnostic("python", f"{what}: {cause}", span))
+
+
+def warn_of_decorator(cause: str) -> None:
+    _warn("a function is called without its decorator", cause, frames.current_span())
+
+
 class _Skippable:
     def __init__(self, *assigned: str) -> None:
         self._assigned = assigned
@@ -52,11 +63,7 @@ class _Skippable:
         if error is None or (cause := _cause(error)) is None:
             return False
         _unset_names.update(self._assigned)
-        own_check.lose_reference()
-        if cause and cause not in _told:
-            _told.add(cause)
-            span = frames.span_of(error)
-            problems.report_stop(library.Diagnostic("python", f"a statement was skipped: {cause}", span))
+        _warn("a statement was skipped", cause, frames.span_of(error))
         return True
 
 
