@@ -8,8 +8,11 @@ namespace tilescope {
 
 class Combiner {
 public:
-    /// It works in the type of the call's destination.
-    explicit Combiner(const Stmt& call) : m_kind(call->attrs.text("kind")), m_type(call->args[1]->type) {}
+    /// It works in the type of the call's destination. Narrower floats are computed in float32 anyway, so they stay
+    /// in it and are rounded once.
+    explicit Combiner(const Stmt& call) : m_kind(call->attrs.text("kind")), m_type(call->args[1]->type) {
+        m_type = isFloat(m_type) ? promote(m_type, DType::Float32) : m_type;
+    }
 
     DType type() const { return m_type; }
 

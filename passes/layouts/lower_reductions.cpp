@@ -129,8 +129,8 @@ private:
 
     static Buffer declare(const Stmt& reduce, const std::string& suffix, const Layout& layout, Block& out) {
         const Buffer& destination = reduce->args[1]->buffer;
-        const Buffer fragment = withLayout(makeBuffer(destination->name + suffix, destination->type, Scope::Fragment,
-                                                      layout.shape(), reduce->origin.span),
+        const Buffer fragment = withLayout(makeBuffer(destination->name + suffix, Combiner(reduce).type(),
+                                                      Scope::Fragment, layout.shape(), reduce->origin.span),
                                            layout);
         out.push_back(makeAlloc(reduce->origin, fragment));
         return fragment;

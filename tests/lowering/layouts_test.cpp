@@ -187,6 +187,17 @@ TEST(LowerReductions, ThreadCountsWithNoShufflesMeetInSharedMemory) {
                 AllOf(HasSubstr("through shared memory"), Not(HasSubstr("shuffle"))));
 }
 
+TEST(LowerReductions, ANarrowSumIsRoundedOnce) {
+    const Module module = kernelOf("B = tensor(bfloat16, (32,))", 32, R"(
+    x = fragment(bfloat16, (32, 64))
+    for i, j in parallel(32, 64):
+        x[i, j] = 256.0 if j % 32 == 0 else 1.0
+    reduce(x, B, kind="sum", dim=1))");
+    const HostArguments arguments = makeInputs(module);
+    simulate(lower(module).snapshots.back().module, arguments);
+    EXPECT_THAT(valuesOf(arguments[0]), testing::Each(576));  // 574, to the nearest multiple of 4
+}
+
 TEST(LowerReductions, ScansRunByWarpsAlongRowsAndByThreadsDownColumns) {
     const Lowering lowering = lowered(kernelOf("A = tensor(int32, (5, 72))\nB = tensor(int32, (5, 72))", 64, R"(
     x = fragment(int32, (5, 72))
