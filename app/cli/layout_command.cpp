@@ -13,7 +13,7 @@ namespace tilescope {
 namespace {
 
 constexpr std::int64_t printedRows = 16;
-constexpr std::int64_t printedColumns = 12;
+constexpr std::int64_t printedColumns = 16;
 
 struct LayoutOptions {
     std::string buffer;
@@ -129,16 +129,17 @@ Grid pictureOf(const Tile& tile) {
 
 void printCorner(const Tile& tile) {
     const Grid grid = pictureOf(tile);
+    const int width = tile.kind == TileKind::Shared ? 4 : 10;
     fmt::print("\n{:>6}", "");
     for (std::int64_t column = 0; column < std::min(grid.columns, printedColumns); ++column) {
-        fmt::print("{:>9}", column);
+        fmt::print("{:>{}}", grid.nameOfColumn(column), width);
     }
     for (std::int64_t row = 0; row < std::min(grid.rows, printedRows); ++row) {
         fmt::print("\n{:>6}", grid.nameOfRow(row));
-        for (std::int64_t column = 0; column < std::min(grid.columns, printedColumns); ++column) {
+        for (std::int64_t column = 0; column < printedColumns && grid.contains({row, column}); ++column) {
             std::string label = grid.label({row, column});
             std::ranges::replace(label, '\n', ':');
-            fmt::print("{:>9}", label);
+            fmt::print("{:>{}}", label, width);
         }
     }
     constexpr std::array keys{"T is the thread and r the register", "b is the bank", "L is the lane and c the column",

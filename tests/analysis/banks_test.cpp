@@ -70,6 +70,8 @@ TEST(Banks, AddressesFromMemoryAreNotPredicted) {
     const AccessReport gathered = reportAccesses(kernelWith("S[Rows[tid], 0] = 1.0")).back();
     EXPECT_EQ(describeCost(gathered.site, gathered.cost), "depends on the data");
     EXPECT_EQ(costOfLast("S[Rows[bx], tid % 32] = 1.0"), (Cost{1, 1})) << "all lanes get the same row";
+    EXPECT_EQ(costOfLast("S[Rows[bx] * tid, 0] = 1.0"), Cost{}) << "the stride comes from memory";
+    EXPECT_EQ(costOfLast("if tid < Rows[bx]:\n        S[tid, 0] = 1.0"), (Cost{32, 1})) << "any lane may take part";
 }
 
 TEST(Sectors, CountsThoseTouchedAgainstThoseNeeded) {

@@ -63,6 +63,14 @@ TEST(TileMaps, ShowEveryReplicaAndAnyRank) {
     EXPECT_EQ(grid.describe({5, 3}), "F[1, 2, 3] is in register 5 of 2 threads: 6, 7");
 }
 
+TEST(Grid, FoldsAVectorIntoRows) {
+    const Grid grid = gridOver({37});
+    EXPECT_EQ(cellOf({37}, {36}), (Cell{2, 4}));
+    EXPECT_TRUE(grid.contains({2, 4}));
+    EXPECT_FALSE(grid.contains({2, 5}));
+    EXPECT_EQ(grid.nameOfRow(2) + grid.nameOfColumn(4), "32+4");
+}
+
 TEST(Grid, NamesStayTextInSvg) {
     const Grid grid{
         .rows = 1, .columns = 1, .color = [](Cell, std::int64_t) { return categoryColor(0); }, .title = "<b>&"};

@@ -133,6 +133,16 @@ TEST_F(Pictures, EveryNodeOfTheGraphCanBeClicked) {
     EXPECT_THAT(picked, ElementsAre("A", "9", "S", "11", "B"));
 }
 
+TEST_F(Pictures, TensorMemoryIsShownAsLanesByColumns) {
+    openFile(qs((samplesFolder() / "int8_tcgen05_gemm.py").native()));
+    show("layout");
+    const auto& tiles = workspace().build()->tiles;
+    choose("tile",
+           qs(tiles.at(std::ranges::find(tiles, TileKind::TensorMemory, &Tile::kind) - tiles.begin()).name) + ":");
+    clickCell("physical", {5, 3});
+    EXPECT_THAT(textOf("readout"), HasSubstr("[5, 3] is in lane 5, column 3"));
+}
+
 TEST_F(Pictures, ExportAsSvgAndPng) {
     open(transpose());
     for (const auto& [view, name, words] : {std::tuple{"layout", "physical", "banks across"},

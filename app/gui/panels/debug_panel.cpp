@@ -161,11 +161,12 @@ private:
             text = "<b>" +
                    colored(reasons[static_cast<std::size_t>(stop->reason)], bad ? theme().error : theme().text) +
                    "</b>" + qformat(" &nbsp;Warp {} is at ", position.warp) + linkTo(*m_status, stop->origin) + " in " +
-                   snapshot + (stop->message.empty() ? "." : ": " + html(stop->message));
+                   snapshot + (stop->message.empty() || stop->failure ? "." : ": " + html(stop->message));
         }
         const QString remark = m_debugging.isRunning() ? "Running…" : html(m_debugging.remark());
-        m_status->setContent(text + " &nbsp;" +
-                             colored(remark, m_debugging.isRunning() ? theme().faint : theme().warning));
+        text += " &nbsp;" + colored(remark, m_debugging.isRunning() ? theme().faint : theme().warning);
+        m_status->setContent("<p style='margin:0 0 2px 0'>" + text + "</p>" +
+                             (stop && stop->failure ? describe(*m_status, *stop->failure) : ""));
         showState();
     }
 
@@ -202,7 +203,7 @@ private:
     QToolButton* m_cancel = nullptr;
     QComboBox* m_launches = new QComboBox;
     QLineEdit* m_block = new QLineEdit;
-    Prose* m_status = new Prose(80);
+    Prose* m_status = new Prose(130);
     CodePane* m_code = new CodePane("debugged", Syntax::Python);
     Prose* m_state = new Prose;
     QTabWidget* m_tabs = new QTabWidget;

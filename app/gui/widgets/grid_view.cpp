@@ -12,6 +12,8 @@ namespace {
 constexpr int titleHeight = 26;
 constexpr int rulerHeight = 16;
 constexpr double smallestSample = 1.5;  // pixels
+
+constexpr double narrowestPicture = 12;
 constexpr double smallestLinedCell = 7;
 constexpr double smallestBorderGap = 8;
 
@@ -112,10 +114,14 @@ void GridView::drawCells(QPainter& painter, const View& view, const Range& range
     for (int y = 0; y < image.height(); ++y) {
         auto* pixels = reinterpret_cast<QRgb*>(image.scanLine(y));
         for (int x = 0; x < image.width(); ++x) {
-            pixels[x] = m_grid.color({first.row + (y * span), first.column + (x * span)}, span);
+            const Cell cell{first.row + (y * span), first.column + (x * span)};
+            pixels[x] = m_grid.contains(cell) ? m_grid.color(cell, span) : 0;
         }
     }
-    const QRectF target(view.toSurface(cornerOf(first)), QSizeF(image.size()) * view.scale * static_cast<double>(span));
+    // A long, thin tensor is widened, so that it does not vanish when all of it is in view.
+    const QSizeF size = QSizeF(image.size()) * view.scale * static_cast<double>(span);
+    const QRectF target(view.toSurface(cornerOf(first)),
+                        span > 1 ? size.expandedTo({narrowestPicture, narrowestPicture}) : size);
     painter.setOpacity(theme().dark ? 0.85 : 1);
     painter.drawImage(target, image);
     painter.setOpacity(1);
@@ -154,7 +160,7 @@ void GridView::drawLabels(QPainter& painter, const View& view, const Range& rang
     constexpr double lineStep = 11;
     const bool dimmed = theme().dark && !m_lit.empty();
     for (Cell cell = range.first; cell.row < range.end.row; ++cell.row) {
-        for (cell.column = range.first.column; cell.column < range.end.column; ++cell.column) {
+        for (cell.column = range.first.column; cell.column < range.end.column && m_grid.contains(cell); ++cell.column) {
             const Color background = m_grid.color(cell, 1);
             const bool showsThrough = qAlpha(background) < 128 || (dimmed && std::ranges::count(m_lit, cell) == 0);
             const QColor ink = showsThrough ? theme().text : isDark(background) ? Qt::white : QColor(0x1f2430);

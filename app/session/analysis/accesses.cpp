@@ -44,8 +44,8 @@ public:
     void run() { visit(m_kernel.body, boolImm(true)); }
 
 private:
-    /// `expr` in terms of the thread and the loops. A value from memory is 0 where all threads agree on it, which
-    /// only shifts the pattern, and m_data where they may not.
+    /// `expr` in terms of the thread and the loops. A value from memory becomes m_uniformData where all threads agree
+    /// on it, and m_data where they may not.
     Expr resolve(const Expr& expr) const {
         if (expr->kind == ExprKind::Variable) {
             const auto found = m_values.find(expr);
@@ -74,7 +74,7 @@ private:
     }
 
     Expr unknown(const Expr& expr) const {
-        return m_uniformity.isUniform(expr) ? constant(expr->type, 0) : cast(expr->type, m_data);
+        return cast(expr->type, m_uniformity.isUniform(expr) ? m_uniformData : m_data);
     }
 
     Expr tracked(const Expr& expr) const {
@@ -90,7 +90,7 @@ private:
             return under(under(active, condition->args[0], holds), condition->args[1], holds);
         }
         const Expr resolved = resolve(condition);
-        if (usesVar(resolved, m_data) || !usesVar(resolved, m_kernel.threadIndex)) {
+        if (usesVar(resolved, m_data) || usesVar(resolved, m_uniformData) || !usesVar(resolved, m_kernel.threadIndex)) {
             return active;
         }
         return both(active, holds ? resolved : negate(resolved));
@@ -214,6 +214,21 @@ private:
         }
     }
 
+    /// Uniform data that only shifts the lanes' pattern is taken as 0. If it scales the pattern, that is unknown.
+    Expr asAddress(const Expr& resolved) const {
+        const auto scalesPattern = [&](const Expr& expr) {
+            const bool divides = expr->kind >= ExprKind::FloorDiv && expr->kind <= ExprKind::TruncMod;
+            const auto scales = [&](int by) {
+                return usesVar(expr->args[by], m_uniformData) && usesVar(expr->args[1 - by], m_kernel.threadIndex);
+            };
+            return (expr->kind == ExprKind::Mul && (scales(0) || scales(1))) ||
+                   (divides && usesVar(expr->args[1], m_uniformData)) ||
+                   ((expr->kind == ExprKind::Shl || expr->kind == ExprKind::Shr) && scales(1));
+        };
+        return anyExpr(resolved, scalesPattern) ? cast(resolved->type, m_data)
+                                                : substitute(resolved, {{m_uniformData, 0}});
+    }
+
     void addSite(const Expr& place, AccessSite site, const Expr& active) {
         const Buffer& buffer = place->buffer;
         if ((buffer->scope != Scope::Shared && buffer->scope != Scope::Global) || buffer->type == DType::MBarrier) {
@@ -222,12 +237,12 @@ private:
         site.origin = m_origin;
         site.kernel = m_kernelIndex;
         site.buffer = withKnownSizes(buffer);
-        site.viewOffset = m_viewOffsets.contains(buffer) ? m_viewOffsets.at(buffer) : Expr(0);
+        site.viewOffset = asAddress(m_viewOffsets.contains(buffer) ? m_viewOffsets.at(buffer) : Expr(0));
         site.active = active;
         site.thread = m_kernel.threadIndex;
         site.role = m_role;
         for (const Expr& index : cornerOf(place)) {
-            site.indices.push_back(resolve(index));
+            site.indices.push_back(asAddress(resolve(index)));
         }
         const auto addressUses = [&](const Var& var) {
             return usesVar(site.viewOffset, var) ||
@@ -251,6 +266,7 @@ private:
     const std::size_t m_kernelIndex;
     const Uniformity m_uniformity;
     const Var m_data = makeVar("data");
+    const Var m_uniformData = makeVar("uniform_data");
     VarMap m_values;
     std::unordered_map<Buffer, Expr> m_variables;
     std::unordered_map<Buffer, Expr> m_viewOffsets;

@@ -83,7 +83,7 @@ Grid errorMap(std::shared_ptr<const Comparison> comparison) {
     const Shape& shape = comparison->actual.shape;
     Grid grid = gridOver(shape);
     auto levels = std::make_shared<std::vector<Level>>(1, Level{grid.rows, grid.columns});
-    levels->front().cells.resize(comparison->states.size());
+    levels->front().cells.resize(grid.rows * grid.columns);
     for (std::int64_t position = 0; position < std::ssize(comparison->states); ++position) {
         levels->front().cells[position] = badnessOf(*comparison, position);
     }
@@ -117,8 +117,8 @@ Grid errorMap(std::shared_ptr<const Comparison> comparison) {
     grid.labelLength = 8;
     grid.title = fmt::format("{}[{}]", comparison->name, indexText(shape));
     grid.legend = legendOf(*comparison);
-    if (const Shape& tile = comparison->blockTile; !tile.empty()) {
-        grid.borderEvery = {tile.size() > 1 ? tile[tile.size() - 2] : 0, tile.back()};
+    if (const Shape& tile = comparison->blockTile; tile.size() > 1) {
+        grid.borderEvery = {tile[tile.size() - 2], tile.back()};
         grid.title += ", with the borders of the blocks";
     }
     return grid;

@@ -86,7 +86,7 @@ private:
     void writeCells() {
         const int side = m_labelled ? m_cell - 1 : m_cell;
         for (Cell cell; cell.row < m_grid.rows; cell.row += m_span) {
-            for (cell.column = 0; cell.column < m_grid.columns; cell.column += m_span) {
+            for (cell.column = 0; m_grid.contains(cell); cell.column += m_span) {
                 const Color color = m_grid.color(cell, m_span);
                 rect(x(cell.column), y(cell.row), side, side, color);
                 if (m_labelled) {

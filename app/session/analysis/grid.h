@@ -37,6 +37,7 @@ struct LegendEntry {
 struct Grid {
     std::int64_t rows = 0;
     std::int64_t columns = 0;
+    std::int64_t missingAtEnd = 0;  // cells that the last row lacks
 
     /// The colour that stands for the `span` by `span` cells from `cell` on. `span` is a power of two, and more
     /// than 1 only when cells are too small to be seen.
@@ -52,7 +53,8 @@ struct Grid {
     std::vector<LegendEntry> legend;
 
     bool contains(Cell cell) const {
-        return cell.row >= 0 && cell.row < rows && cell.column >= 0 && cell.column < columns;
+        return cell.row >= 0 && cell.row < rows && cell.column >= 0 &&
+               cell.column < columns - (cell.row == rows - 1 ? missingAtEnd : 0);
     }
     std::string nameOfRow(std::int64_t row) const { return rowName ? rowName(row) : std::to_string(row); }
     std::string nameOfColumn(std::int64_t column) const {

@@ -64,11 +64,11 @@ int Lineage::statementLine(std::string_view file, int line) const {
 }
 
 Decisions reasonsFor(const Lowering& lowering, const std::string& subject) {
-    // Inference tells the story. Other passes are heard only on a buffer that it says nothing about.
+    // Inference tells the story. Other passes that place things are heard only on a buffer that it says nothing about.
     std::vector<const Snapshot*> snapshots{&snapshotAfter(lowering, inferLayoutsPass)};
-    for (const Snapshot& snapshot : lowering.snapshots) {
-        if (&snapshot != snapshots.front()) {
-            snapshots.push_back(&snapshot);
+    for (const Snapshot* other = lowering.snapshots.data(); other <= &snapshotAfter(lowering, pipelinePass); ++other) {
+        if (other != snapshots.front()) {
+            snapshots.push_back(other);
         }
     }
     Decisions chain;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "app/session/analysis/banks.h"
 
@@ -13,7 +15,11 @@ constexpr int bankRowBytes = bankCount * bankBytes;
 constexpr int categories = 8;
 
 std::int64_t columnsOf(const Shape& shape) {
-    return shape.empty() ? 1 : shape.back();
+    if (shape.size() != 1) {
+        return shape.empty() ? 1 : shape.back();
+    }
+    const auto side = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::sqrt(shape[0]))));
+    return std::clamp<std::int64_t>(shape[0], 1, std::max<std::int64_t>(side, 16));
 }
 
 int digitsIn(std::int64_t number) {
@@ -51,7 +57,12 @@ std::string_view nameOf(ColorBy coloring, TileKind kind) {
 Grid gridOver(const Shape& shape) {
     const Shape leading(shape.begin(), shape.end() - (shape.empty() ? 0 : 1));
     Grid grid{.rows = product(leading), .columns = columnsOf(shape)};
-    if (leading.size() > 1) {
+    if (shape.size() == 1) {
+        grid.rows = (shape[0] + grid.columns - 1) / grid.columns;
+        grid.missingAtEnd = (grid.rows * grid.columns) - shape[0];
+        grid.rowName = [columns = grid.columns](std::int64_t row) { return std::to_string(row * columns); };
+        grid.columnName = [](std::int64_t column) { return fmt::format("+{}", column); };
+    } else if (leading.size() > 1) {
         grid.rowName = [leading](std::int64_t row) { return fmt::to_string(fmt::join(indexAt(leading, row), ",")); };
         grid.borderEvery.row = leading.back();
     }
@@ -136,7 +147,7 @@ std::vector<LegendEntry> TileMaps::legendFor(ColorBy coloring) const {
         case ColorBy::Warp: count = (extent.row + warpSize - 1) / warpSize, perColor = 1; break;
         case ColorBy::Register: count = extent.column; break;
         case ColorBy::MemoryLane: count = extent.row, perColor = warpSize; break;
-        case ColorBy::Row: count = product(tile().shape) / columnsOf(tile().shape), perColor = 1; break;
+        case ColorBy::Row: count = gridOver(tile().shape).rows, perColor = 1; break;
         case ColorBy::Column: count = columnsOf(tile().shape), perColor = 16 / bytesOf(tile().buffer->type); break;
         default: break;
     }

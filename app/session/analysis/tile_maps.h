@@ -13,7 +13,7 @@ enum class ColorBy : std::uint8_t { Warp, Lane, Register, Bank, MemoryLane, Row,
 std::vector<ColorBy> coloringsFor(TileKind kind);
 std::string_view nameOf(ColorBy coloring, TileKind kind);
 
-/// A tensor of any rank is drawn with its last dimension across and all others down.
+/// A tensor of any rank is drawn with its last dimension across and all others down. A vector is folded into rows.
 Grid gridOver(const Shape& shape);
 Cell cellOf(const Shape& shape, const Shape& index);
 Shape indexOf(const Shape& shape, Cell cell);
