@@ -1,5 +1,7 @@
 #include "app/cli/sweep.h"
 
+#include <algorithm>
+
 #include "app/session/timeline/sweep.h"
 
 namespace tilescope {

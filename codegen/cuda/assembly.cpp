@@ -1,10 +1,13 @@
 // PTX and SASS listings, as nvrtc.h declares them.
 
 #include <fmt/format.h>
+#include <spawn.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdio>
+#include <algorithm>
+#include <array>
 
 #include "codegen/cuda/lines.h"
 #include "codegen/cuda/nvrtc.h"
@@ -32,23 +35,37 @@ void addLine(AssemblyListing& assembly, const CudaSource& source, std::string_vi
     assembly.cudaLines.push_back(known ? cudaLine : 0);
 }
 
-/// What nvdisasm prints for the cubin, which it reads from a file that exists only in memory.
-std::optional<std::string> disassemble(const std::string& cubin) {
-    const int file = memfd_create("cubin", 0);
-    std::optional<std::string> text;
-    if (write(file, cubin.data(), cubin.size()) == std::ssize(cubin)) {
-        const std::string command = fmt::format(
-            "PATH=\"$PATH:${{CUDA_HOME:-/usr/local/cuda}}/bin\" nvdisasm -c -gi /proc/self/fd/{} 2>/dev/null", file);
-        if (std::FILE* pipe = popen(command.c_str(), "r")) {
-            text.emplace();
-            std::array<char, 4096> chunk{};
-            while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), pipe)) {
-                text->append(chunk.data(), count);
-            }
-            text = pclose(pipe) == 0 ? text : std::nullopt;
+/// Runs the first nvdisasm that starts, from the PATH or the toolkit, on two open files.
+bool runNvdisasm(int cubin, int listing) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, cubin, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, listing, STDOUT_FILENO);
+    const char* const toolkit = std::getenv("CUDA_HOME");
+    int status = -1;
+    for (const std::string& program :
+         {std::string("nvdisasm"), fmt::format("{}/bin/nvdisasm", toolkit != nullptr ? toolkit : "/usr/local/cuda")}) {
+        std::array<const char*, 5> arguments{program.c_str(), "-c", "-gi", "/dev/stdin"};
+        if (pid_t child = 0;
+            posix_spawnp(&child, arguments[0], &actions, nullptr, const_cast<char**>(arguments.data()), environ) == 0) {
+            waitpid(child, &status, 0);
+            break;
         }
     }
-    close(file);
+    posix_spawn_file_actions_destroy(&actions);
+    return status == 0;
+}
+
+std::optional<std::string> disassemble(const std::string& cubin) {
+    const int input = memfd_create("cubin", MFD_CLOEXEC);
+    const int output = memfd_create("sass", MFD_CLOEXEC);
+    std::optional<std::string> text;
+    if (write(input, cubin.data(), cubin.size()) == std::ssize(cubin) && runNvdisasm(input, output)) {
+        text.emplace(lseek(output, 0, SEEK_END), '\0');
+        text->resize(std::max<ssize_t>(pread(output, text->data(), text->size(), 0), 0));
+    }
+    close(input);
+    close(output);
     return text;
 }
 

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
 #include "codegen/cuda/names.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/math.h"

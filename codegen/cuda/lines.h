@@ -2,6 +2,7 @@
 
 // Reading the text that NVIDIA's tools print.
 
+#include <algorithm>
 #include <charconv>
 #include <string_view>
 #include <vector>

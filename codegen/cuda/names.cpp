@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/cuda/helpers.h"
 #include "core/ir/math.h"
@@ -19,7 +20,7 @@ constexpr std::string_view reservedWords =
     " template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void"
     " volatile wchar_t while xor xor_eq"
     // What generated code calls, beyond the helpers and the functions of math.h.
-    " threadIdx blockIdx blockDim gridDim warpSize printf min max fmin fminf fmax fmaxf fabs fabsf atomicAdd atomicMin"
+    " threadIdx blockIdx blockDim gridDim warpSize min max fmin fminf fmax fmaxf fabs fabsf atomicAdd atomicMin"
     " atomicMax atomicAnd atomicOr atomicXor"
     // Macros of the headers that nvcc includes by itself.
     " assert errno linux unix offsetof stdin stdout stderr math_errhandling NULL EOF BUFSIZ NAN SNAN INFINITY HUGE_VAL"

@@ -8,6 +8,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/ir/effects.h"
 #include "core/ir/verify.h"
 #include "core/ir/visit.h"

@@ -117,7 +117,17 @@ __device__ __forceinline__ uint64 global_timer() {
     return nanoseconds;
 }
 
+// == printf
+#ifndef __CUDACC_RTC__
+extern "C" __host__ __device__ int printf(const char* format, ...);
+#endif
+
 // == device_assert
+#ifndef __CUDACC_RTC__
+extern "C" __device__ void __assertfail(const char* message, const char* file, unsigned line, const char* function,
+                                        size_t character_size);
+#endif
+
 __device__ __forceinline__ void device_assert(bool condition, const char* message, const char* file, int line) {
     if (!condition) {
         __assertfail(message, file, line, "kernel", 1);

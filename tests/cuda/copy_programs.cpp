@@ -1,5 +1,7 @@
 // cp.async, mbarriers and TMA.
 
+#include <numeric>
+
 #include "core/ir/text.h"
 #include "tests/cuda/programs.h"
 

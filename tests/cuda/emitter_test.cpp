@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "codegen/cuda/nvrtc.h"
 #include "tests/support/kernels.h"
@@ -95,6 +96,21 @@ TEST(Emitter, TheUsersTextStaysText) {
     EXPECT_EQ(errorOf(module).message, "");
 }
 
+TEST(Emitter, NvccCompilesTheFileToo) {
+    if (std::system("nvcc --version > /dev/null 2>&1") != 0) {
+        GTEST_SKIP() << "nvcc is not installed";
+    }
+    const Module module = kernelOf(R"(NAN: float32 = exp10(float32(X[tid]))
+    print(NAN, format="%f")
+    device_assert(n > 0)
+    wgmma_fence()
+    sync_grid())");
+    const std::string path = testing::TempDir() + fmt::format("tilescope-{}.cu", getpid());
+    std::ofstream(path) << cudaOf(module);
+    EXPECT_EQ(std::system(fmt::format("nvcc -arch=sm_90a -fatbin -o /dev/null '{}'", path).c_str()), 0);
+    std::filesystem::remove(path);
+}
+
 TEST(Emitter, WhatIsNotLoweredIsRefusedAtItsLine) {
     for (const char* body :
          {"copy(X, Y)", "F = fragment(float32, (8,))", "for i in parallel(8):\n        Y[i] = 0", "tc_wait_load()"}) {
@@ -156,6 +172,19 @@ TEST(Nvrtc, PtxLinesLeadBackToTheirStatements) {
         }
     }
     EXPECT_EQ(waits, 2);
+}
+
+TEST(Nvrtc, SassLinesLeadBackToTheirStatements) {
+    const Module module = loweredWgmma("float32");
+    const CudaSource source = emitCuda(module);
+    const auto sass = listSass(compileCuda(module, source), source);
+    if (!sass) {
+        GTEST_SKIP() << "nvdisasm is not installed";
+    }
+    const auto copy = std::ranges::find_if(
+        sass->listing.lines, [](const std::string& line) { return line.find("UTMALDG") != std::string::npos; });
+    EXPECT_THAT(source.listing.lines.at(sass->cudaLines.at(copy - sass->listing.lines.begin()) - 1),
+                HasSubstr("tma_load_2d(&A_shared"));
 }
 
 TEST(Nvrtc, TheCacheSurvivesDamage) {

@@ -1,6 +1,8 @@
 // ldmatrix, stmatrix, mma.sync, wgmma and tcgen05. Registers and shared memory are filled with random values and
 // dumped as they are, so any disagreement about a position shows.
 
+#include <bit>
+
 #include "core/machine/isa/warp_matrix.h"
 #include "tests/cuda/programs.h"
 

@@ -1,5 +1,7 @@
 #include "tests/cuda/programs.h"
 
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <random>
 

@@ -1,5 +1,7 @@
 // Arithmetic, casts, math, shuffles, atomics and control flow.
 
+#include <cmath>
+
 #include "core/ir/math.h"
 #include "tests/cuda/programs.h"
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "app/session/timeline/costs.h"
 #include "app/session/timeline/thread_lanes.h"
 

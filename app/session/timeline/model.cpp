@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "app/session/timeline/slot_lanes.h"
 #include "app/session/timeline/thread_lanes.h"
 

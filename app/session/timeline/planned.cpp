@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 #include "passes/passes.h"

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "app/session/analysis/memory_map.h"
 #include "app/session/process/worker.h"
 #include "app/session/timeline/model.h"

@@ -1,5 +1,7 @@
 #include "app/session/timeline/replay.h"
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 #include <queue>
 

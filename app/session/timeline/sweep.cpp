@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <future>
+#include <thread>
 
 #include "codegen/cuda/nvrtc.h"
 

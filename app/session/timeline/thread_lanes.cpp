@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+#include <set>
+
 #include "app/session/timeline/costs.h"
 #include "core/ir/visit.h"
 

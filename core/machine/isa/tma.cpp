@@ -66,7 +66,10 @@ void forEachRow(const TiledTensor& map, Coordinates corner, const Visit& visit) 
             boxRow.inside = {map.data + element * elementBytes, static_cast<std::size_t>(end - first) * elementBytes};
         }
         visit(boxRow);
-        for (std::size_t dim = last; dim-- > 0 && ++position[dim] == map.box[dim];) {
+        for (std::size_t dim = last; dim-- > 0;) {
+            if (++position[dim] < map.box[dim]) {
+                break;
+            }
             position[dim] = 0;
         }
     }
