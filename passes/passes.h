@@ -7,6 +7,7 @@
 namespace tilescope {
 
 extern const Pass simplifyPass;
+extern const Pass splitBranchesPass;
 extern const Pass moveAccumulatorsPass;
 extern const Pass stageOutputsPass;
 extern const Pass chooseInstructionsPass;

@@ -109,14 +109,15 @@ private:
     /// A loop that only some threads break out of, or continue, has diverged.
     void noteJump(const Stmt& jump) {
         bool divergent = false;
-        for (auto outer = m_enclosing.rbegin(); outer != m_enclosing.rend(); ++outer) {
-            if (isLoop(*outer)) {
+        for (std::size_t depth = m_enclosing.size(); depth-- > 0;) {
+            const Stmt& outer = m_enclosing[depth];
+            if (isLoop(outer)) {
                 if (divergent && jump->kind != StmtKind::Return) {
-                    m_hazards.m_divergent.insert(*outer);
+                    m_hazards.m_divergent.insert(outer);
                 }
                 return;
             }
-            divergent = divergent || roleOf(*outer) || m_hazards.m_divergent.contains(*outer);
+            divergent = divergent || roleOf(outer) || m_hazards.m_divergent.contains(outer);
         }
     }
 

@@ -1,3 +1,7 @@
+// No barrier can stand in a branch that only some threads take. Where such a branch hands shared memory from one of
+// its statements to another, this leaves each of them a branch of its own on the same condition, so that
+// insert-barriers can put one between. Expects tile operations, which show what all threads reach together.
+
 #include "passes/memory/split_branches.h"
 
 #include <algorithm>
@@ -6,6 +10,7 @@
 #include "core/arith/analyzer.h"
 #include "core/ir/effects.h"
 #include "passes/memory/shared_accesses.h"
+#include "passes/passes.h"
 
 namespace tilescope {
 namespace {
@@ -136,5 +141,9 @@ Kernel splitDivergentBranches(const Kernel& kernel) {
     }
     return split;
 }
+
+const Pass splitBranchesPass{
+    "split-branches", "Splits a branch in which threads hand shared memory to one another, to make room for barriers.",
+    [](const Module& module, Decisions&) { return mapKernels(module, splitDivergentBranches); }};
 
 }  // namespace tilescope

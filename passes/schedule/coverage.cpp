@@ -219,10 +219,11 @@ private:
             return;
         }
         for (const Box& other : boxes) {
-            std::optional<Box> whole = joined(other, box);
-            if (whole || (whole = joined(box, other))) {
-                add(boxes, *whole);
-                return;
+            for (const std::optional<Box>& whole : {joined(other, box), joined(box, other)}) {
+                if (whole) {
+                    add(boxes, *whole);
+                    return;
+                }
             }
         }
         boxes.push_back(box);

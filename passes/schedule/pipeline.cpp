@@ -133,13 +133,13 @@ public:
             rewritten = withAttrs(rewritten, stmt->attrs.with("dim", stmt->attrs.integer("dim") + 1));
         }
         for (const ActiveGroup& group : active) {
-            if (group.slots->full && std::ranges::count(group.group->span, stmt) > 0) {
+            if (std::ranges::count(group.group->span, stmt) > 0) {
                 rewritten = freeingBeforeJumps(group, rewritten);
             }
         }
         out.push_back(rewritten);
         for (const ActiveGroup& group : active) {
-            if (group.slots->full && stmt == group.group->lastUse) {
+            if (stmt == group.group->lastUse) {
                 append(out, release(group));
             }
         }
@@ -294,6 +294,9 @@ private:
 
     /// One lane arrives for its warp, since the arrivals of 32 would queue up in shared memory.
     Block release(const ActiveGroup& group) const {
+        if (!group.slots->empty) {
+            return {};
+        }
         const Origin& origin = group.group->lastUse->origin;
         const Stmt arrive = marked(makeCall(origin, Op::MbarrierArrive, {load(group.slots->empty, {group.slot})}),
                                    Step::Frees, group.number);

@@ -87,13 +87,13 @@ Buffer computedBuffer(const Stmt& stmt) {
 }
 
 /// The innermost block, reached through branches alone, that holds every access to `buffer`.
-const Block& homeOf(const Block& block, const Buffer& buffer) {
+const Block* homeOf(const Block& block, const Buffer& buffer) {
     const auto touchesIt = [&](const Stmt& stmt) { return touches({stmt}, buffer); };
     const Stmt& first = *std::ranges::find_if(block, touchesIt);
     if (first->kind != StmtKind::If || roleOf(first) || std::ranges::count_if(block, touchesIt) > 1 ||
         touches(first->body, buffer) == touches(first->orElse, buffer) ||
         touches({withBodies(first, {}, {})}, buffer)) {
-        return block;
+        return &block;
     }
     return homeOf(touches(first->body, buffer) ? first->body : first->orElse, buffer);
 }
@@ -206,16 +206,16 @@ private:
     }
 
     std::string readOutsideLoop(const Buffer& buffer) const {
-        for (auto level = m_path.rbegin(); level != m_path.rend(); ++level) {
-            const std::span<const Stmt> block = *level->block;
-            Stmt read = firstReadOfOldValue(block.subspan(level->position + 1), buffer);
-            if (!read && level->owner && isLoop(level->owner)) {
+        for (const Level& level : m_path) {
+            const std::span<const Stmt> block = *level.block;
+            Stmt read = firstReadOfOldValue(block.subspan(level.position + 1), buffer);
+            if (!read && level.owner && isLoop(level.owner)) {
                 read = firstReadOfOldValue(block, buffer);
             }
             if (read) {
                 return fmt::format("line {} may read it after the loop", lineOf(read));
             }
-            if (level->owner && roleOf(level->owner) && usedOutside(*level->block, buffer)) {
+            if (level.owner && roleOf(level.owner) && usedOutside(*level.block, buffer)) {
                 return "threads outside the loop's role use it";
             }
         }
@@ -232,7 +232,7 @@ private:
 
     static std::string locate(const Stmt& loop, Candidate& candidate) {
         const Buffer& buffer = candidate.buffer;
-        const Block& home = *(candidate.home = &homeOf(loop->body, buffer));
+        const Block& home = *(candidate.home = homeOf(loop->body, buffer));
         for (std::size_t i = 0; i < home.size(); ++i) {
             if (!touches({home[i]}, buffer)) {
                 continue;

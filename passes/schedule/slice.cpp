@@ -31,9 +31,9 @@ private:
     /// True if anything in `block` is kept. `loop` is the innermost loop around it, within what is being sliced.
     bool mark(const Block& block, const Stmt& loop) {
         bool any = false;
-        for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
-            if (isNeeded(*stmt, loop)) {
-                keep(*stmt);
+        for (std::size_t i = block.size(); i-- > 0;) {
+            if (isNeeded(block[i], loop)) {
+                keep(block[i]);
                 any = true;
             }
         }

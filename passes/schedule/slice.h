@@ -3,6 +3,8 @@
 // To run loads apart from the code around them, earlier or in other threads, one must also run whatever decides
 // which loads happen and where they point. That is their slice.
 
+#include <functional>
+
 #include "core/ir/effects.h"
 
 namespace tilescope {

@@ -1,7 +1,6 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "core/ir/text.h"
-#include "passes/memory/split_branches.h"
 #include "tests/schedule/support.h"
 
 namespace tilescope {
@@ -251,10 +250,9 @@ TEST(InsertBarriers, WithoutImplicitOrderingOnlyFencesAreAdded) {
 }
 
 Module onIntegers(const std::string& body) {
-    return mapKernels(parseKernel({.options = ", outputs=[1]",
-                                   .params = "X = tensor(int32, (128,))\nY = tensor(int32, (128,))",
-                                   .body = "\n    S = shared(int32, (128,))" + body}),
-                      splitDivergentBranches);
+    return parseKernel({.options = ", outputs=[1]",
+                        .params = "X = tensor(int32, (128,))\nY = tensor(int32, (128,))",
+                        .body = "\n    S = shared(int32, (128,))" + body});
 }
 
 TEST(InsertBarriers, ALoopMayEndOnTheResultOfAReduction) {
@@ -295,12 +293,10 @@ TEST(SplitBranches, ThreadsUnderAConditionSeeEachOthersWrites) {
 }
 
 TEST(SplitBranches, ABranchOnAThreadsOwnElementStaysWhole) {
-    EXPECT_THAT(toString(onIntegers(R"(
+    EXPECT_THAT(bodyOf(runPass("split-branches", onIntegers(R"(
     if tid < 50:
         S[tid] = X[tid]
-        Y[tid] = S[tid])")
-                             .kernels.front()
-                             .body),
+        Y[tid] = S[tid])"))),
                 Not(HasSubstr("taken")));
 }
 

@@ -169,6 +169,13 @@ const std::vector<LoopCase> loopCases{
                 break
             fold(S))",
      "S: 3 stages, 1 KB to 3 KB, filled by TMA"},
+    {"ContinuePastTheOnlySlot", R"(
+    for k in pipelined(6, num_stages=1):
+        copy(X[k, 0:+8, 0:+32], S)
+        if k % 2 == 0:
+            continue
+        fold(S))",
+     "S: 1 stage"},
     {"BreakOnWhatWasLoaded", R"(
     for k in pipelined(12, num_stages=3):
         copy(X[k + bx, 0:+8, 0:+32], S)
@@ -228,8 +235,14 @@ class LoopWriter {
 public:
     explicit LoopWriter(unsigned seed) : m_random(seed) {}
 
-    std::string kernel() {
+    std::string kernel(const Target& target) {
         m_text = "\n    fill(S, uint32(5))\n    fill(T, uint32(7))\n    fill(flag, uint32(0))";
+        // With little shared memory left, buffers share space and loops lose stages.
+        const bool crowded = oneIn(3);
+        if (crowded) {
+            line(1, fmt::format("ballast = shared(uint8, ({},))", target.sharedBytesPerBlock - 3072 - 1024 * pick(6)));
+            line(1, "ballast[tid * 1000] = uint8(tid)");
+        }
         const bool repeats = oneIn(3);
         if (repeats) {
             line(1, "for round in range(2):");
@@ -239,6 +252,10 @@ public:
         }
         if (oneIn(5)) {
             line(1, "fold(S)");
+        }
+        if (crowded) {
+            line(1, "for i, j in parallel(8, 32):");
+            line(2, "sum[i, j] = sum[i, j] + uint32(ballast[(i + j) * 1000])");
         }
         return m_text;
     }
@@ -319,7 +336,8 @@ private:
 
 void forEachRandomLoop(const std::function<void(const Module&, unsigned seed)>& check) {
     for (const unsigned seed : randomSeeds(15)) {
-        const Module module = loopKernel(LoopWriter(seed).kernel(), machines[seed % machines.size()]);
+        const Machine& machine = machines[seed % machines.size()];
+        const Module module = loopKernel(LoopWriter(seed).kernel(targetOf(*archNamed(machine.arch))), machine);
         SCOPED_TRACE(fmt::format("seed {}\n{}", seed, listModule(module).text()));
         check(module, seed);
     }
