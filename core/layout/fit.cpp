@@ -85,13 +85,7 @@ std::vector<Swizzle> guessSwizzles(const Shape& shape, const PointFunction& offs
 
 std::optional<Layout> fitOffsets(const Shape& shape, const PointFunction& offsetAt,
                                  const std::vector<Swizzle>& swizzles) {
-    const auto plainOffsetAt = [&](const Shape& index) {
-        std::int64_t offset = offsetAt(index);
-        for (auto swizzle = swizzles.rbegin(); swizzle != swizzles.rend(); ++swizzle) {
-            offset ^= (offset >> swizzle->from & ((1 << swizzle->bits) - 1)) << swizzle->to;
-        }
-        return offset;
-    };
+    const auto plainOffsetAt = [&](const Shape& index) { return unswizzled(swizzles, offsetAt(index)); };
     std::vector<Digit> digits;
     for (int dim = 0; dim < std::ssize(shape); ++dim) {
         const auto along = [&](std::int64_t value) { return Shape{plainOffsetAt(pointOn(shape.size(), dim, value))}; };

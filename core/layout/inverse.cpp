@@ -1,6 +1,7 @@
 #include "core/layout/inverse.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "core/layout/algebra.h"
@@ -9,16 +10,6 @@ namespace tilescope {
 namespace {
 
 constexpr std::array allAxes{Axis::Thread, Axis::Register, Axis::Offset, Axis::Lane, Axis::Column};
-
-std::int64_t unswizzled(const Layout& layout, std::int64_t offset) {
-    for (auto swizzle = layout.swizzles().rbegin(); swizzle != layout.swizzles().rend(); ++swizzle) {
-        // From the top, since a swizzle may change bits that it also reads.
-        for (int bit = swizzle->bits - 1; bit >= 0; --bit) {
-            offset ^= (offset >> (swizzle->from + bit) & 1) << (swizzle->to + bit);
-        }
-    }
-    return offset;
-}
 
 /// The value of each of `digits`, which share an axis, at `coordinate`. Adds to `valid` that it is not in a gap.
 Exprs digitValues(const std::vector<Digit>& digits, const Expr& coordinate, Expr& valid) {
@@ -60,6 +51,16 @@ std::int64_t Coordinates::operator[](Axis axis) const {
     return copy[axis];
 }
 
+std::int64_t unswizzled(const std::vector<Swizzle>& swizzles, std::int64_t offset) {
+    for (std::size_t i = swizzles.size(); i-- > 0;) {
+        // From the top, since a swizzle may change bits that it also reads.
+        for (int bit = swizzles[i].bits - 1; bit >= 0; --bit) {
+            offset ^= (offset >> (swizzles[i].from + bit) & 1) << (swizzles[i].to + bit);
+        }
+    }
+    return offset;
+}
+
 Coordinates coordinatesOf(const Layout& layout, const Shape& index, std::int64_t replica) {
     Coordinates place;
     for (const Axis axis : allAxes) {
@@ -79,7 +80,7 @@ std::vector<Coordinates> ownersOf(const Layout& layout, const Shape& index) {
 std::optional<Shape> elementAt(const Layout& layout, const Coordinates& place) {
     Coordinates rest = place;
     rest.thread -= layout.firstThread();
-    rest.offset = unswizzled(layout, rest.offset);
+    rest.offset = unswizzled(layout.swizzles(), rest.offset);
     std::vector<Digit> digits = layout.digits();
     std::ranges::sort(digits, std::greater{}, &Digit::stride);
     Shape index(layout.shape().size());

@@ -24,6 +24,9 @@ Coordinates coordinatesOf(const Layout& layout, const Shape& index, std::int64_t
 /// Where each replica of an element lives, in the order of their replica numbers.
 std::vector<Coordinates> ownersOf(const Layout& layout, const Shape& index);
 
+/// The offset that `swizzles` turn into `offset`.
+std::int64_t unswizzled(const std::vector<Swizzle>& swizzles, std::int64_t offset);
+
 /// The element at `place`. Nothing for padding, a gap or an idle thread.
 std::optional<Shape> elementAt(const Layout& layout, const Coordinates& place);
 

@@ -1,6 +1,7 @@
 #include "passes/layouts/bank_conflicts.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <set>

@@ -1,6 +1,7 @@
 #include "passes/layouts/loop_layout.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/layout/algebra.h"
 #include "passes/layouts/free_layout.h"

@@ -15,8 +15,8 @@ namespace tilescope {
 namespace {
 
 /// Outputs get numbers too, since a random condition may leave one unwritten.
-void makeIntegers(HostArguments& arguments) {
-    std::mt19937_64 random(1);
+void makeIntegers(const HostArguments& arguments, unsigned seed) {
+    std::mt19937_64 random(seed);
     for (const HostArgument& argument : arguments) {
         const auto& tensor = std::get<HostTensor>(argument);
         for (std::int64_t position = 0; position < tensor.size(); ++position) {
@@ -30,7 +30,8 @@ void forEachKernel(unsigned defaultCount, const std::function<void(const Module&
         const RandomKernel kernel = randomKernel(seed);
         SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, kernel.text));
         const Module module = parseModule(kernel.text, "random.tile");
-        EXPECT_NO_THROW(check(module, {.inputs = {.scalars = kernel.sizes}, .checked = true, .prepare = makeIntegers}));
+        const auto prepare = [&](const HostArguments& arguments) { makeIntegers(arguments, seed); };
+        EXPECT_NO_THROW(check(module, {.inputs = {.scalars = kernel.sizes}, .checked = true, .prepare = prepare}));
     }
 }
 
