@@ -190,6 +190,11 @@ std::optional<Message> ask(const WorkerTask& task, const DebugTarget& target, Js
         return task(std::move(request), stage, job);
     } catch (const Cancelled&) {
         return std::nullopt;
+    } catch (const CompileError& error) {
+        if (error.diagnostic().kind == "usage") {
+            throw UsageError(error.diagnostic().message);
+        }
+        throw;
     }
 }
 

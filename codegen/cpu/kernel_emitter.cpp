@@ -113,6 +113,8 @@ void KernelEmitter::emit() {
     }
     emitBlock(m_source.kernel.body, lanes);
     m_builder.CreateRetVoid();
+    // Unoptimised code may keep each value on the stack, and a vector has up to 8 bytes in each lane.
+    program.spillBytes = std::size_t{m_builder.GetInsertBlock()->getParent()->getInstructionCount()} * 8 * warpSize;
 }
 
 Mask KernelEmitter::emitBlock(const Block& block, Mask lanes) {

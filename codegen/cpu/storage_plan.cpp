@@ -137,6 +137,13 @@ void Planner::addAllocation(const Stmt& alloc) {
 
     const LayoutRef layout = storage.space == Space::Tile ? nullptr : layoutOf(buffer);
     if (layout && buffer->scope == Scope::Fragment) {
+        const std::int64_t bytes =
+            view.origin.value_or(storage.bytes) + layout->extent(Axis::Register) * view.elementBytes;
+        if (layout->firstThread() < 0 || layout->firstThread() + layout->extent(Axis::Thread) > m_kernel.threads ||
+            bytes > storage.bytes) {
+            fail("shape", alloc->origin.span, "the layout of {} needs more threads or registers than there are",
+                 buffer->name);
+        }
         view.placement = std::make_shared<machine::Placement>(
             machine::placeInRegisters(*layout, view.elementBytes, storage.threadStride, m_kernel.threads));
     } else if (layout) {

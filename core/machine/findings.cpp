@@ -5,9 +5,11 @@
 namespace tilescope::machine {
 
 void Findings::add(std::vector<Diagnostic> findings) {
-    // An undefined value is often the effect of another mistake, so it comes last.
+    // Causes come first: a barrier that some threads skip makes races, and any mistake makes undefined values.
     const auto isUndefined = [](const Diagnostic& finding) { return finding.kind == "uninitialized"; };
-    std::ranges::stable_sort(findings, {}, isUndefined);
+    std::ranges::stable_sort(findings, {}, [&](const Diagnostic& finding) {
+        return finding.kind == "divergent-barrier" ? 0 : isUndefined(finding) ? 2 : 1;
+    });
 
     const std::scoped_lock lock(m_mutex);
     for (Diagnostic& finding : findings) {

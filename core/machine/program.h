@@ -184,6 +184,7 @@ struct Program {
     Entry entry = nullptr;
     int threads = 0;
     int frameBytes = operandBytes;
+    std::size_t spillBytes = 0;  // the most stack that the compiled code can take
 
     // A block's memory holds shared memory, then tiles, then registers.
     std::int64_t sharedEnd = 0;

@@ -7,7 +7,7 @@
 namespace tilescope::machine {
 namespace {
 
-constexpr std::size_t stackBytes = 512 * 1024;
+constexpr std::size_t handlerStackBytes = 256 * 1024;
 constexpr std::size_t tensorCellCount = isa::TensorMemory::lanes * isa::TensorMemory::columns;
 
 /// Rounds in which warps only spin, before implicit ordering gives way to let another warp end their wait.
@@ -36,9 +36,13 @@ bool isBehind(const Warp& a, const Warp& b) {
     return a.current->index < b.current->index;
 }
 
+std::size_t stackBytesOf(const Program& program) {
+    return handlerStackBytes + (program.spillBytes + 4095) / 4096 * 4096;
+}
+
 std::size_t bytesPerWarp(const Program& program) {
     // Not a multiple of the page size, so that the warps' frames fall into different cache sets.
-    return stackBytes + (program.frameBytes + 4095) / 4096 * 4096 + 1088;
+    return stackBytesOf(program) + (program.frameBytes + 4095) / 4096 * 4096 + 1088;
 }
 
 }  // namespace
@@ -130,6 +134,7 @@ void ThreadBlock::start(std::int64_t rank, const BlockIndex& index) {
 }
 
 void ThreadBlock::startWarp(int index) {
+    const std::size_t stackBytes = stackBytesOf(program());
     std::byte* stackTop = m_warpBytes.data() + index * bytesPerWarp(program()) + stackBytes;
     const bool split = program().lanesCommunicate;
     const int firstThread = split ? index / warpSize * warpSize : index * warpSize;

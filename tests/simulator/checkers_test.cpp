@@ -193,6 +193,11 @@ TEST(BoundsChecker, AWildAddressIsAFindingEvenUnchecked) {
     }
 }
 
+TEST(BoundsChecker, ALayoutWithTooManyThreadsIsRefused) {
+    EXPECT_THROW(check("F = fragment(int32, (1,), layout=([register(1, 1)], replica[thread(256, 1)]))\nfill(F, 1)"),
+                 CompileError);
+}
+
 TEST(BoundsChecker, ReportsTheLastBlockBeforeTheMiddleOnes) {
     std::stop_source stop;
     std::atomic<std::int64_t> done = 0;
