@@ -152,7 +152,7 @@ TEST_P(Conformance, Assembles) {
         ADD_FAILURE() << toString(warning);
     }
     for (const KernelResources& kernel : binary.kernels) {
-        EXPECT_GT(kernel.registers, 0) << kernel.name;
+        EXPECT_GT(kernel.registers, 4) << kernel.name;  // which is what an empty kernel takes
     }
 }
 
