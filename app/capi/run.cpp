@@ -1,6 +1,8 @@
 // Compiling and calling kernels from Python. resources/python/_tilescope/runtime.py is the other end.
 // A kernel or a call crosses the interface as its address.
 
+#include <algorithm>
+
 #include "app/capi/json_call.h"
 #include "app/session/runtime/script_kernel.h"
 #include "app/session/timeline/costs.h"

@@ -87,7 +87,7 @@ int dispatch(Words words, CommonOptions& options) {
     const auto last = first.starts_with('-') || words.empty() ? words.end() : words.begin() + 1;
     const auto named = std::find_if(words.begin(), last, [](const auto& word) { return commands().contains(word); });
     if (named != last) {
-        const std::string name = *named;
+        const std::string name = std::move(*named);
         words.erase(named);
         return runCommand(name, std::move(words), options);
     }

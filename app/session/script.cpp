@@ -1,7 +1,9 @@
 #include "app/session/script.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <mutex>
 #include <sstream>
 
 #include "app/session/compile.h"

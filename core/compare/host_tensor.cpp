@@ -82,7 +82,7 @@ Shape HostTensor::indexOf(std::int64_t position) const {
 
 void HostTensor::read(std::int64_t first, std::span<double> values) const {
     std::int64_t adjacent = 1;  // how many consecutive positions lie next to one another
-    for (std::size_t dim = shape.size(); dim-- > 0 && (shape[dim] == 1 || strides[dim] == adjacent);) {
+    for (std::int64_t dim = std::ssize(shape) - 1; dim >= 0 && (shape[dim] == 1 || strides[dim] == adjacent); --dim) {
         adjacent *= shape[dim];
     }
     while (!values.empty()) {

@@ -223,7 +223,11 @@ private:
             }
         } else if (sums && isFloat(type)) {
             const std::int64_t length = asInt(extentsOf(call->args[0]).at(call->attrs.integer("dim"))).value_or(1);
-            result.summing.raiseTo(summingError(length * trips, type));
+            // A tile's sum is taken in float32 at least, and rounded to the destination's type once.
+            result.summing.raiseTo(summingError(length * trips, bytesOf(type) < 4 ? DType::Float32 : type));
+            if (call->attrs.flag("accumulate")) {
+                result.summing.raiseTo(summingError(trips, type));
+            }
         }
     }
 

@@ -68,6 +68,12 @@ def test_a_call_over_the_budget_is_sampled_against_both_references(report, write
     assert [(tensor["compared"], tensor["mismatches"]) for tensor in kernel["tensors"]] == [(128, 0), (128, 1)]
 
 
+def test_a_kernel_fed_by_a_skipped_call_is_not_held_to_the_scripts_reference(report, write):
+    second = "z = tilelang.compile(make_shift(200, 2), out_idx=[1])(y)\nnp.testing.assert_allclose(z, x + 3)\n"
+    result = report("verify", write((UNCHECKED + second).replace("200", "(1 << 22)")), "--device=sim", "--budget=0")
+    assert [kernel["reference"] for kernel in result["kernels"]] == ["the simulated source"] * 2
+
+
 def test_dumped_snapshots_are_files_for_every_command(tilescope, report, write, tmp_path):
     script = write(CHECKED)
     (kernel,) = report("passes", script, "--dump", tmp_path / "dump")["kernels"]

@@ -167,6 +167,19 @@ def second(bx, by, bz, tid):
     EXPECT_EQ(tensors[1].mismatches, 0);
 }
 
+TEST(Verify, ALaunchAfterASampledOneStillHasValuesToCompare) {
+    const Module source = rowKernel("W = scratch(float32, (64, 128))\nY = tensor(float32, (64, 32))", R"(
+    copy(row, W[bx, 0:+128])
+
+@kernel(grid=(64, 1, 1), threads=32, implicit_ordering=1, implicit_guards=1)
+def second(bx, by, bz, tid):
+    Y[bx, tid] = W[bx, tid] + W[tid, bx])");
+    const Verdict verdict =
+        verifyKernel(compile(source), {}, {.settings = {.device = Device::Sim, .budgetSeconds = 0}});
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_EQ(verdict.results.at(0).tensors.at(1).compared, 4 * 32);
+}
+
 TEST(Verify, NothingButNanIsNotAPass) {
     const Module source = rowKernel("Y = tensor(float32, (64, 128))", R"(
     for i in parallel(128):

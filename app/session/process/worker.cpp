@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <mutex>
+
 #include "app/session/environment.h"
 #include "app/session/process/child.h"
 

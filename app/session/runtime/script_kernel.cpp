@@ -1,6 +1,8 @@
 #include "app/session/runtime/script_kernel.h"
 
+#include <algorithm>
 #include <cstring>
+#include <mutex>
 
 #include "app/session/process/deadline.h"
 #include "app/session/process/worker.h"

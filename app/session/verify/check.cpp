@@ -1,5 +1,8 @@
 #include "app/session/check.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "app/session/process/deadline.h"
 #include "app/session/process/worker.h"
 #include "app/session/verify/inputs.h"

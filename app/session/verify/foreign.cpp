@@ -1,5 +1,8 @@
 #include "app/session/verify/foreign.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "app/session/process/python.h"
 #include "app/session/process/worker.h"
 #include "codegen/cpu/simulator.h"

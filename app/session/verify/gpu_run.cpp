@@ -1,5 +1,7 @@
 #include "app/session/verify/gpu_run.h"
 
+#include <algorithm>
+
 #include "app/session/process/worker.h"
 #include "app/session/verify/work.h"
 #include "codegen/cuda/nvrtc.h"

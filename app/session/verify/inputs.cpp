@@ -1,5 +1,9 @@
 #include "app/session/verify/inputs.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -246,6 +250,25 @@ CallState CallState::forkFor(const Module& kernels) const {
                     forked->poison();
                 }
                 fork.m_blank[alias] = false;
+            }
+        }
+    }
+    return fork;
+}
+
+CallState CallState::withGapsCleared(const Module& kernels) const {
+    CallState fork = forkFor(kernels);
+    const std::vector<ParamUse> uses = paramUses(kernels);
+    for (std::size_t index = 0; index < m_values.size(); ++index) {
+        if (!uses[index].written) {
+            continue;
+        }
+        const TensorRef written = fork.tensor(index).ref();
+        const int bytes = bytesOf(written.type);
+        const std::span memory(static_cast<std::byte*>(written.data), spannedBytes(written));
+        for (std::size_t offset = 0; offset < memory.size(); offset += bytes) {
+            if (isPoison(written.type, &memory[offset])) {
+                std::fill_n(&memory[offset], bytes, std::byte{0});
             }
         }
     }

@@ -34,6 +34,9 @@ public:
     /// A state that `kernels` may write to without changing this one. Tensors that they only read are shared.
     CallState forkFor(const Module& kernels) const;
 
+    /// A fork with zeros where `kernels`, of which only some blocks ran, have left the poison.
+    CallState withGapsCleared(const Module& kernels) const;
+
     bool isBlank(std::size_t param) const { return m_blank[param]; }
     const HostTensor& tensor(std::size_t param) const { return std::get<HostTensor>(m_values[param]); }
 

@@ -1,5 +1,6 @@
 #include "app/session/verify/simulation.h"
 
+#include <algorithm>
 #include <list>
 #include <numeric>
 #include <set>

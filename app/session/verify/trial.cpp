@@ -1,6 +1,8 @@
 #include "app/session/verify/trial.h"
 
+#include <algorithm>
 #include <deque>
+#include <mutex>
 
 #include "app/session/verify/work.h"
 #include "codegen/cpu/simulator.h"
@@ -38,7 +40,8 @@ public:
         std::map<const void*, std::size_t> aliases;
         for (const HostArgument& argument : start.argumentsWithScratch()) {
             const auto* tensor = std::get_if<HostTensor>(&argument);
-            if (tensor && tensor->memory && (bytes += tensor->memory->size()) > largestCachedBytes) {
+            bytes += tensor && tensor->memory ? tensor->memory->size() : 0;
+            if (bytes > largestCachedBytes) {
                 return "";
             }
             if (tensor && tensor->memory) {
@@ -109,7 +112,9 @@ public:
         } else if (noteCoverage(reference.run)) {
             compare(tested, reference, reference.run.sample && !testedBlocks, program != nullptr);
         }
-        return tested;
+        // The next kernel reads what the blocks outside the sample should have written.
+        const bool isLast = m_kernel + 1 == m_compiled.source().kernels.size();
+        return testedBlocks && !isLast ? tested.withGapsCleared(m_source) : tested;
     }
 
 private:
@@ -269,10 +274,10 @@ private:
             return comparison.mismatches > 0 && comparison.neverWritten == 0 && roundoff > 0 &&
                    comparison.mismatches <= std::max<std::int64_t>(comparison.compared / 4, 4);
         };
-        for (int round = 0; round < (comparison.ties > 0 ? tieRounds : tieRoundsWithoutGain) && worthTrying();
-             ++round) {
+        const auto rounds = [&] { return comparison.ties > 0 ? tieRounds : tieRoundsWithoutGain; };
+        for (int round = 0; round < rounds() && worthTrying() && computesFloats(); ++round) {
             const Module disturbed = disturb(m_source, roundoff, round);
-            if (disturbed.kernels[0].body == m_source.kernels[0].body || !computesFloats()) {
+            if (disturbed.kernels[0].body == m_source.kernels[0].body) {
                 continue;
             }
             const Reference other = simulateSource(disturbed, reference.run.sample, "Looking for ties");

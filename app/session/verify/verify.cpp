@@ -1,5 +1,6 @@
 #include "app/session/verify.h"
 
+#include <algorithm>
 #include <cmath>
 #include <sstream>
 

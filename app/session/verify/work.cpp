@@ -1,6 +1,7 @@
 #include "app/session/verify/work.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ir/effects.h"
 #include "core/ir/verify.h"

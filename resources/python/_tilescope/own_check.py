@@ -41,6 +41,7 @@ class _Result(NamedTuple):
     call: int | None  # among the recorded ones
     argument: int
     shape: tuple[int, ...]
+    place: tuple[int, tuple[int, ...]]  # address and strides
     sample: list[float]
 
 
@@ -76,14 +77,21 @@ def called(kernel: int, recorded_as: int | None, written: dict[int, Any], execut
         _kernels.clear()
         _checked = False
     _kernels.add(kernel)
-    results_are_real = results_are_real and executed
+    had_real_inputs, results_are_real = results_are_real, results_are_real and executed
     if parent.mode != "record":
         return
     if not executed:
         _report({kernel}, _NOT_RUN, "the script's calls take too long on the simulator (see --budget)")
-    if recorded_as is not None:
+    if not had_real_inputs:
+        _results.clear()  # the script's reference is no longer about what the kernels are given
+    elif recorded_as is not None:
         for argument, tensor in written.items():
-            _results.append(_Result(kernel, recorded_as, argument, tuple(tensor.shape), tensors.sample(tensor)))
+            identity = tuple(tensor.shape), _place_of(tensor), tensors.sample(tensor)
+            _results.append(_Result(kernel, recorded_as, argument, *identity))
+
+
+def _place_of(tensor: Any) -> tuple[int, tuple[int, ...]]:
+    return tensors.address(tensor), tensors.strides(tensor)
 
 
 def stopped(error: BaseException) -> bool:
@@ -119,13 +127,17 @@ def _find_result(operands: list[Any]) -> tuple[_Result, Any] | None:
     """The kernel's result that one operand is a copy of, and the other operand."""
     if len(operands) != 2 or not all(map(tensors.is_tensor, operands)) or operands[0].shape != operands[1].shape:
         return None
-    candidates = [result for result in reversed(_results) if result.shape == tuple(operands[0].shape)]
+    candidates = [result for result in _results if result.shape == operands[0].shape and result.kernel in _kernels]
+    matches = []
     for actual, expected in (operands, operands[::-1]) if candidates else ():
         sample = repr(tensors.sample(actual))  # as text, so that NaN equals NaN
-        for result in candidates:
-            if result.kernel in _kernels and repr(result.sample) == sample:
-                return result, expected
-    return None
+        for result in reversed(candidates):
+            is_itself = result.place == _place_of(actual)
+            # A copy is known by its values alone, and many a tensor is all zeros where we look.
+            is_distinctive = results_are_real and len(set(map(repr, result.sample))) > 2
+            if repr(result.sample) == sample and (is_itself or is_distinctive):
+                matches.append((is_itself, result, expected))
+    return max(matches, key=lambda match: match[0])[1:] if matches else None
 
 
 def _send_expected(result: _Result, expected: Any, tolerances: dict[str, Any], needed: bool) -> None:
