@@ -5,6 +5,7 @@
 
 #include "core/ir/text.h"
 #include "passes/layouts/remap_buffer.h"
+#include "passes/layouts/role_fragments.h"
 #include "tests/support/kernels.h"
 #include "tests/support/simulate.h"
 
@@ -152,6 +153,28 @@ TEST(InferLayouts, AFragmentThatTwoRolesUseMovesToSharedMemory) {
     if threads(64, 128):
         copy(x, B))"));
     EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), HasSubstr("x: moved to shared memory"));
+}
+
+TEST(RoleFragments, RolesThatUseOneNameEachGetTheirOwn) {
+    const Module source = kernelOf("A = tensor(float32, (2, 64))\nB = tensor(float32, (2, 8, 8))", 128, R"(
+    x = fragment(float32, (64,))
+    square = fragment(float32, (8, 8), base=x)
+    fill(x, 1.0)
+    if threads(0, 32):
+        for i in parallel(64):
+            x[i] = x[i] + A[0, i]
+        copy(square, B[0, 0:+8, 0:+8])
+    elif threads(32, 128):
+        copy(x, A[1, 0:+64])
+        fill(x, 5.0)
+        copy(square, B[1, 0:+8, 0:+8]))");
+    const Module module = mapKernels(source, separateFragmentsByRole);
+    EXPECT_THAT(decisionsOf(lowered(module), "infer-layouts"), AllOf(staysInRegisters, HasSubstr("square_1")));
+    const HostArguments arguments = makeInputs(module);
+    simulate(module, arguments);
+    EXPECT_EQ(valuesOf(arguments[0])[64], 1);
+    EXPECT_FLOAT_EQ(valuesOf(arguments[1])[3], valuesOf(arguments[0])[3] + 1);
+    EXPECT_EQ(valuesOf(arguments[1])[64], 5);
 }
 
 TEST(InferLayouts, ATransposedSharedTileIsSwizzled) {
