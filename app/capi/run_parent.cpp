@@ -1,6 +1,8 @@
 // What a script's Python and the Tilescope that started it say to one another.
 // resources/python/_tilescope/parent.py is the other end.
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include "app/capi/json_call.h"
@@ -17,6 +19,17 @@ const char* tilescope_parent_connect(bool execute) {
     return respond([&] {
         scriptProcess().parent = &connectToParent();
         scriptProcess().mode = execute ? ScriptMode::Record : ScriptMode::Trace;
+        return Json();
+    });
+}
+
+/// For a process that the script has forked, whose messages would mix with the script's.
+const char* tilescope_parent_disconnect() {
+    return respond([] {
+        if (const Channel* channel = std::exchange(scriptProcess().parent, nullptr)) {
+            close(channel->descriptor());
+        }
+        scriptProcess().mode = ScriptMode::Run;
         return Json();
     });
 }

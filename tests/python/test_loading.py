@@ -141,6 +141,11 @@ def tuned(n, dtype):
     assert "77" in cuda
 
 
+def test_a_forked_process_runs_its_kernels_unwatched(report, write):
+    fork = "import os\nif os.fork() == 0:\n    tilelang.compile(make_shift(64))\n    os._exit(0)\nos.wait()\n"
+    assert [kernel["compared"] for kernel in report("verify", write(LIBRARY + fork + CALL))["kernels"]] == [200]
+
+
 def test_the_stand_in_wins_over_a_package_beside_the_script(report, write):
     write("raise SystemExit('the real one')", "tilelang/__init__.py")
     assert names(report("passes", write(CHECKED))) == ["shift"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import os
 import sys
 from typing import Any
 
@@ -17,6 +18,13 @@ def connect(execute: bool) -> None:
     global mode
     library.declare("parent_connect", ctypes.c_bool)(execute)
     mode = "record" if execute else "trace"
+    os.register_at_fork(after_in_child=_disconnect)
+
+
+def _disconnect() -> None:
+    global mode
+    library.declare("parent_disconnect")()
+    mode = "run"
 
 
 def receive() -> Any:
@@ -25,6 +33,8 @@ def receive() -> Any:
 
 def send(kind: str, data: int | None = None, /, **fields: Any) -> None:
     """`data` is the address of the elements that the field `tensor` describes."""
+    if mode == "run":
+        return
     # The parent may end this process at any message, and what was printed before belongs to the user.
     for stream in (sys.stdout, sys.stderr):
         if not getattr(stream, "closed", True):
