@@ -34,6 +34,22 @@ def test_a_binding_keeps_the_value_that_it_was_given():
     np.testing.assert_array_equal(run(kernel, LANES), [LANES, [5] * 32, [0] * 32, LANES + 5])
 
 
+def test_a_slice_keeps_the_corner_that_it_was_given():
+    @T.prim_func
+    def kernel(X: Ints, Out: T.Tensor((2, 4), "int32")):
+        with T.Kernel(1, threads=32):
+            start = T.alloc_var("int32", 2)
+            part = X[start : start + 4]
+            start = 20
+            T.copy(part, Out[0, :])
+            for row in T.Parallel(1):
+                below = row + 1
+                for i in T.Parallel(4):
+                    Out[below, i] = X[start + i]
+
+    np.testing.assert_array_equal(run(kernel, LANES), [[2, 3, 4, 5], [20, 21, 22, 23]])
+
+
 def test_loops_branches_and_jumps_happen_at_run_time():
     @T.prim_func
     def kernel(X: Ints, Out: Ints):
@@ -172,6 +188,9 @@ def kernel(X: T.Tensor((8, 8), "float32"), I: T.Tensor((8,), "int32")):
         ("T.reduce_sum(S, I, dim=1)", (9, 9), "shape", ["(4,)", "(8,)"]),
         ("é = 1; I[0] = I[1] / I[2]", (9, 16), "type", ["'/'", "I[1]"]),
         ("I[0] = missing", (9, 9), "name", ["'missing'"]),
+        ("I[0] = 1 if I[1] in (1, 2) else 0", (9, 9), "type", ["I[1] == 1", "run time"]),
+        ("T.alloc_shared((2**40, 2**40), 'int8')", (9, 9), "shared-memory-limit", ["1099511627776"]),
+        ("T.alloc_barrier(0)", (9, 9), "shape", ["arrivals, not 0"]),
         ("I[0] = max(I[1], 2)", (9, 9), "type", ["run time"]),
         ("S = T.alloc_shared((I[0],), 'float32')", (9, 9), "shape", ["I[0]"]),
         ("S = T.alloc_shared((4,), 'flaot32')", (9, 9), "type", ["'flaot32'"]),

@@ -1,6 +1,8 @@
 #include "app/capi/builder/builder.h"
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "app/capi/builder/operators.h"
 #include "app/capi/builder/per_thread.h"
@@ -12,7 +14,6 @@
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
 #include "core/layout/layout.h"
-#include "passes/memory/split_branches.h"
 
 namespace tilescope::frontend {
 namespace {
@@ -39,19 +40,45 @@ bool isRepeatable(const Stmt& stmt) {
            isCall(stmt, Op::Assume);
 }
 
-/// Parallel loops that are directly nested are one loop.
+/// Refuses what no GPU could hold before its size overflows; the passes check the target's real limits.
+void requireSane(const Buffer& buffer, const Attrs& attrs) {
+    constexpr double maxBytes = 1 << 30;
+    constexpr std::int64_t maxArrivals = (1 << 20) - 1;
+    double bytes = bytesOf(buffer->type);
+    for (const std::int64_t extent : shapeOf(buffer)) {
+        bytes *= static_cast<double>(extent);
+    }
+    if (bytes > maxBytes) {
+        fail(buffer->scope == Scope::Shared ? "shared-memory-limit" : "shape", {},
+             "a {} buffer of shape {} needs {:.0f} bytes, far more than any GPU has", nameOf(buffer->scope),
+             toString(buffer->shape), bytes);
+    }
+    for (const std::int64_t arrivals : attrs.list("arrivals")) {
+        if (arrivals < 1 || arrivals > maxArrivals) {
+            fail("shape", {}, "an mbarrier expects 1 to {} arrivals, not {}", maxArrivals, arrivals);
+        }
+    }
+}
+
+/// Parallel loops with only index arithmetic between them are one loop.
 StmtNode mergeParallel(StmtNode outer) {
-    if (outer.body.size() != 1 || !isLoop(outer.body[0], LoopKind::Parallel)) {
+    const Stmt inner = outer.body.back();
+    const auto isPureLet = [](const Stmt& stmt) { return stmt->kind == StmtKind::Let && isPure(stmt->args[0]); };
+    if (!isLoop(inner, LoopKind::Parallel) || !std::all_of(outer.body.begin(), outer.body.end() - 1, isPureLet)) {
         return outer;
     }
-    const Stmt inner = outer.body[0];
-    const auto isOuterVar = [&](const Expr& part) { return std::ranges::count(outer.vars, part) != 0; };
+    outer.body.pop_back();
+    const auto isOuterVar = [&](const Expr& part) {
+        return std::ranges::count(outer.vars, part) != 0 ||
+               anyStmt(outer.body, [&](const Stmt& let) { return let->vars[0] == part; });
+    };
     if (std::ranges::any_of(inner->args, [&](const Expr& extent) { return anyExpr(extent, isOuterVar); })) {
         fail("unsupported", inner->origin.span, "the extent of a parallel loop cannot depend on the one around it");
     }
     outer.vars.insert(outer.vars.end(), inner->vars.begin(), inner->vars.end());
     outer.args.insert(outer.args.end(), inner->args.begin(), inner->args.end());
-    outer.body = inner->body;
+    outer.layout = nullptr;
+    append(outer.body, inner->body);
     return outer;
 }
 
@@ -156,6 +183,7 @@ Buffer Builder::allocate(BufferNode node, Attrs attrs) {
         m_module.params.push_back({.buffer = buffer, .kind = ParamKind::Scratch});
     } else {
         requireKernel("an allocation");
+        requireSane(buffer, attrs);
         blockFor(buffer->scope).push_back(makeAlloc(m_origin, buffer, std::move(attrs)));
     }
     return buffer;
@@ -176,8 +204,14 @@ Expr Builder::bind(const std::string& name, const Expr& value) {
     if (value->kind == ExprKind::Variable) {
         adoptName(value, name);
     }
-    const bool isPlace = value->kind == ExprKind::Region || value->type == DType::MBarrier;
-    if (isTrivial(value) || isPlace || (!m_kernel && isPure(value))) {
+    if (value->kind == ExprKind::Region || value->type == DType::MBarrier) {
+        Exprs fixed;
+        for (const Expr& arg : value->args) {
+            fixed.push_back(isPure(arg) ? arg : bind("_", arg));
+        }
+        return withArgs(value, std::move(fixed));
+    }
+    if (isTrivial(value) || (!m_kernel && isPure(value))) {
         return value;
     }
     if (const Var lane = laneOf(value)) {
@@ -390,11 +424,11 @@ Expr Builder::closeChoice(const Expr& then, const Expr& otherwise) {
 
 void Builder::closeKernel(Block body) {
     // What precedes the launch, and the conditions around it, become part of the kernel.
-    for (auto frame = m_frames.rbegin(); frame != m_frames.rend(); ++frame) {
-        body.insert(body.begin(), frame->block().begin(), frame->block().end());
-        if (frame->node.kind == StmtKind::If) {
-            const Expr& condition = frame->node.args[0];
-            body = {makeIf(frame->node.origin, frame->inElse ? negate(condition) : condition, std::move(body))};
+    for (Frame& frame : std::views::reverse(m_frames)) {
+        body.insert(body.begin(), frame.block().begin(), frame.block().end());
+        if (frame.node.kind == StmtKind::If) {
+            const Expr& condition = frame.node.args[0];
+            body = {makeIf(frame.node.origin, frame.inElse ? negate(condition) : condition, std::move(body))};
         }
     }
     Kernel kernel = *std::exchange(m_kernel, std::nullopt);
@@ -403,7 +437,7 @@ void Builder::closeKernel(Block body) {
     kernel.attrs = m_annotations.attrs;
     if (m_tileRules) {
         kernel.body = expandReducers(kernel.body, m_annotations.reducers);
-        kernel = splitDivergentBranches(findRoles(kernel));
+        kernel = findRoles(kernel);
         kernel = expandPerThreadOps(kernel, [&](const Buffer& fragment) {
             return m_annotations.layouts.contains(fragment) || m_encodings.of.contains(fragment);
         });

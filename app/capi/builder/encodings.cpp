@@ -1,6 +1,7 @@
 #include "app/capi/builder/encodings.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"

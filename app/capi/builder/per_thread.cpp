@@ -1,6 +1,7 @@
 #include "app/capi/builder/per_thread.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "app/capi/builder/roles.h"
 #include "core/ir/diagnostic.h"

@@ -1,6 +1,7 @@
 #include "app/capi/builder/roles.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
@@ -37,8 +38,8 @@ Roles unchain(const Stmt& stmt) {
 
 Block chain(const Roles& roles) {
     Block rest;
-    for (auto role = roles.rbegin(); role != roles.rend(); ++role) {
-        rest = {makeRole(role->origin, role->threads, role->body, std::move(rest))};
+    for (const Role& role : std::views::reverse(roles)) {
+        rest = {makeRole(role.origin, role.threads, role.body, std::move(rest))};
     }
     return rest;
 }

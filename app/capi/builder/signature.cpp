@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "app/capi/builder/operators.h"
 #include "core/arith/analyzer.h"

@@ -72,15 +72,21 @@ def _operands(values: Sequence[Any]) -> list[Any]:
     return [operand(value) for value in values]
 
 
-def _decode(value: Any) -> Any:
+def _decode(value: Any, varies: bool = False) -> Any:
     if isinstance(value, list):
-        return [_decode(item) for item in value]
-    return Expr(value) if isinstance(value, dict) and "kind" in value else value
+        return [_decode(item, varies) for item in value]
+    return Expr(value, varies) if isinstance(value, dict) and "kind" in value else value
+
+
+def _varies(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_varies, value))
+    return isinstance(value, Builder) or (isinstance(value, Expr) and value.varies)
 
 
 def request(command: str, *arguments: Any) -> Any:
-    """Sends a command that needs no builder."""
-    return _decode(call("build", _encode([command, *arguments])))
+    """Sends a command to the library. Those that need a builder go through `Builder.send`."""
+    return _decode(call("build", _encode([command, *arguments])), any(map(_varies, arguments)))
 
 
 def apply(name: str, *operands: Any) -> Expr:
@@ -161,8 +167,9 @@ class Expr(Handle):
 
     __array_ufunc__ = None  # a NumPy scalar on the left defers to us
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, Any], varies: bool) -> None:
         super().__init__(fields["handle"])
+        self.varies = varies  # depends on more than constants and parameters
         self.dtype = DType(fields["type"])
         self.kind: str = fields["kind"]  # "value", "variable", "load" or "region"
         self.value: int | float | None = float(fields["float"]) if "float" in fields else fields.get("integer")
@@ -189,7 +196,7 @@ class Expr(Handle):
         if not _is_operand(other):
             return NotImplemented
         result = apply(name, self, other)
-        result.identical = name == "ne"
+        result.identical = None if result.varies else name == "ne"
         return result
 
     def __eq__(self, other: object) -> Any:
@@ -219,7 +226,7 @@ class Expr(Handle):
         return self.value
 
     def __bool__(self) -> bool:
-        # Containers compare their items with `==`.
+        # Host code compares shapes that hold dynamic sizes, and as in TVM only the same size counts as equal.
         return self.identical if self.value is None and self.identical is not None else bool(self._constant())
 
     def __int__(self) -> int:
@@ -405,9 +412,11 @@ class Builder(Handle):
         """Evaluates `value` here. A loop's, block's or thread's index takes the name instead, the first time."""
         bound = self.send("bind", name, operand(value))
         if isinstance(value, Expr):
-            bound.dtype = value.dtype
-            bound.source = value.source if value.source is not None else value
-            bound.buffer = value.buffer if bound.kind != "variable" else None
+            bound.dtype, bound.varies = value.dtype, value.varies
+            if bound.kind == "variable":
+                bound.source = value if value.source is None else value.source
+            else:
+                bound.buffer = value.buffer
         return bound
 
     # Statements.

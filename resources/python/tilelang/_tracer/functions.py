@@ -286,4 +286,6 @@ class EagerFunction:
         trace.constants = dict(constants)
         with trace.running():
             returned = self._run(trace, values)
-            return PrimFunc(self._function.__name__, trace, _returned_outputs(trace, returned))
+            traced = PrimFunc(self._function.__name__, trace, _returned_outputs(trace, returned))
+        runtime.declare(traced.script)
+        return traced
