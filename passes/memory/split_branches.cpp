@@ -2,8 +2,6 @@
 // its statements to another, this leaves each of them a branch of its own on the same condition, so that
 // insert-barriers can put one between. Expects tile operations, which show what all threads reach together.
 
-#include "passes/memory/split_branches.h"
-
 #include <algorithm>
 #include <utility>
 
@@ -132,8 +130,6 @@ private:
     Analyzer m_analyzer;
 };
 
-}  // namespace
-
 Kernel splitDivergentBranches(const Kernel& kernel) {
     Kernel split = kernel;
     if (kernel.implicitOrdering) {
@@ -141,6 +137,8 @@ Kernel splitDivergentBranches(const Kernel& kernel) {
     }
     return split;
 }
+
+}  // namespace
 
 const Pass splitBranchesPass{
     "split-branches", "Splits a branch in which threads hand shared memory to one another, to make room for barriers.",
