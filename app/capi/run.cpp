@@ -34,6 +34,7 @@ Json describeParams(const Module& module) {
                           {"shape", buffer ? describeShape(buffer->shape) : Json()},
                           {"is_output", std::ranges::count(outputs, index) > 0},
                           {"is_written", uses[index].written},
+                          {"is_read", uses[index].read},
                           {"slot", index},
                           {"alignment", buffer ? buffer->alignment : 1}});
     }

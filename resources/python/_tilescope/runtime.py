@@ -46,6 +46,7 @@ on_traced: list[Callable[[], None]] = []
 _declared: list[Callable[[], str]] = []
 _compiled: set[int] = set()
 _muted = False
+_sparing_repeats = False
 _mirrored_microseconds = 0.0
 
 
@@ -117,6 +118,7 @@ class _Call:
         allocations = [Allocation(*fields) for fields in wanted]
         self.allocators = {each.slot: tensors.allocator(each, self.use_torch, self.gpu) for each in allocations}
         self.quick = False
+        self.last_inputs: list[int | None] | None = None  # their addresses
 
     def __del__(self, free: Callable[..., Any] = _free_call) -> None:
         free(self.handle)
@@ -161,6 +163,7 @@ class CompiledKernel:
         self._slots = [self._slot_of(position, fields) for position, fields in enumerate(opened["params"])]
         self.params = [slot.param for slot in self._slots]
         self._inputs = [slot for slot in self._slots if not slot.param.is_output]
+        self._accumulates = any(fields["is_written"] and fields["is_read"] for fields in opened["params"])
         self._calls: dict[tuple[Any, ...], _Call] = {}
         self._index: int | None = None
         if parent.mode == "run":
@@ -264,8 +267,10 @@ class CompiledKernel:
 
     def _launch(self, call: _Call, values: list[Any], allocated: list[Any], addresses: Any) -> None:
         global _mirrored_microseconds
-        if _muted:
-            own_check.results_are_real = False
+        inputs = [addresses[slot.slot] for slot in self._inputs]
+        repeats, call.last_inputs = call.last_inputs == inputs and not self._accumulates, inputs
+        if _muted or (_sparing_repeats and repeats):
+            own_check.results_are_real = own_check.results_are_real and not _muted
             for tensor in allocated:
                 tensors.clear(tensor)
             return
@@ -353,13 +358,7 @@ def tuning_allowed() -> bool:
 def benchmark(function: Callable[[], Any], warmup_ms: float = 25, repeat_ms: float = 100) -> list[float]:
     """The milliseconds of each of many calls. On the simulator, and outside `run`, of just one."""
     if not tuning_allowed():
-        if parent.mode != "trace":
-            _say_once(
-                "timing helpers call once here; `tilescope run` or `bench` measures properly"
-                if device().is_gpu
-                else "this time is that of one call on the simulator, not a GPU's"
-            )
-        return _time_on_host(function, 1)
+        return _time_once(function)
     before = _mirrored_microseconds
     _time_on_host(function, 1)
     measure = _time_on_gpu if _torch_has_gpu() and before == _mirrored_microseconds else _time_on_host
@@ -368,6 +367,20 @@ def benchmark(function: Callable[[], Any], warmup_ms: float = 25, repeat_ms: flo
     each_ms = (time.perf_counter() - start) * 1e3 / 5
     measure(function, max(1, int(warmup_ms / each_ms)))
     return measure(function, max(3, int(repeat_ms / each_ms)))
+
+
+def _time_once(function: Callable[[], Any]) -> list[float]:
+    """Outside `run`, a kernel call that only repeats the one before it is not even simulated again."""
+    global _sparing_repeats
+    if parent.mode == "run":
+        _say_once("this time is that of one call on the simulator, not a GPU's")
+    elif parent.mode == "record":
+        _say_once("timing helpers call once here, so their times are not a GPU's; `tilescope bench` measures")
+    _sparing_repeats = parent.mode == "record" and not device().is_gpu
+    try:
+        return _time_on_host(function, 1)
+    finally:
+        _sparing_repeats = False
 
 
 def _time_on_host(function: Callable[[], Any], count: int) -> list[float]:
