@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/ir/effects.h"
 #include "core/ir/verify.h"
@@ -52,17 +53,21 @@ public:
             makeIf(origin, both(eq(m_kernel.threadIndex, 0), traced), {makeStore(origin, m_words, {0}, blockIndex())})};
     }
 
-    void probe(int site, const Origin& origin, ThreadRange role, Block& out) const {
+    void probe(int index, const Site& site, ThreadRange role, Block& out) {
+        const Origin& origin = site.origin;
         const Var record = makeVar("record", UInt64);
-        out.push_back(makeLet(origin, record, intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, site + 1)));
-        if (role.begin % warpSize != 0 || role.size() < warpSize) {
-            out.push_back(store(origin, record, eq(m_kernel.threadIndex, role.begin)));
-            return;
-        }
-        if (site > 0 && site % warpSize == 0) {
+        out.push_back(makeLet(origin, record, intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, index + 1)));
+        // A role of less than a warp has one lane for all its records. It stores them before it waits, and not after.
+        const bool alone = role.begin % warpSize != 0 || role.size() < warpSize;
+        const bool endsWait = std::exchange(m_lastWaits, isWait(site.activity)) && !isWait(site.activity);
+        const Expr holds = alone ? eq(m_kernel.threadIndex, role.begin) : eq(lane(), index % warpSize);
+        if (alone ? !endsWait : index > 0 && index % warpSize == 0) {
             storeHeld(origin, out);
         }
-        out.push_back(makeStore(origin, m_held, {}, select(eq(lane(), site % warpSize), record, load(m_held, {}))));
+        out.push_back(makeStore(origin, m_held, {}, select(holds, record, load(m_held, {}))));
+        if (alone && isWait(site.activity)) {
+            storeHeld(origin, out);
+        }
     }
 
     /// `probed` with the held records stored wherever a probe could otherwise come round again, and before a return.
@@ -70,9 +75,7 @@ public:
         return mapStmts(probed, [&](const Stmt& stmt) {
             Block before;
             if ((stmt->kind == StmtKind::For || stmt->kind == StmtKind::While) && writes(stmt->body, m_held)) {
-                storeHeld(stmt->origin, before);
-                append(before, stmt->body);
-                return Block{withBody(stmt, before)};
+                return Block{withBody(stmt, storingOnce(stmt))};
             }
             if (stmt->kind == StmtKind::Return) {
                 epilogue(endSite, before);
@@ -92,6 +95,19 @@ public:
     }
 
 private:
+    /// A warp has time to spare while its wgmmas run.
+    Block storingOnce(const Stmt& loop) const {
+        const Block& body = loop->body;
+        const auto idle = std::ranges::find_if(body, [](const Stmt& stmt) { return isCall(stmt, Op::WgmmaWait); });
+        const bool reached =
+            idle != body.end() && !anyStmt(body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Continue; });
+        const auto position = reached ? idle : body.begin();
+        Block stored(body.begin(), position);
+        storeHeld(loop->origin, stored);
+        stored.insert(stored.end(), position, body.end());
+        return stored;
+    }
+
     Stmt store(const Origin& origin, const Expr& record, const Expr& condition) const {
         const Expr cursor = load(m_cursor, {});
         return makeIf(origin, condition & lt(cursor, endOfRecords()),
@@ -129,6 +145,7 @@ private:
     Buffer m_words;
     Buffer m_cursor;
     Buffer m_held;
+    bool m_lastWaits = false;  // the site that was probed last
 };
 
 std::vector<BlockRecord> readBlocks(std::span<const std::uint64_t> words, std::size_t wordsPerBlock) {
@@ -154,10 +171,10 @@ std::vector<BlockRecord> readBlocks(std::span<const std::uint64_t> words, std::s
 ClockRecording::ClockRecording(const Module& module, std::size_t kernel)
     : m_module(module), m_watched(watchedThreads(module.kernels.at(kernel))) {
     const Kernel& original = module.kernels[kernel];
-    const Prober prober(original, m_watched);
+    Prober prober(original, m_watched);
     const Block probed = insertProbes(
         module, original, Grain::Coarse,
-        [&](int index, const Site& site, ThreadRange role, Block& out) { prober.probe(index, site.origin, role, out); },
+        [&](int index, const Site& site, ThreadRange role, Block& out) { prober.probe(index, site, role, out); },
         m_table);
     const int endSite = static_cast<int>(m_table.sites.size());
     Block body = prober.prologue();

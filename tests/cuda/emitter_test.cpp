@@ -45,6 +45,10 @@ Diagnostic errorOf(const Module& module) {
     return {};
 }
 
+bool succeeds(const std::string& command) {
+    return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor): the test's own words
+}
+
 Module loweredWgmma(const std::string& accumulator) {
     return loadTestKernel("lowered_wgmma", {{"ACCUMULATOR", accumulator}, {"OUT", "float16"}});
 }
@@ -97,7 +101,7 @@ TEST(Emitter, TheUsersTextStaysText) {
 }
 
 TEST(Emitter, NvccCompilesTheFileToo) {
-    if (std::system("nvcc --version > /dev/null 2>&1") != 0) {
+    if (!succeeds("nvcc --version > /dev/null 2>&1")) {
         GTEST_SKIP() << "nvcc is not installed";
     }
     const Module module = kernelOf(R"(NAN: float32 = exp10(float32(X[tid]))
@@ -107,7 +111,7 @@ TEST(Emitter, NvccCompilesTheFileToo) {
     sync_grid())");
     const std::string path = testing::TempDir() + fmt::format("tilescope-{}.cu", getpid());
     std::ofstream(path) << cudaOf(module);
-    EXPECT_EQ(std::system(fmt::format("nvcc -arch=sm_90a -fatbin -o /dev/null '{}'", path).c_str()), 0);
+    EXPECT_TRUE(succeeds(fmt::format("nvcc -arch=sm_90a -fatbin -o /dev/null '{}'", path)));
     std::filesystem::remove(path);
 }
 

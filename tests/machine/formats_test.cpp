@@ -39,8 +39,8 @@ TEST(Formats, EveryValueRoundTripsAndEveryTieGoesToEven) {
 }
 
 TEST(Formats, BulkRoundingAgreesWithTheCompilersConstants) {
-    std::mt19937 random(1);
     std::vector<float> values(1003);
+    std::mt19937 random(values.size());
     for (float& value : values) {
         value = std::ldexp(static_cast<float>(static_cast<int>(random())), static_cast<int>(random() % 48) - 58);
     }
@@ -55,7 +55,7 @@ TEST(Formats, BulkRoundingAgreesWithTheCompilersConstants) {
 
 template <typename Value>
 void expectPlainProduct(int m, int n, int k) {
-    std::mt19937 random(2);
+    std::mt19937 random(n);
     const auto matrix = [&](int size) {
         std::vector<Value> values(size);
         std::ranges::generate(values, [&] { return static_cast<Value>(random() % 19) - 9; });
