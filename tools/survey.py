@@ -37,8 +37,10 @@ class Result:
     reason: str = ""  # what kept it from the next stage
     line: str = ""  # where
     seconds: float = 0
+    ran_out_of_memory: bool = False
 
     def explain(self, diagnostic: dict[str, Any]) -> None:
+        self.ran_out_of_memory |= "out of memory" in diagnostic["message"]
         if not self.reason:
             self.reason = f"[{diagnostic['kind']}] {diagnostic['message'].splitlines()[0]}"[:300]
             self.line = f"{Path(diagnostic['file']).name}:{diagnostic['line']}" if diagnostic["line"] else ""
@@ -135,7 +137,7 @@ def examine_all(files: list[Path], options: argparse.Namespace) -> list[Result]:
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(examine_and_tell, files))
     # Jobs share the GPU's memory, so a file that ran out of it gets another try with less company.
-    crowded = [index for index, result in enumerate(results) if "out of memory" in result.reason.lower()]
+    crowded = [index for index, result in enumerate(results) if result.ran_out_of_memory]
     with ThreadPoolExecutor(3) as pool:
         for index, result in zip(crowded, pool.map(examine_and_tell, [files[i] for i in crowded]), strict=True):
             results[index] = result if result.seconds else results[index]

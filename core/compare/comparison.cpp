@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t worstCount = 20;
 constexpr std::size_t magnitudeSamples = 32;
-constexpr double maskMagnitude = 1e29;  // such values stand for infinity
+constexpr double hugeMagnitude = 1e29;  // a mask that stands for infinity, or a value on its way there
 
 /// Rows differ in size (the first rows of a causal attention do), so each has its own typical magnitude.
 std::int64_t typicalRunOf(const Shape& shape) {
@@ -35,8 +35,11 @@ float quantileOf(std::vector<float>& magnitudes, double share) {
 }
 
 float typicalOf(std::span<double> values) {
-    const auto dropped =
-        std::ranges::remove_if(values, [](double x) { return x == 0 || !(std::abs(x) < maskMagnitude); });
+    double mask = hugeMagnitude;
+    for (const double value : values) {
+        mask = std::isfinite(value) ? std::max(mask, std::abs(value)) : mask;
+    }
+    const auto dropped = std::ranges::remove_if(values, [&](double x) { return x == 0 || !(std::abs(x) < mask); });
     const std::size_t usable = values.size() - dropped.size();
     std::vector<float> magnitudes;
     magnitudes.reserve(magnitudeSamples + 1);
@@ -157,6 +160,12 @@ private:
         }
         const double error = std::abs(actual - expected);
         if (!std::isfinite(error)) {
+            // This close to the limit, the order of a sum decides whether it overflows on the way.
+            const double finite = std::isfinite(actual) ? actual : expected;
+            if (m_result.tolerance.ofTypical > 0 && std::isfinite(finite) && std::abs(finite) >= hugeMagnitude) {
+                ++m_result.ties;
+                return ElementState::Tie;
+            }
             return std::isfinite(actual) ? ElementState::Wrong : ElementState::NotANumber;
         }
         m_result.largestError = std::max(m_result.largestError, error);
@@ -257,7 +266,7 @@ void markTies(Comparison& comparison, const HostTensor& baseline, const HostTens
         // An integer that jumps is an index or a count, and nothing between its two values is as good.
         const bool within =
             isFloat(comparison.actual.type) && std::isfinite(movement) && error <= element.allowed + 1.5 * movement;
-        const bool flipsAlike = movement > 0 && (moved == element.actual || moved == element.expected);
+        const bool flipsAlike = movement > 0 && moved == element.actual;
         if (within || flipsAlike) {
             state = ElementState::Tie;
             ++comparison.ties;

@@ -62,6 +62,12 @@ TEST(Comparison, HugeMaskedValuesDoNotWidenTheTolerance) {
     EXPECT_EQ(compareTensors("C", tensorOf(DType::Float32, values), expected, {.ofTypical = 1e-3}).mismatches, 1);
 }
 
+TEST(Comparison, AnOverflowIsATieOnlyNextToTheLimit) {
+    const Comparison result = compareTensors("C", tensorOf(DType::Float32, {2e38, 5}),
+                                             tensorOf(DType::Float32, {INFINITY, INFINITY}), {.ofTypical = 1e-3});
+    EXPECT_THAT(result.states, ElementsAre(Tie, Wrong));
+}
+
 TEST(Comparison, ASampleCountsOnlyWhatTheReferenceWrote) {
     const HostTensor before = tensorOf(DType::Float32, {1, 1, 1});
     const Comparison result = compareTensors("C", tensorOf(DType::Float32, {2, 3, 4}),

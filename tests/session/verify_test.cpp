@@ -245,6 +245,14 @@ TEST(Work, TheSamplerTakesCornersFirstAndEveryBlockOnce) {
     EXPECT_EQ(std::set(blocks.begin(), blocks.end()).size(), 60);
 }
 
+TEST(Work, AnElementLeadsBackToItsBlock) {
+    const Module source = gemm(256, 256, 64);
+    const BoundCall call = bindCall(source, refsOf(trialCalls(source, {}, 0).at(0).call.arguments), 1);
+    EXPECT_THAT(
+        blocksWriting(source, call, source.params[2].buffer, {{64, 255}, {63, 128}}, BlockSampler({4, 4, 1}).take(16)),
+        testing::UnorderedElementsAre(BlockIndex{3, 1, 0}, BlockIndex{2, 0, 0}));
+}
+
 TEST(Work, ABuildOfSampledBlocksComputesJustThose) {
     const Module source = withOnlyBlocks(gemm(256, 256, 64), {4, 4, 1}, {{0, 0, 0}, {3, 1, 0}});
     const Comparison c = verifyKernel(compile(source), {}, onSimulator).results.at(0).tensors.at(0);

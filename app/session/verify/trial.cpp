@@ -15,6 +15,7 @@ namespace {
 
 constexpr int tieRounds = 8;
 constexpr int tieRoundsWithoutGain = 4;
+constexpr std::int64_t mostLocatingSteps = 1 << 27;
 constexpr std::size_t mostRebuiltBlocks = 32;
 constexpr std::int64_t tilesPerPersistentBlock = 4;
 constexpr std::int64_t largestCachedBytes = 256 << 20;
@@ -261,30 +262,54 @@ private:
                                 buffer->name));
                 continue;
             }
-            findTies(comparison, param, reference, precisions);
+            findTies(comparison, param, reference, precisions[param].roundoff);
             m_trial.tensors.push_back(std::move(comparison));
         }
     }
 
-    void findTies(Comparison& comparison, std::size_t param, const Reference& reference,
-                  const std::vector<Precision>& precisions) const {
+    void findTies(Comparison& comparison, std::size_t param, const Reference& reference, double roundoff) {
         // An index has no error of its own; it moves with the values that it was chosen by.
-        const double roundoff = std::max(precisions[param].roundoff, isFloat(comparison.actual.type) ? 0 : 0x1p-18);
-        const auto worthTrying = [&] {
-            return comparison.mismatches > 0 && comparison.neverWritten == 0 && roundoff > 0 &&
-                   comparison.mismatches <= std::max<std::int64_t>(comparison.compared / 4, 4);
-        };
+        roundoff = std::max(roundoff, isFloat(comparison.actual.type) ? 0 : 0x1p-18);
+        if (comparison.mismatches == 0 || comparison.neverWritten > 0 || roundoff == 0 || !computesFloats() ||
+            comparison.mismatches > std::max<std::int64_t>(comparison.compared / 4, 4)) {
+            return;
+        }
+        const std::vector<BlockIndex> blocks = blocksBehind(comparison, param, reference);
+        const Reference baseline = cachedReference(blocks);
         const auto rounds = [&] { return comparison.ties > 0 ? tieRounds : tieRoundsWithoutGain; };
-        for (int round = 0; round < rounds() && worthTrying() && computesFloats(); ++round) {
+        for (int round = 0; round < rounds() && comparison.mismatches > 0; ++round) {
             const Module disturbed = disturb(m_source, roundoff, round);
             if (disturbed.kernels[0].body == m_source.kernels[0].body) {
                 continue;
             }
-            const Reference other = simulateSource(disturbed, reference.run.sample, "Looking for ties");
-            if (other.run.findings.empty() && other.run.sample == reference.run.sample) {
-                markTies(comparison, comparison.expected, other.state.tensor(param));
+            const Reference other = simulateSource(disturbed, blocks, "Looking for ties");
+            if (other.run.sample == baseline.run.sample) {
+                markTies(comparison, baseline.state.tensor(param), other.state.tensor(param));
+            } else if (other.run.findings.empty()) {
+                m_trial.notes.push_back(
+                    fmt::format("For '{}' this is inconclusive: there was no time to look for ties (see --budget).",
+                                comparison.name));
+                return;
             }
         }
+    }
+
+    /// The blocks that wrote the mismatches, as far as that can be told quickly; else all that the reference ran.
+    std::vector<BlockIndex> blocksBehind(const Comparison& comparison, std::size_t param,
+                                         const Reference& reference) const {
+        const BoundCall call = bind(m_source);
+        std::vector<BlockIndex> blocks =
+            reference.run.sample ? *reference.run.sample : BlockSampler(call.grids[0]).take(reference.run.blockCount);
+        if (comparison.mismatches * std::ssize(blocks) > mostLocatingSteps) {
+            return blocks;
+        }
+        std::vector<Shape> elements;
+        for (std::int64_t position = 0; position < std::ssize(comparison.states); ++position) {
+            if (comparison.states[position] >= ElementState::Wrong) {
+                elements.push_back(comparison.actual.indexOf(position));
+            }
+        }
+        return blocksWriting(m_source, call, m_source.params[param].buffer, elements, std::move(blocks));
     }
 
     bool computesFloats() const {

@@ -112,6 +112,7 @@ private:
         const bool agreesWithSource = !trial.failed();
         m_verdict.results.push_back({std::string(simulatedSource), call.description, std::move(trial.tensors)});
         take(trial);
+        const bool sourceFails = trial.sourceFaulted || (trial.findings.empty() && sourceReadsUnsetValues(call));
         bool agreesWithOthers = true;
         for (const ForeignReference& reference : trial.results ? references : std::vector<ForeignReference>{}) {
             auto tensors = compareWithForeign(source, reference, trial, start, m_evidence.ownCheck, m_options);
@@ -120,24 +121,23 @@ private:
                 m_verdict.results.push_back({reference.name, call.description, std::move(tensors)});
             }
         }
-        if (trial.sourceFaulted || (!agreesWithSource && sourceReadsUnsetValues(call))) {
+        if (sourceFails) {
             blameSource();
         } else if (!agreesWithSource && std::ranges::none_of(trial.findings, isGpuFailure)) {
             findCulprit(start, snapshot);
         }
-        return agreesWithSource && agreesWithOthers;
+        return agreesWithSource && agreesWithOthers && m_verdict.diagnostics.empty();
     }
 
     /// The simulator gives NaN for what was never set, and the GPU whatever was there.
     bool sourceReadsUnsetValues(const TrialCall& call) {
         const auto expectsNan = [](const Comparison& tensor) {
-            return std::ranges::any_of(tensor.worst,
-                                       [](const Element& element) { return std::isnan(element.expected); });
+            return std::ranges::any_of(tensor.worst, [](const Element& worst) { return std::isnan(worst.expected); });
         };
-        const auto hasNan = [&](const ReferenceResult& result) {
-            return std::ranges::any_of(result.tensors, expectsNan);
-        };
-        if (std::ranges::none_of(m_verdict.results, hasNan)) {
+        const auto isOnlyNan = [](const Comparison& tensor) { return tensor.compared == tensor.bothNotANumber; };
+        const std::vector<Comparison>& tensors = m_verdict.results.back().tensors;
+        if (std::ranges::none_of(tensors, expectsNan) &&
+            (tensors.empty() || !std::ranges::all_of(tensors, isOnlyNan))) {
             return false;
         }
         const CheckReport report = checkKernel(m_compiled, {{call.call}}, {m_options.settings, "source"}, m_job);

@@ -131,7 +131,64 @@ private:
     Bindings m_bindings;
 };
 
+/// The variables of a block in its first iterations and thread, and in its last.
+using Extremes = std::array<Bindings, 2>;
+
+bool covers(const Expr& place, const Extremes& ends, const std::vector<Shape>& elements) {
+    const Exprs extents = extentsOf(place);
+    std::vector<std::pair<std::int64_t, std::int64_t>> box(extents.size(), {INT64_MIN, INT64_MAX});
+    for (std::size_t dim = 0; dim < box.size(); ++dim) {
+        const auto first = evaluate(place->args[dim], ends[0]);
+        const auto last = evaluate(place->args[dim], ends[1]);
+        if (const auto extent = evaluate(extents[dim], ends[1]); first && last && extent) {
+            box[dim] = {std::min(*first, *last), std::max(*first, *last) + *extent};
+        }
+    }
+    const auto within = [](std::int64_t index, const auto& range) {
+        return index >= range.first && index < range.second;
+    };
+    return std::ranges::any_of(elements,
+                               [&](const Shape& element) { return std::ranges::equal(element, box, within); });
+}
+
+bool mayWrite(const Block& block, const Buffer& tensor, const std::vector<Shape>& elements, Extremes& ends) {
+    return std::ranges::any_of(block, [&](const Stmt& stmt) {
+        if (stmt->kind == StmtKind::Let) {
+            bindLet(stmt, ends[0]);
+            bindLet(stmt, ends[1]);
+            return false;
+        }
+        for (std::size_t var = 0; var < stmt->vars.size(); ++var) {
+            ends[0][stmt->vars[var]] = 0;
+            ends[1][stmt->vars[var]] = evaluate(stmt->args[var], ends[1]).value_or(1 << 20) - 1;
+        }
+        const auto hits = [&](const Access& access) {
+            return access.writes && storageOf(access.buffer()) == tensor &&
+                   (access.buffer() != tensor || covers(access.place, ends, elements));
+        };
+        return std::ranges::any_of(ownAccesses(stmt), hits) || mayWrite(stmt->body, tensor, elements, ends) ||
+               mayWrite(stmt->orElse, tensor, elements, ends);
+    });
+}
+
 }  // namespace
+
+std::vector<BlockIndex> blocksWriting(const Module& source, const BoundCall& call, const Buffer& tensor,
+                                      const std::vector<Shape>& elements, std::vector<BlockIndex> candidates) {
+    const Kernel& kernel = source.kernels.at(0);
+    const Block stores = mapStmts(kernel.body, [&](const Stmt& stmt) {
+        return stmt->kind == StmtKind::Let || writes({stmt}, tensor) ? Block{stmt} : Block{};
+    });
+    Extremes ends{scalarBindings(source, call), scalarBindings(source, call)};
+    ends[0][kernel.threadIndex] = 0;
+    ends[1][kernel.threadIndex] = kernel.threads - 1;
+    std::erase_if(candidates, [&](const BlockIndex& block) {
+        bindBlock(kernel, block, ends[0]);
+        bindBlock(kernel, block, ends[1]);
+        return !mayWrite(stores, tensor, elements, ends);
+    });
+    return candidates;
+}
 
 Work workOf(const Module& source, const BoundCall& call) {
     Work work;
