@@ -1,5 +1,6 @@
 #include "codegen/cpu/debugger.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/cpu/replayer.h"

@@ -1,5 +1,6 @@
 // The Debugger's element history. One replay explains one level of the tree.
 
+#include <algorithm>
 #include <numeric>
 
 #include "codegen/cpu/debugger.h"

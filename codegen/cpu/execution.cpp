@@ -1,5 +1,6 @@
 #include "codegen/cpu/execution.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "core/machine/check/checked_launch.h"

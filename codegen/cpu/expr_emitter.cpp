@@ -1,5 +1,6 @@
 #include "codegen/cpu/expr_emitter.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "core/ir/diagnostic.h"

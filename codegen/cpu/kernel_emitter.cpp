@@ -1,5 +1,6 @@
 #include "codegen/cpu/kernel_emitter.h"
 
+#include <algorithm>
 #include <set>
 
 #include "codegen/cpu/concurrency.h"

@@ -1,5 +1,7 @@
 #include "codegen/cpu/replayer.h"
 
+#include <algorithm>
+
 namespace tilescope::cpu {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "codegen/cpu/storage_plan.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "core/ir/diagnostic.h"

@@ -10,6 +10,8 @@ using machine::Instruction;
 using machine::Operand;
 using machine::Spread;
 
+constexpr int callsPerBlock = 32;
+
 WarpBuilder::WarpBuilder(llvm::Module& code, const std::string& symbol, machine::Program& program)
     : IRBuilder(code.getContext()), m_program(program) {
     llvm::Type* pointer = getPtrTy();
@@ -134,6 +136,12 @@ void WarpBuilder::call(Instruction instruction, Mask lanes) {
     instruction.handler = machine::handlerOf(instruction.action, instruction.op);
     instruction.index = static_cast<int>(m_program.instructions.size());
     const Instruction& kept = m_program.instructions.emplace_back(std::move(instruction));
+    // Instruction selection takes time in the square of a block's length.
+    if (kept.index % callsPerBlock == callsPerBlock - 1) {
+        llvm::BasicBlock* next = newBlock();
+        CreateBr(next);
+        SetInsertPoint(next);
+    }
     const auto pointerTo = [&](auto* target) {
         return CreateIntToPtr(getInt64(reinterpret_cast<std::uintptr_t>(target)), getPtrTy());
     };

@@ -115,7 +115,7 @@ TILESCOPE_WIDE_VECTORS bool addressAll(const LaneOffsets& elements, int elementB
     for (int lane = 0; lane < warpSize; ++lane) {
         const std::uint64_t offset = (static_cast<std::uint64_t>(elements[lane]) << shift) + start;
         signs |= offset | (last - offset);
-        writeAs(&addresses[lane], reinterpret_cast<std::uintptr_t>(data) + offset);
+        writeAs(static_cast<void*>(&addresses[lane]), reinterpret_cast<std::uintptr_t>(data) + offset);
     }
     return signs >> 63 == 0;
 }
@@ -367,9 +367,8 @@ Element locateElement(const ThreadBlock& block, const Memory& memory, const std:
         }
     }
     // Newest first, since the arena that holds all of shared memory is declared before its parts.
-    for (auto view = block.program().views.rbegin(); view != block.program().views.rend(); ++view) {
-        views.push_back(&*view);
-    }
+    std::transform(block.program().views.rbegin(), block.program().views.rend(), std::back_inserter(views),
+                   [](const View& view) { return &view; });
     for (const View* view : views) {
         const Memory& own = block.memoryOf(*view);
         if (view->scope != Scope::Global && address >= own.data && address < own.data + own.bytes) {

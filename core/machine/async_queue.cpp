@@ -15,16 +15,17 @@ void AsyncQueue::commit(LaneMask lanes, std::uint32_t time) {
 void AsyncQueue::wait(LaneMask lanes, std::int64_t pendingGroups) {
     std::array<std::int64_t, warpSize> groupsSeen{};
     LaneMask due = 0;
-    for (auto entry = m_entries.rbegin(); entry != m_entries.rend(); ++entry) {
-        if (entry->instruction == nullptr) {
-            forEachLane(entry->lanes & lanes & ~due, [&](int lane) {
+    for (auto position = std::ssize(m_entries) - 1; position >= 0; --position) {
+        Entry& entry = m_entries[position];
+        if (entry.instruction == nullptr) {
+            forEachLane(entry.lanes & lanes & ~due, [&](int lane) {
                 if (++groupsSeen[lane] > pendingGroups) {
                     due |= 1U << lane;
-                    m_retired[lane] = entry->time;
+                    m_retired[lane] = entry.time;
                 }
             });
         }
-        entry->due = entry->lanes & due;
+        entry.due = entry.lanes & due;
     }
     landDue();
 }

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include "core/ir/text.h"
 #include "tests/simulator/small_kernels.h"
 #include "tests/support/kernels.h"

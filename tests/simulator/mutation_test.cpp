@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "core/ir/visit.h"
 #include "tests/support/kernels.h"
 #include "tests/support/simulate.h"
