@@ -14,6 +14,7 @@
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
 #include "core/layout/layout.h"
+#include "passes/layouts/role_fragments.h"
 
 namespace tilescope::frontend {
 namespace {
@@ -468,6 +469,7 @@ Module Builder::finish(std::vector<Param> arguments, const Attrs& options) const
     module.options = options.without("disable_guards").without("disable_ordering");
     for (std::size_t i = 0; i < module.kernels.size(); ++i) {
         Kernel& kernel = module.kernels[i];
+        kernel = separateFragmentsByRole(kernel);
         kernel.implicitOrdering &= !options.flag("disable_ordering");
         kernel.implicitGuards &= !options.flag("disable_guards") || m_guardedKernels.contains(i);
     }
