@@ -294,7 +294,8 @@ private:
             nested(format("if tid >= {}", pick({0, 5, 32})), [&] {
                 line(format("{}[bx, tid] = {}[{}]", tensor("Out", "float32", {m_threads}), tile.name, joined(at)));
             });
-        } else if (oneIn(2)) {
+        } else if (oneIn(2) &&
+                   tile.shape.back() > 1) {  // else the index is one constant, and names the thread's own copy
             fixed.back() = "tid";
             nested(format("if tid < {}", tile.shape.back()),
                    [&] { line(format("{}[{}] = {}", tile.name, joined(fixed), wrapped("tid + bx"))); });
