@@ -15,14 +15,16 @@ namespace {
 
 enum class Subject : std::uint8_t { FlashAttention, LargeTile, LongSnapshot };
 
+/// The simplifier changes every line of it. It is all arithmetic, which NVRTC folds in seconds.
 std::string longKernel() {
     std::string text =
-        "module(name=\"long\", arch=\"sm_90a\")\nA = tensor(float32, (20000, 64))\n"
-        "@kernel(grid=(1, 1, 1), threads=128, implicit_guards=1)\ndef main(bx, by, bz, tid):\n";
-    for (int row = 0; row < 20000; ++row) {
-        text += fmt::format("    A[{0}, tid] = A[{0}, tid] * {0}.5\n", row);
+        "module(name=\"long\", arch=\"sm_90a\")\nA = tensor(int32, (100,))\n"
+        "@kernel(grid=(1, 1, 1), threads=128, implicit_guards=1)\ndef main(bx, by, bz, tid):\n"
+        "    total = local(int32, ())\n    total = A[tid]\n";
+    for (int line = 1; line <= 20000; ++line) {
+        text += fmt::format("    total = total + (tid + {} * 128) // 128\n", line);
     }
-    return text;
+    return text + "    A[tid] = total\n";
 }
 
 std::string largeTileKernel() {
@@ -66,7 +68,7 @@ MainWindow& windowOn(Subject subject, const QString& view) {
     return *window;
 }
 
-/// The time column is the mean, and `p99_ms` the frame that only one in a hundred is slower than.
+/// The time columns are means, and `p99_ms` the frame that only one in a hundred is slower than.
 void timeFrames(benchmark::State& state, MainWindow& window, const std::function<void(int frame)>& act) {
     std::vector<double> milliseconds;
     for ([[maybe_unused]] const auto iteration : state) {
@@ -136,8 +138,11 @@ void panAndZoom(benchmark::State& state, Subject subject) {
     });
 }
 
-#define FRAME_BENCHMARK(action, subject) \
-    BENCHMARK_CAPTURE(action, subject, Subject::subject)->Unit(benchmark::kMillisecond)->Iterations(200)
+#define FRAME_BENCHMARK(action, subject)                 \
+    BENCHMARK_CAPTURE(action, subject, Subject::subject) \
+        ->Unit(benchmark::kMillisecond)                  \
+        ->MeasureProcessCPUTime()                        \
+        ->Iterations(200)
 
 FRAME_BENCHMARK(stepPass, FlashAttention);
 FRAME_BENCHMARK(selectLine, FlashAttention);

@@ -18,13 +18,12 @@ std::optional<Breakpoint> parseCondition(const QString& condition) {
     for (const QString& text : QString(condition).replace(blanksAroundSigns, "\\1").split(' ', Qt::SkipEmptyParts)) {
         const QRegularExpressionMatch match = term.match(text);
         const auto number = [&](int position) { return match.captured(2 + position).toLongLong(); };
+        const bool oneNumber = match.lastCapturedIndex() == 2;
         if (match.captured(1) == "block") {
             breakpoint.block = {number(0), number(1), number(2)};
-        } else if (match.lastCapturedIndex() != 2) {
-            return std::nullopt;
-        } else if (match.captured(1) == "warp") {
+        } else if (oneNumber && match.captured(1) == "warp") {
             breakpoint.warp = static_cast<int>(number(0));
-        } else if (breakpoint.variable.empty()) {
+        } else if (oneNumber && breakpoint.variable.empty()) {
             breakpoint.variable = match.captured(1).toStdString();
             breakpoint.value = number(0);
         } else {
