@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/layout/layout.h"
+#include "core/layout/algebra.h"
 
 namespace tilescope::machine {
 namespace {
@@ -60,12 +60,14 @@ Placement placeInRegisters(const Layout& layout, int elementBytes, std::int64_t 
     const auto weightOf = [&](Axis axis) { return axis == Axis::Thread ? threadStride : elementBytes; };
     Placement placement{elementBytes, elementSums(layout, layout.firstThread() * threadStride, weightOf),
                         digitSums(layout, replicaDim, layout.replicas(), weightOf), std::vector<std::int32_t>(threads)};
+    const std::vector<Digit> digits = digitsOn(layout, Axis::Thread);
     for (int thread = layout.firstThread(); thread < threads; ++thread) {
-        for (const Digit& digit : layout.digits()) {
-            if (digit.dim == replicaDim && digit.axis == Axis::Thread) {
-                const std::int64_t value = (thread - layout.firstThread()) / digit.stride % digit.radix;
-                placement.ownReplica[thread] += value * digit.stride * threadStride;
-            }
+        // From the highest digit down, since a stride need not be a multiple of the span below it.
+        std::int64_t rest = thread - layout.firstThread();
+        for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
+            const std::int64_t value = rest / digit->stride % digit->radix;
+            rest %= digit->stride;
+            placement.ownReplica[thread] += digit->dim == replicaDim ? value * digit->stride * threadStride : 0;
         }
     }
     return placement;

@@ -19,7 +19,12 @@ class StatementSimplifier : public AnalyzingRewriter {
 public:
     using AnalyzingRewriter::AnalyzingRewriter;
 
-    Expr rewriteExpr(const Expr& expr) override { return m_analyzer.simplify(substitute(expr, m_vars)); }
+    Expr rewriteExpr(const Expr& expr) override {
+        const Expr substituted = substitute(expr, m_vars);
+        return anyExpr(substituted, [&](const Expr& part) { return isIndexedByThread(part); })
+                   ? substituted
+                   : m_analyzer.simplify(substituted);
+    }
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         if (!resolve(stmt, out)) {
@@ -28,6 +33,12 @@ public:
     }
 
 private:
+    /// Under `if tid == 3`, F[tid] is an element of the whole fragment, but F[3] is only this thread's copy of it.
+    bool isIndexedByThread(const Expr& expr) const {
+        return expr->kind == ExprKind::Load && expr->buffer->scope == Scope::Fragment &&
+               usesVar(m_analyzer.expandLets(expr), m_kernel.threadIndex);
+    }
+
     /// True if `stmt` was replaced by a part of itself, or by nothing.
     bool resolve(const Stmt& stmt, Block& out) {
         if (stmt->kind == StmtKind::Let) {

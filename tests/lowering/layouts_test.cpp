@@ -312,5 +312,24 @@ TEST(RemapBuffer, ALayoutThatFitsNoDigitsKeepsTheValues) {
     EXPECT_EQ(differenceOf(module, actual, expected), "");
 }
 
+TEST(FragmentsOutsideLoops, OneThreadsStoreAtItsOwnIndexReachesEveryReader) {
+    lowered(kernelOf("Out = tensor(float32, (64, 8))", 64, R"(
+    F = fragment(float32, (8,))
+    fill(F, 1.0)
+    if tid == 3:
+        F[tid] = 5.0
+    for i, j in parallel(64, 8):
+        Out[i, j] = F[j])"));
+}
+
+TEST(FragmentsOutsideLoops, ReplicasUnderAStrideThatTheyDoNotDivideAreEachThreadsOwn) {
+    lowered(kernelOf("Out = tensor(float32, (2,))", 128, R"(
+    F = fragment(float32, (2,), layout=([thread(2, 64)], replica[thread(19, 2)]))
+    fill(F, 1.0)
+    for i in parallel(2):
+        F[i] = F[i] + 2.0
+    copy(F, Out))"));
+}
+
 }  // namespace
 }  // namespace tilescope

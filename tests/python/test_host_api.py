@@ -146,3 +146,8 @@ def test_a_requirement_that_the_device_does_not_meet_skips_the_test():
     assert marks(tilelang.testing.requires_cuda_compute_version_ge(8, 0)) == []
     assert marks(tilelang.testing.requires_cuda_compute_version_lt(7, 0)) == ["skip"]
     assert marks(tilelang.testing.requires_package("no_such_package")) == ["skip"]
+
+
+def test_submodules_are_attributes_after_a_plain_import():
+    assert tilelang.contrib.nvcc.parse_compute_version(tilelang.contrib.nvcc.get_target_compute_version()) >= (8, 0)
+    assert tilelang.carver.arch.driver.get_num_sms() > 0

@@ -1,1 +1,3 @@
 """Only the queries about the target."""
+
+from . import nvcc  # noqa: F401
