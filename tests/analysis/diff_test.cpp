@@ -60,7 +60,7 @@ TEST(Diff, MarksTheWordsThatChangedWithinALine) {
 TEST(Diff, ListsEveryLineOfBothSidesOnceAndInOrder) {
     const Lines pool{"",      "a = b + 1", "for i in range(4):", "for j in range(4):", "S[i] = a", "S[j] = é",
                      "else:", "f(\"'"};
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
     for (int round = 0; round < 200; ++round) {
         std::array<Lines, 2> sides;
         for (Lines& side : sides) {

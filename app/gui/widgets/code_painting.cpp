@@ -68,7 +68,7 @@ void CodeView::paintGutter(QPainter& painter, const Pane& pane, int row, const Q
     const bool newer = listing == m_rows.code().after.get() && line == m_rows[row].lines.after;
     const int source = m_rows[row].source;
     const QRect gutter(box.left(), box.top(), gutterWidth() - qRound(2 * m_text.advance()), box.height());
-    const bool lit = std::ranges::binary_search(m_lit, source);
+    const bool lit = (newer ? m_litAfter : m_litBefore)[source];
     if (lit) {
         // A diff has colours of its own, so there the gutter alone is lit.
         painter.fillRect(m_rows.code().diff ? gutter : box, withAlpha(theme().lit, theme().dark ? 30 : 50));

@@ -37,6 +37,8 @@ void CodeView::setCode(Code code, bool keepPosition) {
     const int top = topSource();
     m_rows.setCode(std::move(code));
     m_lit.clear();
+    m_litAfter.assign(m_rows.sourceCount(), false);
+    m_litBefore = m_litAfter;
     m_current = m_anchor = -1;
     rowsChanged(keepPosition ? top : 0);
     if (const int change = m_rows.nextChange(-1, 1); !keepPosition && change >= 0) {
@@ -72,7 +74,10 @@ void CodeView::light(const LineTest& test, std::string word) {
     m_lit.clear();
     for (int source = 0; source < m_rows.sourceCount(); ++source) {
         const DiffRow lines = m_rows.sourceRow(source);
-        if (lines.after >= 0 ? test(*code.after, lines.after) : test(*code.before, lines.before)) {
+        const bool standsAlone = lines.after < 0 || lines.change == Change::Replaced;
+        m_litAfter[source] = lines.after >= 0 && test(*code.after, lines.after);
+        m_litBefore[source] = standsAlone ? test(*code.before, lines.before) : m_litAfter[source];
+        if (m_litAfter[source] || m_litBefore[source]) {
             m_lit.push_back(source);
         }
     }
@@ -98,7 +103,7 @@ void CodeView::revealLit() {
 QString CodeView::litText() const {
     QString text;
     for (const int source : m_lit) {
-        if (const int line = m_rows.sourceRow(source).after; line >= 0) {
+        if (const int line = m_rows.sourceRow(source).after; m_litAfter[source]) {
             text += qs(m_rows.code().after->lines[line]) + '\n';
         }
     }

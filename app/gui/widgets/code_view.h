@@ -95,7 +95,9 @@ private:
     CodeRows m_rows;
     MonoText m_text{12};
     QString m_placeholder;
-    std::vector<int> m_lit;  // source rows, in order
+    std::vector<int> m_lit;        // source rows, in order
+    std::vector<bool> m_litAfter;  // by source row; the sides differ only where one line replaced another
+    std::vector<bool> m_litBefore;
     std::string m_word;
     std::string m_searched;
     LineTest m_hasBreakpoint;

@@ -280,7 +280,7 @@ private:
 std::vector<Shape> spreadOver(const Shape& extents) {
     const double total = std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies{});
     std::vector<Shape> iterations;
-    std::minstd_rand random;
+    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): the same choice every time
     for (std::int64_t i = 0; i < iterationsSampled && static_cast<double>(i) < total; ++i) {
         Shape iteration = indexAt(extents, i);
         if (i > 0 && total > iterationsSampled) {
