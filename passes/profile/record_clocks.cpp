@@ -95,12 +95,13 @@ public:
     }
 
 private:
-    /// A warp has time to spare while its wgmmas run.
+    /// A warp has time to spare while it waits for an iteration's only wgmmas. Of several waits, any may be urgent.
     Block storingOnce(const Stmt& loop) const {
         const Block& body = loop->body;
-        const auto idle = std::ranges::find_if(body, [](const Stmt& stmt) { return isCall(stmt, Op::WgmmaWait); });
-        const bool reached =
-            idle != body.end() && !anyStmt(body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Continue; });
+        const auto isWgmmaWait = [](const Stmt& stmt) { return isCall(stmt, Op::WgmmaWait); };
+        const auto idle = std::ranges::find_if(body, isWgmmaWait);
+        const bool reached = std::ranges::count_if(body, isWgmmaWait) == 1 &&
+                             !anyStmt(body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Continue; });
         const auto position = reached ? idle : body.begin();
         Block stored(body.begin(), position);
         storeHeld(loop->origin, stored);

@@ -96,9 +96,9 @@ public:
             site.loop = m_loop;
             m_table.sites.push_back(std::move(site));
         };
-        // A wait needs a probe after it to end it, unless the next wait follows at once.
-        const auto flush = [&](bool waitFollows) {
-            const bool endsWait = m_grain == Grain::Coarse && afterWait && !waitFollows;
+        // A wait needs a probe after it to end it, unless the next probe follows at once.
+        const auto flush = [&](bool probeFollows) {
+            const bool endsWait = m_grain == Grain::Coarse && afterWait && !probeFollows;
             if (isNoticeable(run) || endsWait) {
                 addSite(siteOf(run, endsWait ? m_table.sites.back().origin : Origin{}));
             }
@@ -121,7 +121,7 @@ public:
                 run.add(stmt, work);
             }
         }
-        flush(false);
+        flush(isLoopBody);
         if (isLoopBody && firstSite < m_table.sites.size()) {
             const auto isOwn = [&](const Site& site) { return site.loop == m_loop; };
             const auto first =
