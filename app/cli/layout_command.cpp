@@ -1,5 +1,7 @@
 // `tilescope layout`: where a buffer's elements live, and what its accesses cost.
 
+#include <fmt/format.h>
+
 #include <fstream>
 
 #include "app/cli/command.h"

@@ -79,7 +79,7 @@ bool Concurrency::isOrderedInside(const Stmt& stmt, bool inBranch) const {
 }
 
 bool Concurrency::isChangeable(const Access& access) const {
-    const Buffer& storage = storageOf(access.buffer());
+    const Buffer storage = storageOf(access.buffer());
     return storage->scope == Scope::Shared || m_writtenTensors.contains(storage);
 }
 

@@ -21,10 +21,6 @@ double unitRoundoff(DType type) {
     return std::ldexp(1.0, -mantissaBits(type) - 1);
 }
 
-bool isFp8(DType type) {
-    return isFloat(type) && bytesOf(type) == 1;
-}
-
 /// One source of error, relative to the typical magnitude.
 struct Error {
     double size = 0;
@@ -152,7 +148,7 @@ private:
     void traceIndirect(const Stmt& call, History& history, std::int64_t trips) {
         if (call->op == Op::TmaLoad || call->op == Op::TmaStore) {
             const Var& name = call->args[call->op == Op::TmaLoad ? 2 : 1];
-            const Buffer& tensor = storageOf(std::ranges::find(m_module.tensorMaps, name, &TensorMap::var)->tensor);
+            const Buffer tensor = storageOf(std::ranges::find(m_module.tensorMaps, name, &TensorMap::var)->tensor);
             history.add(m_histories[tensor.get()]);
             if (call->attrs.has("atomic")) {
                 m_shared.insert(tensor);
@@ -233,7 +229,7 @@ private:
 
     /// About how many atomic additions reach one element.
     std::int64_t contributionsTo(const Access& access, std::int64_t trips) const {
-        const Buffer& target = storageOf(access.buffer());
+        const Buffer target = storageOf(access.buffer());
         double elements = 1;
         for (const Expr& extent : target->shape) {
             elements *= static_cast<double>(std::max<std::int64_t>(evaluate(extent, m_bindings).value_or(1), 1));

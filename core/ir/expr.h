@@ -220,7 +220,7 @@ Exprs indicesAt(const Expr& region, const Exprs& offsets);
 Buffer makeBuffer(BufferNode node);
 Buffer makeBuffer(std::string name, DType type, Scope scope, const Shape& shape, const SourceSpan& span = {});
 Buffer withLayout(const Buffer& buffer, Layout layout);
-inline const Buffer& storageOf(const Buffer& buffer) {
+inline Buffer storageOf(const Buffer& buffer) {
     return buffer->base ? buffer->base : buffer;
 }
 Shape shapeOf(const Buffer& buffer);    // the shape must be constant

@@ -85,10 +85,6 @@ Obstacle transposeObstacle(const GemmParts& gemm, std::string_view instruction) 
 
 }  // namespace
 
-bool isFp8(DType type) {
-    return type == DType::Float8E4M3 || type == DType::Float8E5M2;
-}
-
 Buffer stagingBufferFor(const Expr& region, DType type, const std::string& name) {
     const Exprs extents = extentsOf(region);
     const auto [rows, columns] = matrixDims(region);

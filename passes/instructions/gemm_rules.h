@@ -7,8 +7,6 @@
 
 namespace tilescope {
 
-bool isFp8(DType type);
-
 /// A new shared buffer that can stand in for `region`, which is somewhere else.
 Buffer stagingBufferFor(const Expr& region, DType type, const std::string& name);
 

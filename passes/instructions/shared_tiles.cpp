@@ -209,7 +209,7 @@ Kernel SwizzleChooser::apply(Kernel kernel, Decisions& decisions) const {
         }
     }
     for (const Need& need : m_needs) {
-        const Buffer& storage = storageOf(need.buffer);
+        const Buffer storage = storageOf(need.buffer);
         BufferNode node = placed.contains(storage) ? *placed[storage] : *storage;
         if (const int alignment = std::max(lineBytes, swizzleRows * need.swizzleBytes); node.alignment < alignment) {
             node.alignment = alignment;

@@ -38,7 +38,7 @@ std::unordered_map<Buffer, std::int64_t> expectedSharedBytes(const Kernel& kerne
             }
         } else if (isLoop(stmt, LoopKind::Pipelined)) {
             for (const Access& access : accessesIn(stmt->body)) {
-                const Buffer& storage = storageOf(access.buffer());
+                const Buffer storage = storageOf(access.buffer());
                 const auto fromGlobal = [](const Access& source) { return source.buffer()->scope == Scope::Global; };
                 if (access.writes && storage->scope == Scope::Shared &&
                     std::ranges::any_of(ownAccesses(access.stmt), fromGlobal)) {

@@ -62,7 +62,7 @@ bool areApart(const Expr& a, const Expr& b, const Kernel& kernel, const Analyzer
 
 /// Nothing orders TMA's accesses to global memory after the writes of threads.
 Obstacle orderingObstacle(const Stmt& copy, const Expr& global, const Kernel& kernel, const Analyzer& analyzer) {
-    const Buffer& tensor = storageOf(global->buffer);
+    const Buffer tensor = storageOf(global->buffer);
     for (const Access& access : accessesIn(kernel.body)) {
         if (!access.writes || storageOf(access.buffer()) != tensor || access.place == global) {
             continue;

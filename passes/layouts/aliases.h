@@ -21,7 +21,7 @@ public:
     }
 
     /// The same buffer for all that may overlap.
-    const Buffer& groupOf(const Buffer& buffer) const {
+    Buffer groupOf(const Buffer& buffer) const {
         return m_callers.contains(storageOf(buffer)) ? *m_callers.begin() : storageOf(buffer);
     }
 

@@ -22,7 +22,7 @@ bool isFillOf(const Stmt& stmt, const Buffer& storage) {
 void findUsers(const Block& block, ThreadRange role, std::unordered_map<Buffer, Roles>& users) {
     for (const Stmt& stmt : block) {
         for (const Access& access : ownAccesses(stmt)) {
-            const Buffer& storage = storageOf(access.buffer());
+            const Buffer storage = storageOf(access.buffer());
             if (storage->scope != Scope::Fragment || isFillOf(stmt, storage)) {
                 continue;
             }

@@ -1,6 +1,7 @@
 // Compares the simulator with the hardware. Without a GPU, the programs are still assembled, and simulated against
 // the digests that an H100 gave.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>

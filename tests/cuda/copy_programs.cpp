@@ -1,5 +1,7 @@
 // cp.async, mbarriers and TMA.
 
+#include <fmt/format.h>
+
 #include <numeric>
 
 #include "core/ir/text.h"

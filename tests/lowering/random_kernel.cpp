@@ -1,5 +1,7 @@
 #include "tests/lowering/random_kernel.h"
 
+#include <fmt/format.h>
+
 #include <numeric>
 #include <utility>
 

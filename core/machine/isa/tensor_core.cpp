@@ -112,10 +112,6 @@ void gather(Registers registers, int runBytes, int rows, int rowBytes, std::byte
     });
 }
 
-bool isFp8(DType type) {
-    return type == DType::Float8E4M3 || type == DType::Float8E5M2;
-}
-
 bool isByte(DType type) {
     return type == DType::Int8 || type == DType::UInt8;
 }
