@@ -108,7 +108,8 @@ public:
           m_expectedIsPoison(comparison.expected),
           m_poisonIsUnmistakable(isFloat(comparison.actual.type) || bytesOf(comparison.actual.type) >= 4),
           m_exceedsDouble(comparison.actual.type == comparison.expected.type && isInteger(comparison.actual.type) &&
-                          bytesOf(comparison.actual.type) == 8) {}
+                          bytesOf(comparison.actual.type) == 8),
+          m_largestTypical(comparison.typical.empty() ? 0 : std::ranges::max(comparison.typical)) {}
 
     void compareRun(std::int64_t first, std::int64_t count) {
         m_expected.resize(count);
@@ -162,7 +163,8 @@ private:
         if (!std::isfinite(error)) {
             // This close to the limit, the order of a sum decides whether it overflows on the way.
             const double finite = std::isfinite(actual) ? actual : expected;
-            if (m_result.tolerance.ofTypical > 0 && std::isfinite(finite) && std::abs(finite) >= hugeMagnitude) {
+            const double magnitude = std::isfinite(finite) ? std::abs(finite) : m_largestTypical;
+            if (m_result.tolerance.ofTypical > 0 && magnitude >= hugeMagnitude) {
                 ++m_result.ties;
                 return ElementState::Tie;
             }
@@ -178,6 +180,7 @@ private:
     PoisonTest m_expectedIsPoison;
     bool m_poisonIsUnmistakable;  // a short integer holds the poison's value by chance
     bool m_exceedsDouble;
+    double m_largestTypical;
     std::vector<double> m_actual;
     std::vector<double> m_expected;
     std::vector<double> m_before;
@@ -267,7 +270,9 @@ void markTies(Comparison& comparison, const HostTensor& baseline, const HostTens
         const bool within =
             isFloat(comparison.actual.type) && std::isfinite(movement) && error <= element.allowed + 1.5 * movement;
         const bool flipsAlike = movement > 0 && moved == element.actual;
-        if (within || flipsAlike) {
+        const bool overflows = std::abs(element.expected) >= hugeMagnitude && std::isfinite(element.expected) &&
+                               !std::isfinite(moved) && !isPoison(disturbed.type, disturbed.address(position));
+        if (within || flipsAlike || overflows) {
             state = ElementState::Tie;
             ++comparison.ties;
         }

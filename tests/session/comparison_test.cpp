@@ -68,6 +68,16 @@ TEST(Comparison, AnOverflowIsATieOnlyNextToTheLimit) {
     EXPECT_THAT(result.states, ElementsAre(Tie, Wrong));
 }
 
+TEST(Comparison, NanForInfinityIsATieOnlyInATensorThatOverflows) {
+    const auto stateBeside = [](double value) {
+        return compareTensors("C", tensorOf(DType::Float32, {NAN, value, value / 2}),
+                              tensorOf(DType::Float32, {-INFINITY, value, value / 2}), {.ofTypical = 1e-3})
+            .states[0];
+    };
+    EXPECT_EQ(stateBeside(1e37), Tie);
+    EXPECT_EQ(stateBeside(10), NotANumber);
+}
+
 TEST(Comparison, ASampleCountsOnlyWhatTheReferenceWrote) {
     const HostTensor before = tensorOf(DType::Float32, {1, 1, 1});
     const Comparison result = compareTensors("C", tensorOf(DType::Float32, {2, 3, 4}),

@@ -13,8 +13,8 @@
 namespace tilescope {
 namespace {
 
-constexpr int tieRounds = 8;
-constexpr int tieRoundsWithoutGain = 4;
+constexpr int mostTieRounds = 16;
+constexpr int mostFruitlessRounds = 4;
 constexpr std::int64_t mostLocatingSteps = 1 << 27;
 constexpr std::size_t mostRebuiltBlocks = 32;
 constexpr std::int64_t tilesPerPersistentBlock = 4;
@@ -274,23 +274,30 @@ private:
             comparison.mismatches > std::max<std::int64_t>(comparison.compared / 4, 4)) {
             return;
         }
-        const std::vector<BlockIndex> blocks = blocksBehind(comparison, param, reference);
-        const Reference baseline = cachedReference(blocks);
-        const auto rounds = [&] { return comparison.ties > 0 ? tieRounds : tieRoundsWithoutGain; };
-        for (int round = 0; round < rounds() && comparison.mismatches > 0; ++round) {
+        std::vector<BlockIndex> blocks;
+        std::optional<Reference> baseline;
+        // Each round misses a tie by chance, so they go on for as long as they explain something.
+        for (int round = 0, fruitless = 0; round < mostTieRounds && fruitless < mostFruitlessRounds; ++round) {
             const Module disturbed = disturb(m_source, roundoff, round);
-            if (disturbed.kernels[0].body == m_source.kernels[0].body) {
+            const std::int64_t left = comparison.mismatches;
+            if (left == 0 || disturbed.kernels[0].body == m_source.kernels[0].body) {
                 continue;
             }
+            if (auto behind = blocksBehind(comparison, param, reference);
+                !baseline || behind.size() < blocks.size() / 2) {
+                blocks = std::move(behind);
+                baseline = blocks == reference.run.sample ? reference : cachedReference(blocks);
+            }
             const Reference other = simulateSource(disturbed, blocks, "Looking for ties");
-            if (other.run.sample == baseline.run.sample) {
-                markTies(comparison, baseline.state.tensor(param), other.state.tensor(param));
+            if (other.run.sample == baseline->run.sample) {
+                markTies(comparison, baseline->state.tensor(param), other.state.tensor(param));
             } else if (other.run.findings.empty()) {
                 m_trial.notes.push_back(
                     fmt::format("For '{}' this is inconclusive: there was no time to look for ties (see --budget).",
                                 comparison.name));
                 return;
             }
+            fruitless = comparison.mismatches == left ? fruitless + 1 : 0;
         }
     }
 
@@ -314,7 +321,7 @@ private:
 
     bool computesFloats() const {
         const Block& body = m_source.kernels[0].body;
-        return disturb(m_source, 0, tieRounds).kernels[0].body != body;
+        return disturb(m_source, 0, mostTieRounds).kernels[0].body != body;
     }
 
     const Compiled& m_compiled;
