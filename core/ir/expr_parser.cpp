@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <ranges>
 
 #include "core/ir/text.h"
 #include "core/layout/layout.h"
@@ -104,8 +105,8 @@ std::optional<std::string> ExprParser::parseKeyword() {
 }
 
 const ExprParser::Named* ExprParser::find(const std::string& name) const {
-    for (auto scope = m_scopes.rbegin(); scope != m_scopes.rend(); ++scope) {
-        if (const auto found = scope->find(name); found != scope->end()) {
+    for (const auto& scope : std::views::reverse(m_scopes)) {
+        if (const auto found = scope.find(name); found != scope.end()) {
             return &found->second;
         }
     }

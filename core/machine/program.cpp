@@ -1,6 +1,7 @@
 #include "core/machine/program.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/layout/algebra.h"
 
@@ -64,10 +65,10 @@ Placement placeInRegisters(const Layout& layout, int elementBytes, std::int64_t 
     for (int thread = layout.firstThread(); thread < threads; ++thread) {
         // From the highest digit down, since a stride need not be a multiple of the span below it.
         std::int64_t rest = thread - layout.firstThread();
-        for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-            const std::int64_t value = rest / digit->stride % digit->radix;
-            rest %= digit->stride;
-            placement.ownReplica[thread] += digit->dim == replicaDim ? value * digit->stride * threadStride : 0;
+        for (const Digit& digit : std::views::reverse(digits)) {
+            const std::int64_t value = rest / digit.stride % digit.radix;
+            rest %= digit.stride;
+            placement.ownReplica[thread] += digit.dim == replicaDim ? value * digit.stride * threadStride : 0;
         }
     }
     return placement;

@@ -3,6 +3,7 @@
 #include "passes/cleanup/simplify.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "core/arith/analyzer.h"
@@ -77,10 +78,10 @@ private:
 /// Walks backwards, so that a chain of unused Lets goes in one sweep.
 Block dropUnused(const Block& block, std::unordered_set<Var>& used) {
     Block kept;
-    for (auto position = block.rbegin(); position != block.rend(); ++position) {
-        Block body = dropUnused((*position)->body, used);
-        Block orElse = dropUnused((*position)->orElse, used);
-        const Stmt stmt = withBodies(*position, std::move(body), std::move(orElse));
+    for (const Stmt& original : std::views::reverse(block)) {
+        Block body = dropUnused(original->body, used);
+        Block orElse = dropUnused(original->orElse, used);
+        const Stmt stmt = withBodies(original, std::move(body), std::move(orElse));
         const bool unusedLet = stmt->kind == StmtKind::Let && !used.contains(stmt->vars[0]);
         const bool empty =
             (stmt->kind == StmtKind::If || stmt->kind == StmtKind::For) && stmt->body.empty() && stmt->orElse.empty();

@@ -135,6 +135,7 @@ TEST_F(Pictures, EveryNodeOfTheGraphCanBeClicked) {
 
 TEST_F(Pictures, TensorMemoryIsShownAsLanesByColumns) {
     openFile(qs((samplesFolder() / "int8_tcgen05_gemm.py").native()));
+    choose("target", "sm_100a");  // by default, an older GPU in this machine would be the target
     show("layout");
     const auto& tiles = workspace().build()->tiles;
     choose("tile",

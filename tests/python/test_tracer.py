@@ -198,6 +198,7 @@ def kernel(X: T.Tensor((8, 8), "float32"), I: T.Tensor((8,), "int32")):
         ("for i in range(2):\n    x = I[i]\nI[0] = x", (11, 9), "scope", ["'x'"]),
         ("for i in T.Parallel(4):\n    T.clear(S)", (10, 13), "unsupported", ["parallel"]),
         ("T.call_extern('int32', 'decode', I[0])", (9, 9), "unsupported", ["'decode'"]),
+        ("I[0] = T.nextafter(T.float16(I[0]), T.float16(9))", (9, 9), "unsupported", ["nextafter", "float16"]),
         ("T.annotate_layout({S: lambda i, j: (i // 2, j)})", (9, 9), "shape", ["(0, 0)", "(1, 0)"]),
         ("helper(X)", (4, 5), "shape", ["2 indices", ":9:9: note: in the macro 'helper'"]),
     ],

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 #include <fstream>
+#include <ranges>
 #include <sstream>
 
 #include "core/ir/diagnostic.h"
@@ -17,8 +18,8 @@ Module loadTestKernel(const std::string& name, const std::map<std::string, std::
     content << file.rdbuf();
     std::string text = content.str();
     // In reverse, so that $KEYS is replaced before $KEY.
-    for (auto entry = values.rbegin(); entry != values.rend(); ++entry) {
-        boost::replace_all(text, "$" + entry->first, entry->second);
+    for (const auto& [key, value] : std::views::reverse(values)) {
+        boost::replace_all(text, "$" + key, value);
     }
     return parseModule(text, path);
 }

@@ -149,6 +149,10 @@ Expr applyFunction(std::string_view name, const Exprs& values) {
         requireOperands(name, values, 2);
         return power(values[0], values[1]);
     }
+    if (name == "nextafter" && !values.empty() && isFloat(values[0]->type) && bytesOf(values[0]->type) < 4) {
+        // Narrow floats are computed in float32, whose step would be rounded away.
+        fail("unsupported", {}, "nextafter needs float32 or float64, not {}", nameOf(values[0]->type));
+    }
     const bool rounds = name == "floor" || name == "ceil" || name == "trunc" || name == "round" || name == "nearbyint";
     return rounds && values.size() == 1 && !isFloat(values[0]->type) ? values[0] : math(name, values);
 }
