@@ -52,10 +52,6 @@ set_up() {
 # build TARGET...
 build() {
     [[ -f build/build.ninja ]] || cmake --preset default --log-level=WARNING >&2
-    local log=build/last-build.log
-    if ninja -C build -n "$@" | grep -q 'Building CXX'; then
-        ninja -C build "$@" >&2
-    else
-        ninja -C build "$@" >"$log" || { cat "$log" >&2 && return 1; }
-    fi
+    # Silent when there is nothing to do.
+    ninja -C build "$@" | sed -uE '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
 }

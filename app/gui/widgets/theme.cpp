@@ -62,6 +62,7 @@ QTabBar::tab:hover { color: @text; }
 QTreeView, QListView, QPlainTextEdit, QTextBrowser { border: none; }
 QTreeView { outline: none; }
 QTreeView::item { padding: 1px 4px; border: none; }
+QTreeView::indicator:unchecked { border: 1px solid @faint; width: 11px; height: 11px; }
 QAbstractScrollArea::corner { background: @base; border: none; }
 QTreeView::item:selected, QListView::item:selected { background: @selection; color: @text; }
 QHeaderView::section { background: @base; color: @faint; border: none; border-bottom: 1px solid @border; padding: 3px 6px; }
