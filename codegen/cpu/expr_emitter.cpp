@@ -14,10 +14,6 @@ using enum ExprKind;
 using machine::Action;
 using machine::Instruction;
 
-bool isNarrowFloat(DType type) {
-    return isFloat(type) && bytesOf(type) < 4;
-}
-
 DType computeType(DType type) {
     return isNarrowFloat(type) ? DType::Float32 : type;
 }

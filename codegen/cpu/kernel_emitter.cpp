@@ -18,10 +18,6 @@ using machine::Instruction;
 /// A counted loop longer than this looks at the stop token.
 constexpr std::int64_t shortLoop = 4096;
 
-bool isJump(const Stmt& stmt) {
-    return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || stmt->kind == StmtKind::Return;
-}
-
 /// Whether each replica of a Parallel loop's iteration has a copy of its own to update.
 bool isPrivate(const Buffer& buffer) {
     return buffer->scope == Scope::Local || (buffer->scope == Scope::Fragment && storageOf(buffer)->layout);

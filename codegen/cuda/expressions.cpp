@@ -17,10 +17,6 @@ using enum ExprKind;
 
 constexpr std::int64_t largestInt32 = std::numeric_limits<std::int32_t>::max();
 
-bool isNarrowFloat(DType type) {
-    return isFloat(type) && bytesOf(type) < 4;
-}
-
 Expr widened(const Expr& expr) {
     return bytesOf(expr->type) >= 4 ? expr : cast(isFloat(expr->type) ? DType::Float32 : DType::Int32, expr);
 }

@@ -18,7 +18,7 @@ int sizeOf(const Expr& expr) {
 }
 
 bool alwaysJumps(const Block& block) {
-    return !block.empty() && block.back()->kind >= StmtKind::Break;
+    return !block.empty() && isJump(block.back());
 }
 
 /// What `stmt` tells about the rest of its block.

@@ -42,6 +42,9 @@ bool isFloat(DType type);
 inline bool isFp8(DType type) {
     return type == DType::Float8E4M3 || type == DType::Float8E5M2;
 }
+inline bool isNarrowFloat(DType type) {
+    return isFloat(type) && bytesOf(type) < 4;
+}
 bool isSigned(DType type);    // int8 to int64
 bool isUnsigned(DType type);  // uint8 to uint64
 inline bool isInteger(DType type) {

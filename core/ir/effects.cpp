@@ -40,10 +40,6 @@ bool anyAccess(const Block& block, const Buffer& buffer, bool reading, bool writ
     });
 }
 
-bool isJump(const Stmt& stmt) {
-    return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue;
-}
-
 }  // namespace
 
 std::vector<Access> ownAccesses(const Stmt& stmt) {
@@ -193,10 +189,9 @@ bool Uniformity::markVarying(const Block& block, bool divergent) {
                 m_varyingLocals.insert(ownsStorage ? storageOf(access.buffer()) : access.buffer());
             }
         }
-        const bool loops = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
-        const bool leavesEarly = loops && anyStmt(stmt->body, [&](const Stmt& inner) {
+        const bool leavesEarly = isLoop(stmt) && anyStmt(stmt->body, [&](const Stmt& inner) {
                                      return inner->kind == StmtKind::If && !isUniform(inner->args[0]) &&
-                                            (anyStmt(inner->body, isJump) || anyStmt(inner->orElse, isJump));
+                                            (anyStmt(inner->body, isLoopJump) || anyStmt(inner->orElse, isLoopJump));
                                  });
         // Uniform means uniform within the role, so entering a role does not diverge.
         const bool diverges = divergent || (varies && !roleOf(stmt)) || isLoop(stmt, LoopKind::Parallel) || leavesEarly;

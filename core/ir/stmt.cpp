@@ -219,8 +219,20 @@ bool isCall(const Stmt& stmt, Op op) {
     return stmt->kind == StmtKind::Call && stmt->op == op;
 }
 
+bool isLoop(const Stmt& stmt) {
+    return stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+}
+
 bool isLoop(const Stmt& stmt, LoopKind kind) {
     return stmt->kind == StmtKind::For && stmt->loop == kind;
+}
+
+bool isLoopJump(const Stmt& stmt) {
+    return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue;
+}
+
+bool isJump(const Stmt& stmt) {
+    return isLoopJump(stmt) || stmt->kind == StmtKind::Return;
 }
 
 bool isTileOp(const Stmt& stmt) {

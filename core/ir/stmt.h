@@ -115,7 +115,10 @@ Stmt withBodies(const Stmt& stmt, Block body, Block orElse);
 Stmt withAttrs(const Stmt& stmt, Attrs attrs);
 
 bool isCall(const Stmt& stmt, Op op);
+bool isLoop(const Stmt& stmt);  // a For or a While
 bool isLoop(const Stmt& stmt, LoopKind kind);
+bool isLoopJump(const Stmt& stmt);  // break or continue
+bool isJump(const Stmt& stmt);      // those, or return
 bool isTileOp(const Stmt& stmt);
 bool isCollective(const Stmt& stmt);
 std::optional<ThreadRange> roleOf(const Stmt& stmt);  // if it is `if threads(begin, end):`

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/fold.h"
 #include "core/layout/fit.h"
 #include "core/layout/inverse.h"
 
@@ -13,10 +14,6 @@ namespace {
 
 constexpr int chunkBytes = 16;  // what a hardware swizzle moves as one
 constexpr int lineBytes = 128;  // all 32 banks once
-
-std::int64_t roundUp(std::int64_t value, std::int64_t multiple) {
-    return (value + multiple - 1) / multiple * multiple;
-}
 
 int log2Of(std::int64_t powerOfTwo) {
     return std::countr_zero(static_cast<std::uint64_t>(powerOfTwo));

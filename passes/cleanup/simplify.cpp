@@ -12,10 +12,6 @@
 namespace tilescope {
 namespace {
 
-bool leavesLoop(const Stmt& stmt) {
-    return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue;
-}
-
 class StatementSimplifier : public AnalyzingRewriter {
 public:
     using AnalyzingRewriter::AnalyzingRewriter;
@@ -63,7 +59,7 @@ private:
         if (stmt->kind == StmtKind::For && stmt->loop < LoopKind::Pipelined && !stmt->layout) {
             const auto extent = asInt(rewriteExpr(stmt->args[0]));
             const bool oneStatement = stmt->attrs.flag("independent") && m_kernel.implicitOrdering;
-            if (extent == 1 && !oneStatement && !anyStmt(stmt->body, leavesLoop)) {
+            if (extent == 1 && !oneStatement && !anyStmt(stmt->body, isLoopJump)) {
                 m_vars[stmt->vars[0]] = intImm(stmt->vars[0]->type, 0);
                 append(out, rewriteBlock(stmt->body));
                 m_vars.erase(stmt->vars[0]);

@@ -24,7 +24,7 @@ bool isAllPerThread(const Stmt& stmt) {
 
 /// True if control can leave `stmt` other than at its end.
 bool jumpsOut(const Stmt& stmt, bool inLoop = false) {
-    if (stmt->kind >= StmtKind::Break) {
+    if (isJump(stmt)) {
         return stmt->kind == StmtKind::Return || !inLoop;
     }
     const bool loops = inLoop || stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;

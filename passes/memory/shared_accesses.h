@@ -75,12 +75,4 @@ private:
 /// For `if threads(...)` and its `elif`s, each of those statements in order; else nothing.
 std::vector<Stmt> roleChain(const Stmt& stmt);
 
-inline bool isLoop(const Stmt& stmt) {
-    return stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
-}
-
-inline bool isJump(const Stmt& stmt) {
-    return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || stmt->kind == StmtKind::Return;
-}
-
 }  // namespace tilescope

@@ -149,7 +149,7 @@ Expr applyFunction(std::string_view name, const Exprs& values) {
         requireOperands(name, values, 2);
         return power(values[0], values[1]);
     }
-    if (name == "nextafter" && !values.empty() && isFloat(values[0]->type) && bytesOf(values[0]->type) < 4) {
+    if (name == "nextafter" && !values.empty() && isNarrowFloat(values[0]->type)) {
         // Narrow floats are computed in float32, whose step would be rounded away.
         fail("unsupported", {}, "nextafter needs float32 or float64, not {}", nameOf(values[0]->type));
     }

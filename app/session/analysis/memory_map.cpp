@@ -4,6 +4,7 @@
 
 #include "app/session/analysis/history.h"
 #include "core/ir/effects.h"
+#include "core/ir/fold.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -13,10 +14,6 @@ constexpr std::int64_t reservedSharedBytes = 1024;
 constexpr std::int64_t sharedGranule = 128;
 constexpr std::int64_t registerGranule = 256;
 constexpr int schedulersPerSm = 4;
-
-std::int64_t roundUp(std::int64_t value, std::int64_t multiple) {
-    return (value + multiple - 1) / multiple * multiple;
-}
 
 }  // namespace
 
