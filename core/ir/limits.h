@@ -1,0 +1,21 @@
+#pragma once
+
+// How large a source module may be. Beyond these it is refused with an error of kind "limit", before anything
+// recurses on it or allocates for it. docs/limits.md lists them.
+
+#include <cstdint>
+
+namespace tilescope::limits {
+
+constexpr std::int64_t textBytes = 64 << 20;  // of a .tile file
+constexpr std::int64_t statements = 20'000;   // in a module
+constexpr int blockDepth = 100;               // statements within statements; each `elif` is one level
+constexpr int exprDepth = 500;                // operations within operations
+constexpr std::int64_t exprNodes = 20'000;    // in one expression, written out
+constexpr int rank = 16;                      // dimensions of a buffer or of a Parallel loop
+
+constexpr std::int64_t tileElements = 1 << 22;   // of a Parallel loop, a tile operation, or a buffer that is not global
+constexpr std::int64_t tensorBytes = 1LL << 48;  // of a global buffer
+constexpr std::int64_t unrolledCopies = 1 << 16;  // of one statement, by the unrolled loops around it
+
+}  // namespace tilescope::limits
