@@ -17,8 +17,12 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-missing-d
 add_compile_options(-Wno-deprecated-declarations)
 include_directories(${PROJECT_SOURCE_DIR})
 
+option(TILESCOPE_WINDOW "Build the window, which needs Qt and Graphviz" ON)
+option(TILESCOPE_TESTS "Build the tests, which need GoogleTest and Google Benchmark" ON)
+
 include(cmake/Layers.cmake)
 
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
@@ -28,11 +32,24 @@ add_library(tilescope SHARED)
 target_link_libraries(tilescope PUBLIC fmt::fmt Threads::Threads)
 # Triton and Mesa load an LLVM of their own into the same process, so ours stays hidden.
 target_link_options(tilescope PRIVATE -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,defs)
+# LLVM's libraries name the Z3 solver, which we never call.
+target_link_options(tilescope PRIVATE -Wl,--as-needed)
 
-enable_testing()
-foreach(folder core core/machine passes codegen/cuda codegen/cpu app/session app/capi app/cli app/gui tests)
+foreach(folder core core/machine passes codegen/cuda codegen/cpu app/session app/capi app/cli)
     add_subdirectory(${folder})
 endforeach()
 
-# What ./run builds: everything but the tests.
-add_custom_target(programs DEPENDS tilescope_cli tilescope_gui)
+# What ./run builds and `cmake --install` needs: everything but the tests.
+add_custom_target(programs DEPENDS tilescope_cli)
+
+if(TILESCOPE_WINDOW)
+    add_subdirectory(app/gui)
+    add_dependencies(programs tilescope_gui)
+endif()
+if(TILESCOPE_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
+
+include(cmake/Install.cmake)
+include(cmake/Packages.cmake)

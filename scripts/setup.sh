@@ -38,12 +38,21 @@ PYTHON
     xargs -d '\n' .venv/bin/pip install --quiet --disable-pip-version-check <<<"$missing" >&2
 }
 
+# ON or OFF: $TILESCOPE_WINDOW, else what the build folder was set up with.
+window=${TILESCOPE_WINDOW:-$(sed -n 's/^TILESCOPE_WINDOW:BOOL=//p' build/CMakeCache.txt 2>/dev/null || true)}
+window=${window:-ON}
+
+# What CPack needs to work out a Debian package's dependencies.
+packaging_tools=(dpkg-dev file)
+
+# set_up [MORE SYSTEM PACKAGES...]
 set_up() {
-    install_system_packages cmake ninja-build clang-19 mold g++ llvm-19-dev libzstd-dev zlib1g-dev pkg-config \
-        qt6-base-dev qt6-svg-dev qt6-qpa-plugins libgl-dev libgraphviz-dev graphviz fonts-dejavu-core \
-        libfmt-dev nlohmann-json3-dev libcli11-dev libboost-dev libboost-context-dev libeigen3-dev libtbb-dev \
-        libgtest-dev libgmock-dev libbenchmark-dev python3 python3-venv
-    local packages=(numpy=numpy pytest=pytest)
+    local packages=(cmake ninja-build clang-19 mold g++ llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev nlohmann-json3-dev
+        libcli11-dev libboost-dev libboost-context-dev libgtest-dev libgmock-dev libbenchmark-dev python3 python3-venv)
+    [[ $window == OFF ]] ||
+        packages+=(pkg-config qt6-base-dev qt6-svg-dev qt6-qpa-plugins libgl-dev libgraphviz-dev graphviz fonts-dejavu-core)
+    install_system_packages "${packages[@]}" "$@"
+    packages=(numpy=numpy pytest=pytest)
     compgen -G "${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so*" >/dev/null ||
         packages+=('nvidia.cu13=nvidia-cuda-nvrtc==13.0.*')
     install_python_packages "${packages[@]}"
@@ -51,7 +60,9 @@ set_up() {
 
 # build TARGET...
 build() {
-    [[ -f build/build.ninja ]] || cmake --preset default --log-level=WARNING >&2
+    if [[ ! -f build/build.ninja ]] || ! grep -qx "TILESCOPE_WINDOW:BOOL=$window" build/CMakeCache.txt; then
+        cmake --preset default --log-level=WARNING "-DTILESCOPE_WINDOW=$window" >&2
+    fi
     # Silent when there is nothing to do.
     ninja -C build "$@" | sed -uE '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
 }

@@ -22,5 +22,7 @@ foreach(suite core layout machine simulator cuda instructions schedule lowering 
     tilescope_suite(${suite})
 endforeach()
 
-add_subdirectory(gui)
+if(TILESCOPE_WINDOW)
+    add_subdirectory(gui)
+endif()
 add_subdirectory(bench)

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/cli/common_options.h"
+#include "app/cli/progress.h"
 #include "app/session/compile.h"
 
 namespace tilescope {
@@ -21,7 +22,7 @@ struct ExitWith {
 /// Runs the command and gives its status. It may throw ExitWith, a UsageError or a CompileError.
 using CommandAction = std::function<int(const CommonOptions&)>;
 
-/// Adds the command's own options to `app`, which has FILE and the common ones.
+/// Adds the command's own options and its examples to `app`, which has FILE and the common ones.
 using CommandSetUp = CommandAction (*)(CLI::App& app);
 
 struct RegisterCommand {
@@ -70,9 +71,5 @@ void printJson(const OrderedJson& json);
 
 /// "kernel 0: main (sm_90a)"
 std::string titleOf(const ChosenKernel& kernel);
-
-/// A job that shows its progress on one line of standard error, if that is a terminal.
-Job terminalJob();
-void clearProgress();
 
 }  // namespace tilescope

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "app/cli/help.h"
 #include "app/session/script.h"
 #include "passes/pipeline.h"
 
@@ -33,16 +34,19 @@ inline void addSettingsOptions(CLI::App& app, Settings& settings) {
            "--arch", [&settings](const std::string& name) { settings.arch = archNamed(name); },
            "The target; by default the GPU's, or sm_90a")
         ->check(CLI::IsMember(archs));
-    app.add_option("--python", settings.python, "The Python that runs the file")->type_name("PATH");
+    app.add_option("--python", settings.python, "The Python that runs the file; by default the active environment's")
+        ->type_name("PATH");
     app.add_option("--disable-pass", settings.disabledPasses, "Leaves a pass out; may be repeated")
         ->type_name("NAME")
         ->allow_extra_args(false)
         ->check(checkPass);
-    app.add_option("--seed", settings.seed, "For random inputs and the simulator's order of warps");
+    app.add_option("--seed", settings.seed, "For random inputs and the simulator's order of warps")->type_name("N");
     app.add_option("--timeout", settings.timeoutSeconds, "After so many seconds a kernel on the GPU counts as hung")
+        ->type_name("SECONDS")
         ->check(CLI::Range(1e-3, 1e6).description(""))
         ->capture_default_str();
     app.add_option("--budget", settings.budgetSeconds, "A simulation of more seconds runs on sampled blocks")
+        ->type_name("SECONDS")
         ->check(CLI::Range(0.0, 1e6).description(""))
         ->capture_default_str();
 }
@@ -66,6 +70,9 @@ inline void addAssignmentOption(CLI::App& app, const std::string& option, const 
 
 /// All but FILE.
 inline void addCommonOptions(CLI::App& app, CommonOptions& options) {
+    app.formatter(std::make_shared<HelpFormatter>());
+    app.get_help_ptr()->description("Prints this help")->group(HelpFormatter::commonGroup);
+    app.option_defaults()->group(HelpFormatter::commonGroup);
     addSettingsOptions(app, options.request.settings);
     app.add_option_function<std::string>(
            "--kernel", [&options](const std::string& name) { options.kernel = options.request.factory = name; },
@@ -76,8 +83,10 @@ inline void addCommonOptions(CLI::App& app, CommonOptions& options) {
                             options.request.arguments.emplace_back(std::move(name), std::move(value));
                         });
     app.add_option("--script-limit", options.scriptSeconds, "Ends the script after so many seconds, and goes on")
+        ->type_name("SECONDS")
         ->check(CLI::Range(0.0, 1e6).description(""));
     app.add_flag("--json", options.json, "Prints JSON");
+    app.option_defaults()->group("Options");
 }
 
 }  // namespace tilescope

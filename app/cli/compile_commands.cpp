@@ -112,6 +112,9 @@ CommandAction setUpPasses(CLI::App& app) {
     app.add_option("--dump", own->dump, "Writes each snapshot there as a .tile file")->type_name("DIR");
     app.add_flag("--decisions", own->decisions, "Shows what each pass chose, and why");
     app.add_flag("--assemble", own->assemble, "Also compiles the CUDA with NVRTC");
+    addExamples(app, {{"tilescope passes samples/gemm.py --decisions", "Why this instruction, layout and pipeline"},
+                      {"tilescope passes samples/gemm.py --arch sm_80 --dump snapshots",
+                       "Writes snapshots/00-source.tile and so on; each is a valid FILE"}});
     return [own](const CommonOptions& options) { return listPasses(options, *own); };
 }
 
@@ -130,6 +133,9 @@ int emit(const CommonOptions& options, bool asPtx) {
 
 CommandAction setUpEmit(CLI::App& app) {
     const CLI::Option* ptx = app.add_flag("--ptx")->description("Prints the PTX instead");
+    addExamples(app, {{"tilescope emit samples/gemm.py > gemm.cu", "A complete file, which nvcc compiles"},
+                      {"tilescope emit samples/gemm.py --kernel gemm --arg M=4096 --arg stages=4",
+                       "The kernel that this function makes from these arguments"}});
     return [ptx](const CommonOptions& options) { return emit(options, ptx->count() > 0); };
 }
 

@@ -162,7 +162,7 @@ int debug(const CommonOptions& options, const DebugArguments& arguments) {
     DebugStop stop;
     for (const std::string& move : arguments.moves) {
         request.command = commands.at(move);
-        stop = debugKernel(target, request);
+        stop = debugKernel(target, request, terminalJob());
         request.from = stop.position;
         options.json ? stops.push_back(jsonOf(stop, arguments.shown)) : printStop(stop, options);
     }
@@ -176,7 +176,7 @@ int debug(const CommonOptions& options, const DebugArguments& arguments) {
 
 CommandAction setUpDebug(CLI::App& app) {
     auto arguments = std::make_shared<DebugArguments>();
-    app.add_option("--at", arguments->at, "The snapshot: source, last or a pass")->capture_default_str();
+    app.add_option("--at", arguments->at, "The snapshot to run")->type_name("source|PASS|last")->capture_default_str();
     app.add_option("--break", arguments->breakpoints, "A source line, with a loop index if wanted; may be repeated")
         ->type_name("LINE[:NAME=VALUE]")
         ->allow_extra_args(false);
@@ -187,10 +187,14 @@ CommandAction setUpDebug(CLI::App& app) {
         ->delimiter(',')
         ->allow_extra_args(false)
         ->check(CLI::IsMember(commands))
-        ->capture_default_str();
+        ->default_str("continue");
     app.add_option("--show", arguments->shown, "A buffer whose values to print; may be repeated")
         ->type_name("BUFFER")
         ->allow_extra_args(false);
+    addExamples(app,
+                {{"tilescope debug samples/bugs/hang.py", "Runs into the deadlock, and lists every warp and barrier"},
+                 {"tilescope debug samples/bugs/wrong_index.py --break 22:k=1 --show B_shared",
+                  "Stops at line 22 when k is 1, and prints a tile"}});
     return [arguments](const CommonOptions& options) { return debug(options, *arguments); };
 }
 
@@ -218,8 +222,10 @@ int history(const CommonOptions& options, const HistoryArguments& arguments) {
     const Shape index = integersIn(arguments.element.substr(bracket));
     const ChosenKernel kernel = loadKernel(options);
     OrderedJson entries = OrderedJson::array();
-    for (const HistoryEntry& entry : elementHistory(targetOf(kernel, arguments.at, options),
-                                                    arguments.element.substr(0, bracket), index, arguments.options)) {
+    const std::vector<HistoryEntry> found =
+        elementHistory(targetOf(kernel, arguments.at, options), arguments.element.substr(0, bracket), index,
+                       arguments.options, terminalJob());
+    for (const HistoryEntry& entry : found) {
         if (options.json) {
             entries.push_back({{"depth", entry.depth},
                                {"buffer", entry.buffer},
@@ -242,14 +248,18 @@ int history(const CommonOptions& options, const HistoryArguments& arguments) {
 
 CommandAction setUpHistory(CLI::App& app) {
     auto arguments = std::make_shared<HistoryArguments>();
-    app.add_option("--element", arguments->element, "An element of a tensor, such as 'C[3, 4]'")->required();
-    app.add_option("--at", arguments->at, "The snapshot: source, last or a pass")->capture_default_str();
+    app.add_option("--element", arguments->element, "An element of a tensor, such as 'C[3, 4]'")
+        ->type_name("NAME[I,J]")
+        ->required();
+    app.add_option("--at", arguments->at, "The snapshot to run")->type_name("source|PASS|last")->capture_default_str();
     app.add_option("--depth", arguments->options.depth, "How many statements to go back")
-        ->check(CLI::NonNegativeNumber)
+        ->check(CLI::NonNegativeNumber.description(""))
         ->capture_default_str();
     app.add_option("--sources", arguments->options.sourcesPerEntry, "How many sources of each value to follow")
-        ->check(CLI::PositiveNumber)
+        ->check(CLI::PositiveNumber.description(""))
         ->capture_default_str();
+    addExamples(app, {{"tilescope history samples/bugs/wrong_index.py --element 'C[5, 70]' --depth 3",
+                       "Shows which elements of A and B went into it"}});
     return [arguments](const CommonOptions& options) { return history(options, *arguments); };
 }
 

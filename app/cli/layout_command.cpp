@@ -198,6 +198,10 @@ CommandAction setUp(CLI::App& app) {
     app.add_option("--buffer", options->buffer, "A buffer, or loop@LINE for a Parallel loop or a task mapping")
         ->type_name("NAME");
     app.add_option("--svg", options->svg, "Also draws the layout into this file")->type_name("OUT");
+    addExamples(app, {{"tilescope layout samples/transpose.py --buffer tile",
+                       "A shared tile's swizzle, and what each access costs"},
+                      {"tilescope layout samples/gemm.py --buffer total --svg total.svg",
+                       "Draws which thread holds each element of the accumulator"}});
     return [options](const CommonOptions& common) { return showLayout(common, *options); };
 }
 

@@ -16,11 +16,11 @@ public:
         LoadRequest request = m_options.request;
         request.execute = m_choice.execute;
         std::optional<Deadline> deadline;
-        Job job;
         if (m_options.scriptSeconds > 0) {
-            job.stop = deadline.emplace(m_options.scriptSeconds).token();
+            m_job.stop = deadline.emplace(m_options.scriptSeconds).token();
         }
-        LoadedFile loaded = loadFile(request, events(), job);
+        LoadedFile loaded = loadFile(request, events(), m_job);
+        clearProgress();
         const bool namesFactory = std::ranges::count(m_factories, m_options.kernel, &Factory::name) > 0;
         // A factory may leave the kernel itself to a helper elsewhere.
         if (m_chosen.kernels.empty() && namesFactory && !loaded.kernels.empty()) {
@@ -38,7 +38,7 @@ public:
 
 private:
     LoadEvents events() {
-        LoadEvents events;
+        LoadEvents events{.onOutput = outputAboveProgress()};
         events.onFactories = [this](const std::vector<Factory>& factories) { m_factories = factories; };
         events.onKernel = [this](std::size_t index, const Module& module) {
             if ((m_choice.onlyFirst && !m_chosen.kernels.empty()) ||
@@ -51,7 +51,7 @@ private:
         events.onCall = [this](std::size_t index, const RecordedCall& call) {
             const auto kernel = std::ranges::find(m_chosen.kernels, index, &ChosenKernel::index);
             if (kernel != m_chosen.kernels.end() && m_choice.onCall) {
-                m_choice.onCall(*kernel, call);
+                whileScriptGoesOn([&] { m_choice.onCall(*kernel, call); });
             }
         };
         return events;
@@ -61,8 +61,15 @@ private:
         m_chosen.kernels.push_back(
             {index, compile(module, {.disabledPasses = m_options.request.settings.disabledPasses})});
         if (m_choice.onKernel) {
-            m_choice.onKernel(m_chosen.kernels.back());
+            whileScriptGoesOn([&] { m_choice.onKernel(m_chosen.kernels.back()); });
         }
+    }
+
+    /// The command may print, or show progress of its own.
+    void whileScriptGoesOn(const std::function<void()>& action) const {
+        clearProgress();
+        action();
+        m_job.report("Running the script");
     }
 
     void reportDiagnostics(const LoadedFile& loaded) {
@@ -119,6 +126,7 @@ private:
     const ChoiceOptions& m_choice;
     std::vector<Factory> m_factories;
     ChosenKernels m_chosen;
+    Job m_job = terminalJob();
 };
 
 }  // namespace

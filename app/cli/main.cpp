@@ -19,6 +19,9 @@ std::map<std::string, Registered>& commands() {
 }
 
 [[noreturn]] void openWindow(Words words) {
+    if (const std::optional<std::string> problem = windowProblem()) {
+        throw UsageError(*problem + "\n`tilescope --help` lists the commands that need no window.");
+    }
     words.insert(words.begin(), programFolder() / "tilescope-gui");
     replaceProcess({words});
 }
@@ -67,10 +70,19 @@ void printHelp() {
         fmt::print("  {:<11} {}\n", name, command.summary);
     }
     fmt::print("  {:<11} {}\n\n", "screenshot", "Saves a picture of the window, with no display needed");
-    fmt::print("`tilescope COMMAND --help` lists a command's options.\n");
+    fmt::print(
+        "FILE is a TileLang or Hidet Script file, a notebook, or a .tile snapshot. Opening a Python file runs it.\n"
+        "The exit status is 0 if all is well, 1 for a finding, a mismatch or a compile error, and 2 for a wrong "
+        "call.\n\n"
+        "Try: tilescope verify {}\n"
+        "`tilescope COMMAND --help` has a command's options and examples, and `--version` the version.\n",
+        (samplesFolder() / "gemm.py").string());
 }
 
 int dispatch(Words words, CommonOptions& options) {
+    if (words.size() == 2 && words.front() == "help") {
+        words = {words.back(), "--help"};
+    }
     const std::string first = words.empty() ? "" : words.front();
     if (first == "worker") {
         return serveAsWorker();

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include "app/cli/command.h"
 
 namespace tilescope {
@@ -45,22 +43,6 @@ void printJson(const OrderedJson& json) {
 std::string titleOf(const ChosenKernel& kernel) {
     const Module& source = kernel.compiled.source();
     return fmt::format("kernel {}: {} ({})", kernel.index, source.name, targetOf(source.arch).name);
-}
-
-Job terminalJob() {
-    if (isatty(STDERR_FILENO) == 0) {
-        return {};
-    }
-    return {.onProgress = [](const Progress& progress) {
-        const std::string share = progress.fraction < 0 ? "" : fmt::format(" {:.0f}%", 100 * progress.fraction);
-        fmt::print(stderr, "\r\033[K{}...{}", progress.stage, share);
-    }};
-}
-
-void clearProgress() {
-    if (isatty(STDERR_FILENO) != 0) {
-        fmt::print(stderr, "\r\033[K");
-    }
 }
 
 }  // namespace tilescope

@@ -41,6 +41,10 @@ CommandAction setUpRun(CLI::App& app) {
     app.add_option("-m", own->module, "Runs a module, such as pytest, with the arguments after it")
         ->type_name("MODULE");
     addAtOption(app, own->at);
+    addExamples(app, {{"tilescope run samples/gemm.py", "Runs it on the GPU, or else on the simulator"},
+                      {"tilescope run samples/gemm.py --device sim --at source",
+                       "Runs its kernels as written, before any pass"},
+                      {"tilescope run -m pytest tests -q", "Runs a test suite with Tilescope's compiler"}});
     return [own](const CommonOptions& options) { return run(options, *own); };
 }
 
@@ -96,6 +100,8 @@ int check(const CommonOptions& options, const std::string& at) {
 CommandAction setUpCheck(CLI::App& app) {
     const auto at = std::make_shared<std::string>();
     addAtOption(app, *at);
+    addExamples(app, {{"tilescope check samples/bugs/race.py", "Finds the missing barrier"},
+                      {"tilescope check samples/transpose.py --at all", "Checks the kernel after every pass"}});
     return [at](const CommonOptions& options) { return check(options, *at); };
 }
 
@@ -105,7 +111,11 @@ int doctor(const CommonOptions& options) {
         components.push_back({{"name", name}, {"found", found}, {"detail", detail}, {"advice", advice}});
         if (!options.json) {
             const std::string state = found ? detail : detail.empty() ? "not found" : "not usable: " + detail;
-            fmt::print("{:<8} {}\n{}", name, state, advice.empty() ? "" : fmt::format("{:<8} {}\n", "", advice));
+            fmt::print("{:<10} {}\n", name, state);
+            for (const std::string& line :
+                 advice.empty() ? std::vector<std::string>() : CLI::detail::split(advice, '\n')) {
+                fmt::print("{:<10} {}\n", "", line);
+            }
         }
     }
     if (options.json) {
@@ -116,12 +126,20 @@ int doctor(const CommonOptions& options) {
 
 CommandAction setUpDoctor(CLI::App& app) {
     app.remove_option(app.get_option("FILE"));
+    for (CLI::Option* option : app.get_options()) {
+        const std::string name = option->get_name();
+        if (name != "--help" && name != "--python" && name != "--json") {
+            option->group("");  // taken, but of no effect here
+        }
+    }
+    addExamples(app, {{"tilescope doctor", "Also says what to install, and how"},
+                      {"tilescope doctor --python python3", "Looks at that Python's packages"}});
     return doctor;
 }
 
 const RegisterCommand runCommand("run", "Runs the script as Python would, with Tilescope's compiler", setUpRun);
 const RegisterCommand checkCommand("check", "Simulates with all checkers on, and prints the findings", setUpCheck);
-const RegisterCommand doctorCommand("doctor", "Says which Python, torch, NVRTC, driver and GPU were found",
+const RegisterCommand doctorCommand("doctor", "Says which Python, NVRTC and GPU were found, and what to install",
                                     setUpDoctor);
 
 }  // namespace

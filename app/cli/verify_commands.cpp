@@ -185,6 +185,10 @@ CommandAction setUpVerify(CLI::App& app) {
         "Neither times nor looks for the first wrong pass");
     const auto snapshot = std::make_shared<std::string>();
     app.add_option("--snapshot", *snapshot, "Carries on from this edited output of `passes --dump`")->type_name("FILE");
+    addExamples(app, {{"tilescope verify samples/gemm.py",
+                       "Compares every element with the simulated source and the file's own reference"},
+                      {"tilescope verify samples/softmax.py --device sim --arch sm_80 --json",
+                       "Another GPU's code, on the simulator, for a script to read"}});
     return [own, snapshot](const CommonOptions& options) { return verifyFile(options, *own, *snapshot); };
 }
 
@@ -225,6 +229,10 @@ CommandAction setUpBench(CLI::App& app) {
     app.add_option("--sweep", *ranges, "Tries these values of a factory's argument; may be repeated")
         ->type_name("NAME=A,B|NAME=A..B")
         ->allow_extra_args(false);
+    addExamples(app, {{"tilescope bench samples/gemm.py --kernel gemm --arg M=4096 --arg N=4096 --arg K=4096",
+                       "Times one size"},
+                      {"tilescope bench samples/gemm.py --sweep block_K=32,64 --sweep stages=2..4",
+                       "Verifies and times six configurations"}});
     return [ranges](const CommonOptions& options) {
         return ranges->empty() ? bench(options) : sweepFile(options, *ranges);
     };

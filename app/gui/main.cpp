@@ -20,15 +20,21 @@ struct Options {
 
 void addScreenshotOptions(CLI::App& app, Options& options) {
     Screenshot& screenshot = options.screenshot.emplace();
-    app.add_option("--out", screenshot.out, "The PNG to write")->required();
+    app.add_option("--out", screenshot.out, "The PNG to write")->type_name("OUT.png")->required();
     app.add_option("--view", screenshot.view, "The view in front")
         ->check(CLI::IsMember(
             {"passes", "cuda", "layout", "banks", "memory", "graph", "verify", "debug", "timeline", "sweep"}));
-    app.add_option("--pass", screenshot.pass, "The snapshot to show");
-    app.add_option("--buffer", screenshot.buffer, "The buffer to select");
+    app.add_option("--pass", screenshot.pass, "The snapshot to show")->type_name("PASS");
+    app.add_option("--buffer", screenshot.buffer, "The buffer to select")->type_name("NAME");
     app.add_option("--line", screenshot.line, "The source line to select");
-    app.add_option("--size", options.size, "Width and height")->check(CLI::Range(400, 8000));
+    app.add_option("--size", options.size, "In pixels")
+        ->type_name("WIDTH HEIGHT")
+        ->check(CLI::Range(400, 8000).description(""));
     app.add_flag("--dark", options.dark, "The dark theme");
+    addExamples(app, {{"tilescope screenshot samples/gemm.py --view passes --pass lower-gemms --out gemm.png",
+                       "What one pass changed"},
+                      {"tilescope screenshot samples/transpose.py --view banks --buffer tile --out banks.png",
+                       "A tile's accesses, bank by bank"}});
 }
 
 int run(Options options, char* program) {

@@ -1,6 +1,6 @@
 #include "app/session/environment.h"
 
-#include <dlfcn.h>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "app/session/process/python.h"
 #include "codegen/cuda/nvrtc.h"
@@ -12,13 +12,30 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path checkoutFolder() {
-    return fs::weakly_canonical(libraryFile().parent_path() / TILESCOPE_CHECKOUT_FROM_LIBRARY);
+constexpr const char* systemPython = "python3";
+
+/// As a shell reads it back.
+std::string shellWord(const std::string& word) {
+    const bool plain = std::ranges::all_of(word, [](unsigned char letter) {
+        return std::isalnum(letter) != 0 ||
+               std::string_view("/._-").find(static_cast<char>(letter)) != std::string::npos;
+    });
+    return plain ? word : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
 }
 
-std::string variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value ? value : "";
+/// Distributions forbid pip in the system's Python, so that gets an environment on top, which we then find.
+std::string installCommand(const std::string& python, const std::string& requirement) {
+    const fs::path environment = personalEnvironment();
+    if (python != systemPython || environment.empty()) {
+        return fmt::format("{} -m pip install {}", shellWord(python), shellWord(requirement));
+    }
+    return fmt::format("{} -m venv --system-site-packages {} && {}", python, shellWord(environment),
+                       installCommand(environment / "bin" / "python", requirement));
+}
+
+Component examineWindow() {
+    const std::optional<std::string> problem = windowProblem();
+    return {"window", !problem, problem ? "" : (programFolder() / "tilescope-gui").string(), problem.value_or("")};
 }
 
 std::vector<Component> examinePython(const Settings& settings) {
@@ -41,26 +58,37 @@ std::vector<Component> examinePython(const Settings& settings) {
         const std::string version = answer->body.at(package);
         components.push_back({name, !version.empty(), version});
         if (version.empty()) {
-            components.back().advice = fmt::format("{}: {} -m pip install {}", purpose, python, package);
+            components.back().advice = fmt::format("{}:\n{}", purpose, installCommand(python, package));
         }
     };
-    addPackage("NumPy", "numpy", "scripts without torch need it");
+    addPackage("NumPy", "numpy", "the samples need it, as do all scripts without torch");
     addPackage("torch", "torch", "kernels load and verify without it, but most scripts' own checks need it");
     addPackage("pytest", "pytest", "test suites need it");
     return components;
 }
 
-Component examineNvrtc() {
+/// 12080 for CUDA 12.8.
+std::optional<int> driverVersion() {
+    int version = 0;
+    return findDriver() && driver().driverGetVersion(&version) == Driver::success ? std::optional(version)
+                                                                                  : std::nullopt;
+}
+
+Component examineNvrtc(const Settings& settings) {
     if (const auto nvrtc = findNvrtc()) {
         return {"NVRTC", true, fmt::format("{}.{} at {}", nvrtc->major, nvrtc->minor, nvrtc->path)};
     }
-    return {"NVRTC", false, "", std::string(nvrtcAdvice())};
+    // A driver runs only the code of its own major version of CUDA or an earlier one.
+    const char* wheel =
+        driverVersion().value_or(13000) < 13000 ? "nvidia-cuda-nvrtc-cu12>=12.8" : "nvidia-cuda-nvrtc==13.0.*";
+    return {"NVRTC", false, "",
+            "a GPU needs version 12.8 or later, and the simulator none; install the CUDA toolkit, or just this:\n" +
+                installCommand(findPython(settings.python), wheel)};
 }
 
 Component examineDriver() {
-    int version = 0;
-    if (findDriver() && driver().driverGetVersion(&version) == Driver::success) {
-        return {"driver", true, fmt::format("for CUDA {}.{}", version / 1000, version % 1000 / 10)};
+    if (const std::optional<int> version = driverVersion()) {
+        return {"driver", true, fmt::format("for CUDA {}.{}", *version / 1000, *version % 1000 / 10)};
     }
     return {"driver", false, "", "to use a GPU, install NVIDIA's driver (libcuda.so.1) for CUDA 12.8 or later"};
 }
@@ -86,45 +114,37 @@ std::string_view version() {
     return TILESCOPE_VERSION;
 }
 
-fs::path libraryFile() {
-    static const fs::path file = [] {
-        Dl_info info{};
-        dladdr(reinterpret_cast<void*>(&variable), &info);
-        return fs::canonical(info.dli_fname);
-    }();
-    return file;
-}
-
-fs::path programFolder() {
-    return libraryFile().parent_path().parent_path() / "bin";
-}
-
-fs::path samplesFolder() {
-    return checkoutFolder() / "samples";
-}
-
-fs::path standInFolder() {
-    return checkoutFolder() / "resources" / "python";
-}
-
 std::string findPython(const std::string& wanted) {
-    for (const std::string& named : {wanted, variable("TILESCOPE_PYTHON")}) {
-        if (!named.empty()) {
-            return named;
-        }
+    if (!wanted.empty()) {
+        return wanted;
     }
-    for (const fs::path& folder :
-         std::array<fs::path, 3>{variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), checkoutFolder() / ".venv"}) {
-        if (std::error_code ignored; !folder.empty() && fs::exists(folder / "bin" / "python", ignored)) {
-            return folder / "bin" / "python";
-        }
+    if (const char* named = std::getenv("TILESCOPE_PYTHON"); named && *named != '\0') {
+        return named;
     }
-    return "python3";
+    const std::vector<fs::path> environments = pythonEnvironments();
+    return environments.empty() ? systemPython : environments.front() / "bin" / "python";
+}
+
+std::optional<std::string> windowProblem() {
+    const fs::path program = programFolder() / "tilescope-gui";
+    if (!fs::exists(program)) {
+        return "this installation has only the command line; the package tilescope-gui adds the window";
+    }
+    // With this variable the loader lists the program's libraries instead of starting it.
+    std::string libraries;
+    Child({{program}, {{"LD_TRACE_LOADED_OBJECTS", "1"}}}, [&](std::string_view text) { libraries += text; }).receive();
+    if (libraries.find("not found") == std::string::npos) {
+        return std::nullopt;
+    }
+    return "the window needs Qt 6.4 or later and Graphviz; on Debian:\n"
+           "sudo apt install libqt6widgets6 libqt6svg6 qt6-qpa-plugins libgvc6 fonts-dejavu-core";
 }
 
 std::vector<Component> examineEnvironment(const Settings& settings) {
-    std::vector<Component> components = examinePython(settings);
-    components.insert(components.end(), {examineNvrtc(), examineDriver(), examineGpu()});
+    const std::string installation = fmt::format("{} in {}", version(), programFolder().parent_path().string());
+    std::vector<Component> components{{"Tilescope", true, installation}, examineWindow()};
+    std::ranges::move(examinePython(settings), std::back_inserter(components));
+    components.insert(components.end(), {examineNvrtc(settings), examineDriver(), examineGpu()});
     return components;
 }
 
