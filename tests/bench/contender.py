@@ -16,6 +16,7 @@ from gpu_timing import Replay, using_gpu
 from tilelang.jit.kernel import JITKernel
 
 SKETCH_LENGTH = 4096
+LARGEST_HALF = torch.finfo(torch.float16).max
 call_kernel = JITKernel.__call__
 get_profiler = JITKernel.get_profiler
 
@@ -32,7 +33,9 @@ def sketch(tensor):
     signs = torch.Generator("cuda").manual_seed(0)
     total = torch.zeros(SKETCH_LENGTH, device="cuda")
     for part in tensor.detach().flatten().split(SKETCH_LENGTH**2):
-        rows = torch.nn.functional.pad(part.float(), (0, -len(part) % SKETCH_LENGTH)).view(-1, SKETCH_LENGTH)
+        # Made-up inputs can overflow float16, and one infinity would hide every other element of its sum.
+        values = part.float().nan_to_num(LARGEST_HALF, LARGEST_HALF, -LARGEST_HALF)
+        rows = torch.nn.functional.pad(values, (0, -len(part) % SKETCH_LENGTH)).view(-1, SKETCH_LENGTH)
         total += (rows * torch.randn(rows.shape, device="cuda", generator=signs).sign()).sum(0)
     return total.tolist()
 

@@ -71,8 +71,9 @@ def start(script, tilelang_python, cleanup):
 def require_agreement(ours, theirs):
     for (name, our_tensors), (_, their_tensors) in zip(ours.calls, theirs.calls, strict=True):
         for position, (a, b) in enumerate(zip(our_tensors, their_tensors, strict=True)):
-            if not math.dist(a, b) <= AGREEMENT * math.hypot(*b):
-                raise Failure(f"the compilers disagree on tensor {position} of {name}")
+            distance, size = math.dist(a, b), math.hypot(*b)
+            if not distance <= AGREEMENT * size:
+                raise Failure(f"the compilers differ by {distance:g} in {size:g} on tensor {position} of {name}")
 
 
 def prepare(contenders):

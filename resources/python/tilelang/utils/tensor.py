@@ -44,7 +44,9 @@ def get_tensor_supply(supply_type: TensorSupplyType = TensorSupplyType.Integer) 
         if dtype.bits == 4:
             shape = [*param.shape[:-1], param.shape[-1] // 2]
             return torch.randint(256, shape, dtype=torch.uint8, device="cuda").view(dtype.as_torch())
-        values = torch.empty(param.shape, dtype=torch.float32, device="cuda")
+        # Drawn as TileLang draws them, so that a seeded script has the same inputs under both compilers.
+        drawn_as_is = supply_type is TensorSupplyType.Auto and dtype in ("float16", "bfloat16")
+        values = torch.empty(param.shape, dtype=dtype.as_torch() if drawn_as_is else torch.float32, device="cuda")
         if supply_type in (TensorSupplyType.Zero, TensorSupplyType.One):
             values.fill_(supply_type is TensorSupplyType.One)
         elif supply_type is TensorSupplyType.Integer or not dtype.is_float:
