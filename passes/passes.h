@@ -8,6 +8,7 @@ namespace tilescope {
 
 extern const Pass simplifyPass;
 extern const Pass splitBranchesPass;
+extern const Pass addWarpsPass;
 extern const Pass moveAccumulatorsPass;
 extern const Pass stageOutputsPass;
 extern const Pass chooseInstructionsPass;
