@@ -15,10 +15,18 @@ namespace tilescope {
 
 extern "C" {
 
-const char* tilescope_parent_connect(bool execute) {
-    return respond([&] {
+const char* tilescope_parent_connect() {
+    return respond([] {
+        scriptProcess() = ScriptProcess::fromEnvironment();  // a fork of the warm Python has settings of its own
         scriptProcess().parent = &connectToParent();
-        scriptProcess().mode = execute ? ScriptMode::Record : ScriptMode::Trace;
+        scriptProcess().mode = ScriptMode::Trace;
+        return Json();
+    });
+}
+
+const char* tilescope_parent_execute_calls() {
+    return respond([] {
+        scriptProcess().mode = ScriptMode::Record;
         return Json();
     });
 }
@@ -42,6 +50,9 @@ const char* tilescope_parent_receive() {
         Json body = latest.body;
         for (const auto& memory : latest.memories) {
             body["memories"].push_back(reinterpret_cast<std::uintptr_t>(memory->data()));
+        }
+        if (!latest.sockets.empty()) {
+            body["sockets"] = latest.sockets;
         }
         return body;
     });

@@ -8,6 +8,7 @@
 
 #include "app/session/compile.h"
 #include "app/session/process/python.h"
+#include "app/session/process/warm_python.h"
 #include "codegen/cuda/nvrtc.h"
 
 namespace tilescope {
@@ -137,41 +138,72 @@ bool takeMessage(LoadedFile& loaded, const Message& message, const LoadEvents& e
     return body.at("type") != "end";
 }
 
-LoadedFile follow(Child& script, const LoadRequest& request, const LoadEvents& events, const Job& job) {
+/// Nothing if `script` came from the warm Python and cannot stand in for a new one. `imports` gains what it imported.
+std::optional<LoadedFile> follow(Child& script, bool isWarm, const LoadRequest& request, const LoadEvents& events,
+                                 const Job& job, Json& imports) {
     LoadedFile loaded;
+    bool started = false;
     while (const std::optional<Message> message = script.receive(job.stop)) {
-        if (message->body.contains("progress")) {
-            job.report("Simulating the script's call", message->body["progress"]);
+        const Json& body = message->body;
+        started = true;
+        if (body.contains("progress")) {
+            job.report("Simulating the script's call", body["progress"]);
+        } else if (body.at("type") == "stale") {
+            return std::nullopt;
+        } else if (body.at("type") == "imported") {
+            imports[body.at("module").get<std::string>()] = body.at("conditions");
         } else if (!takeMessage(loaded, *message, events)) {
             return loaded;
-        } else if (message->body.at("type") == "call") {
-            if (const std::size_t kernel = message->body.at("kernel"); events.onCall) {
+        } else if (body.at("type") == "call") {
+            if (const std::size_t kernel = body.at("kernel"); events.onCall) {
                 events.onCall(kernel, loaded.kernels[kernel].evidence.calls.back());
             }
             script.send({});
         }
     }
     loaded.cancelled = job.stop.stop_requested();
-    if (!loaded.cancelled) {
-        const std::string message =
-            fmt::format("the Python that ran {} {}", request.file.string(), script.describeEnd());
-        loaded.diagnostics.push_back({.kind = "python", .message = message, .severity = Severity::Warning});
+    if (loaded.cancelled) {
+        return loaded;
     }
+    if (isWarm && !started) {
+        return std::nullopt;
+    }
+    const std::string message = fmt::format("the Python that ran {} {}", request.file.string(), script.describeEnd());
+    loaded.diagnostics.push_back({.kind = "python", .message = message, .severity = Severity::Warning});
     return loaded;
 }
 
+LoadedFile runScript(const LoadRequest& request, const std::string& text, const LoadEvents& events, const Job& job) {
+    // The content goes as bytes: a file's encoding is for Python to work out. An edit has been decoded already.
+    const Message task{{{"file", request.file.string()},
+                        {"content", Json::binary({text.begin(), text.end()})},
+                        {"decoded", request.text.has_value()},
+                        {"script_arguments", request.scriptArguments},
+                        {"factory", request.factory},
+                        {"arguments", request.arguments},
+                        {"execute", request.execute}}};
+    const Command command = hostCommand({{"task", "load"}}, request.settings, request.at);
+    Json imports = Json::object();
+    std::optional<LoadedFile> loaded;
+    if (const std::unique_ptr<Child> script = takeWarmPython(command, events.onOutput)) {
+        script->send(task);
+        loaded = follow(*script, true, request, events, job, imports);
+        if (!loaded) {
+            dropWarmPython();
+        }
+    }
+    if (!loaded) {
+        Child script(command, events.onOutput);
+        script.send(task);
+        loaded = follow(script, false, request, events, job, imports);
+    }
+    warmUpPython(command, imports);
+    return std::move(loaded).value();
+}
+
 LoadedFile loadScript(const LoadRequest& request, const std::string& text, const LoadEvents& events, const Job& job) {
-    const Json task{{"task", "load"},
-                    {"file", request.file.string()},
-                    {"script_arguments", request.scriptArguments},
-                    {"factory", request.factory},
-                    {"arguments", request.arguments},
-                    {"execute", request.execute}};
     job.report(request.execute ? "Running the script" : "Loading the script");
-    Child script(hostCommand(task, request.settings, request.at), events.onOutput);
-    // As bytes: a file's encoding is for Python to work out. An edit has been decoded already.
-    script.send({{{"content", Json::binary({text.begin(), text.end()})}, {"decoded", request.text.has_value()}}});
-    LoadedFile loaded = follow(script, request, events, job);
+    LoadedFile loaded = runScript(request, text, events, job);
     for (Diagnostic& diagnostic : loaded.diagnostics) {
         diagnostic.severity = loaded.kernels.empty() ? Severity::Error : diagnostic.severity;
     }

@@ -2,6 +2,8 @@
 
 #include <QtCore>
 
+#include "app/session/process/warm_python.h"
+
 namespace tilescope::gui {
 
 void addUnlessKnown(std::vector<Diagnostic>& diagnostics, const Diagnostic& another) {
@@ -12,6 +14,7 @@ void addUnlessKnown(std::vector<Diagnostic>& diagnostics, const Diagnostic& anot
 }
 
 Workspace::Workspace() {
+    keepPythonWarm();
     connect(&m_document, &Document::settled, this, &Workspace::reload);
     connect(&m_document, &Document::stateChanged, this, [this] {
         if (!m_document.isModified() && m_request.text == m_document.text().toStdString() && m_jobs.isIdle()) {

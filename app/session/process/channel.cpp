@@ -12,10 +12,15 @@ namespace {
 
 constexpr std::size_t mostDescriptors = 253;  // the kernel's limit for one message
 
-/// A message is its length, which carries the descriptors along, and then its body as MessagePack.
+struct Sizes {
+    std::uint64_t bodyBytes = 0;
+    std::uint64_t sockets = 0;  // the first descriptors; the others are memories
+};
+
+/// A message is its sizes, which carry the descriptors along, and then its body as MessagePack.
 struct Header {
-    std::uint64_t length = 0;
-    iovec part{&length, sizeof length};
+    Sizes sizes;
+    iovec part{&sizes, sizeof sizes};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(mostDescriptors * sizeof(int))> control{};
     msghdr envelope{.msg_iov = &part, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 
@@ -113,9 +118,9 @@ HostArguments Message::argumentsAt(const Json& attached) const {
 
 void Channel::send(const Message& message) {
     std::vector<std::uint8_t> body = Json::to_msgpack(message.body);
-    std::vector<int> descriptors(message.memories.size());
-    std::ranges::transform(message.memories, descriptors.begin(), &SharedMemory::descriptor);
-    Header header{.length = body.size()};
+    std::vector<int> descriptors = message.sockets;
+    std::ranges::transform(message.memories, std::back_inserter(descriptors), &SharedMemory::descriptor);
+    Header header{.sizes = {body.size(), message.sockets.size()}};
     header.enclose(descriptors);
     const std::scoped_lock lock(m_sending);
     if (TEMP_FAILURE_RETRY(sendmsg(descriptor(), &header.envelope, MSG_NOSIGNAL)) > 0) {
@@ -125,14 +130,18 @@ void Channel::send(const Message& message) {
 
 std::optional<Message> Channel::receive() {
     Header header;
-    if (TEMP_FAILURE_RETRY(recvmsg(descriptor(), &header.envelope, MSG_CMSG_CLOEXEC)) != sizeof header.length) {
+    if (TEMP_FAILURE_RETRY(recvmsg(descriptor(), &header.envelope, MSG_CMSG_CLOEXEC)) != sizeof header.sizes) {
         return std::nullopt;
     }
     Message message;
     for (const int enclosed : header.enclosed()) {
-        message.memories.push_back(std::make_shared<SharedMemory>(SharedMemory::Descriptor{enclosed}));
+        if (message.sockets.size() < header.sizes.sockets) {
+            message.sockets.push_back(enclosed);
+        } else {
+            message.memories.push_back(std::make_shared<SharedMemory>(SharedMemory::Descriptor{enclosed}));
+        }
     }
-    std::vector<std::uint8_t> body(header.length);
+    std::vector<std::uint8_t> body(header.sizes.bodyBytes);
     if (!transfer(body, [&](auto rest) { return recv(descriptor(), rest.data(), rest.size(), 0); })) {
         return std::nullopt;
     }

@@ -32,6 +32,7 @@ private:
 struct Message {
     Json body;
     std::vector<std::shared_ptr<SharedMemory>> memories;
+    std::vector<int> sockets;  // the receiver gets its own, and has to close them
 
     // These give what stands for a value in `body`, and back.
     Json attach(const HostTensor& tensor);

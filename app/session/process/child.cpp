@@ -61,7 +61,7 @@ void allowManyOpenFiles() {
 }
 
 /// The child leads a process group, so that one signal ends whatever it has started.
-pid_t spawn(const Command& command, int channel, int output) {
+Child::Ender spawn(const Command& command, int channel, int output) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -82,7 +82,12 @@ pid_t spawn(const Command& command, int channel, int output) {
     if (cause != 0) {
         failToStart(command, cause);
     }
-    return id;
+    return [id](bool /*wantsStatus*/) {
+        int status = 0;
+        kill(-id, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(id, &status, 0));
+        return status;
+    };
 }
 
 }  // namespace
@@ -94,27 +99,29 @@ void replaceProcess(const Command& command) {
     failToStart(command, errno);
 }
 
-Child::Child(const Command& command, OutputHandler onOutput) : m_onOutput(std::move(onOutput)) {
+Child::Child(const Command& command, OutputHandler onOutput)
+    : Child([&](int channel, int output) { return spawn(command, channel, output); }, std::move(onOutput)) {}
+
+Child::Child(const std::function<Ender(int channel, int output)>& start, OutputHandler onOutput)
+    : m_onOutput(std::move(onOutput)) {
     allowManyOpenFiles();
     auto [ours, theirs] = socketPair();
     std::array<Descriptor, 2> output;
     if (m_onOutput) {
         output = socketPair();
     }
-    m_id = spawn(command, theirs.get(), m_onOutput ? output[1].get() : STDERR_FILENO);
+    m_ender = start(theirs.get(), m_onOutput ? output[1].get() : STDERR_FILENO);
     m_channel.emplace(std::move(ours));
     m_output = std::move(output[0]);
 }
 
 Child::~Child() {
-    end();
+    end(false);
 }
 
-void Child::end() {
-    if (m_id > 0) {
-        kill(-m_id, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(m_id, &m_status, 0));
-        m_id = 0;
+void Child::end(bool wantsStatus) {
+    if (m_ender) {
+        m_status = std::exchange(m_ender, {})(wantsStatus);
     }
 }
 
@@ -145,7 +152,7 @@ std::optional<Message> Child::receive(const std::stop_token& stop) {
 }
 
 std::string Child::describeEnd() {
-    end();
+    end(true);
     if (WIFSIGNALED(m_status)) {
         return fmt::format("was killed by signal {} ({})", WTERMSIG(m_status), strsignal(WTERMSIG(m_status)));
     }

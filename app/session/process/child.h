@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <map>
 
 #include "app/session/process/channel.h"
@@ -11,6 +9,8 @@ namespace tilescope {
 struct Command {
     std::vector<std::string> words;
     std::map<std::string, std::string> variables;  // added to this process's environment
+
+    bool operator==(const Command&) const = default;
 };
 
 /// Becomes that program. Throws a UsageError if it cannot be started.
@@ -23,9 +23,19 @@ public:
 
     /// Without a handler, its output goes to our standard error. Throws a UsageError if it cannot be started.
     explicit Child(const Command& command, OutputHandler onOutput = {});
+
+    /// Kills a process and its group. Returns its wait status, if that is wanted.
+    using Ender = std::function<int(bool wantsStatus)>;
+
+    /// For a process that another one forks: `start` passes on the child's ends of the channel and of its output.
+    Child(const std::function<Ender(int channel, int output)>& start, OutputHandler onOutput);
+
     Child(const Child&) = delete;
     Child& operator=(const Child&) = delete;
     ~Child();
+
+    /// Only for a child that was given a handler at its start.
+    void redirectOutput(OutputHandler onOutput) { m_onOutput = std::move(onOutput); }
 
     void send(const Message& message) { m_channel->send(message); }
 
@@ -37,9 +47,9 @@ public:
 
 private:
     bool forwardOutput();
-    void end();
+    void end(bool wantsStatus);
 
-    pid_t m_id = 0;
+    Ender m_ender;  // empty once it has ended
     int m_status = 0;
     std::optional<Channel> m_channel;
     Descriptor m_output;

@@ -4,6 +4,10 @@
 
 namespace tilescope {
 
+std::string taskText(const Json& task) {
+    return task.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
 Command hostCommand(const Json& task, const Settings& settings, std::string_view at) {
     Json shared = settings;
     shared["at"] = at;
@@ -11,8 +15,7 @@ Command hostCommand(const Json& task, const Settings& settings, std::string_view
     if (const char* inherited = std::getenv("PYTHONPATH"); inherited && *inherited != '\0') {
         path += fmt::format(":{}", inherited);
     }
-    const std::string taskText = task.dump(-1, ' ', true, Json::error_handler_t::replace);
-    return {{findPython(settings.python), standInFolder() / "_tilescope", taskText},
+    return {{findPython(settings.python), standInFolder() / "_tilescope", taskText(task)},
             {{"PYTHONPATH", path}, {"TILESCOPE_LIBRARY", libraryFile()}, {settingsVariable, shared.dump()}}};
 }
 

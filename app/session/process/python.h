@@ -9,7 +9,10 @@ namespace tilescope {
 /// The settings reach the script, and any Python that it starts, through this environment variable.
 constexpr const char* settingsVariable = "TILESCOPE_SETTINGS";
 
-/// `task` is for host.py: {"task": "run", "load", "reference" or "describe", ...}.
+/// The last word of a hostCommand.
+std::string taskText(const Json& task);
+
+/// `task` is for host.py: {"task": "run", "load", "serve", "reference" or "describe", ...}.
 Command hostCommand(const Json& task, const Settings& settings, std::string_view at = "last");
 
 }  // namespace tilescope

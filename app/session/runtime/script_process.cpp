@@ -8,15 +8,17 @@ Device ScriptProcess::device() const {
     return at == "last" ? chooseDevice(settings.device, settings.arch) : Device::Sim;
 }
 
+ScriptProcess ScriptProcess::fromEnvironment() {
+    const char* text = std::getenv(settingsVariable);
+    if (text == nullptr) {
+        return {};
+    }
+    const Json shared = Json::parse(text);
+    return {shared, shared.at("at")};
+}
+
 ScriptProcess& scriptProcess() {
-    static ScriptProcess process = [] {
-        const char* text = std::getenv(settingsVariable);
-        if (text == nullptr) {
-            return ScriptProcess{};
-        }
-        const Json shared = Json::parse(text);
-        return ScriptProcess{shared, shared.at("at")};
-    }();
+    static ScriptProcess process = ScriptProcess::fromEnvironment();
     return process;
 }
 

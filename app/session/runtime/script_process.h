@@ -19,10 +19,12 @@ struct ScriptProcess {
     ScriptMode mode = ScriptMode::Run;
     Channel* parent = nullptr;  // unless the mode is Run
 
+    /// With the settings in the environment, or the defaults where Python imported the stand-ins by itself.
+    static ScriptProcess fromEnvironment();
+
     Device device() const;
 };
 
-/// Starts with the settings in the environment, or the defaults where Python imported the stand-ins by itself.
 ScriptProcess& scriptProcess();
 
 }  // namespace tilescope

@@ -8,6 +8,9 @@ if sys.version_info < (3, 10):  # noqa: UP036
 if sys.path[0].endswith("_tilescope"):
     del sys.path[0]
 
-from _tilescope import host  # noqa: E402
+from _tilescope import keeping_bytecode  # noqa: E402
+
+with keeping_bytecode():
+    from _tilescope import host
 
 host.main(sys.argv[1])

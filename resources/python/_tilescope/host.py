@@ -9,7 +9,6 @@ import importlib
 import json
 import os
 import runpy
-import site
 import sys
 import types
 from collections.abc import Callable
@@ -30,6 +29,7 @@ from _tilescope import (
     tensors,
     testing,
     untuned,
+    warm,
 )
 
 
@@ -152,12 +152,15 @@ def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
     parent.send("factories", factories=found)
 
 
-def _load(task: dict[str, Any]) -> None:
-    parent.connect(task["execute"])
+def _load_what_is_sent() -> None:
+    task = parent.receive()
+    if task["execute"]:
+        parent.execute_calls()
     file = os.path.abspath(task["file"])
+    warm.begin(os.path.dirname(os.path.realpath(file)))
     sys.argv = [task["file"], *task["script_arguments"]]
     sys.dont_write_bytecode = True
-    for folder in site.getsitepackages():
+    for folder in imports.site_folders():
         parent.send("site-packages", folder=folder)
     own_check.install()
     untuned.install()
@@ -165,9 +168,8 @@ def _load(task: dict[str, Any]) -> None:
     imports.compile_users_modules_with(lambda content, path: _compile_watched(ast.parse(content, path), path))
 
     def load() -> None:
-        sent = parent.receive()
-        content = bytes(sent["content"]["bytes"])
-        script = source.split(content.decode("utf-8-sig") if sent["decoded"] else source.decode(content, file), file)
+        content = bytes(task["content"]["bytes"])
+        script = source.split(content.decode("utf-8-sig") if task["decoded"] else source.decode(content, file), file)
         source.register(file, script.lines)
         if script.error:
             parent.send("syntax", in_definition=script.error_in_definition)
@@ -179,9 +181,22 @@ def _load(task: dict[str, Any]) -> None:
     parent.send("end")
 
 
+def _load(task: dict[str, Any]) -> None:
+    parent.connect()
+    _load_what_is_sent()
+
+
+def _serve(task: dict[str, Any]) -> None:
+    warm.serve(task["imports"])
+    parent.connect()
+    warm.prepare()
+    _load_what_is_sent()
+
+
 def _compute_reference(task: dict[str, Any]) -> None:
     """Calls a function of the user's with the tensors that the parent sends, and sends back its results."""
-    parent.connect(True)
+    parent.connect()
+    parent.execute_calls()
     sent = parent.receive()
 
     def compute() -> None:
@@ -212,14 +227,15 @@ def _describe(task: dict[str, Any]) -> None:
     import importlib.metadata
     import importlib.util
 
-    parent.connect(False)
+    parent.connect()
     packages = ("numpy", "torch", "pytest")
     versions = {name: importlib.metadata.version(name) if importlib.util.find_spec(name) else "" for name in packages}
     python = f"{sys.version.split()[0]} at {sys.executable}"
-    parent.send("description", python=python, site_packages=site.getsitepackages(), **versions)
+    parent.send("description", python=python, site_packages=imports.site_folders(), **versions)
 
 
 def main(task_json: str) -> None:
     task = json.loads(task_json)
     imports.prefer_stand_ins()
-    {"run": _run, "load": _load, "reference": _compute_reference, "describe": _describe}[task["task"]](task)
+    tasks = {"run": _run, "load": _load, "serve": _serve, "reference": _compute_reference, "describe": _describe}
+    tasks[task["task"]](task)

@@ -4,22 +4,42 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
 import linecache
+import site
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any, NoReturn
 
-from _tilescope import frames
+from _tilescope import frames, keeping_bytecode
 
 _CATCH_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
 _actions: dict[str, list[Callable[[Any], None]]] = {}
+
+
+def site_folders() -> list[str]:
+    return [*site.getsitepackages(), site.getusersitepackages()]
+
+
+def act_on(name: str, module: types.ModuleType) -> None:
+    """The script has got this module for the first time."""
+    for action in _actions.pop(name, []):
+        action(module)
+
+
+@contextlib.contextmanager
+def actions_postponed() -> Iterator[None]:
+    postponed = _actions.copy()
+    _actions.clear()
+    yield
+    _actions.update(postponed)
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):
@@ -32,8 +52,7 @@ class _AfterImport(importlib.abc.MetaPathFinder):
 
         def execute_then_act(module: types.ModuleType) -> None:
             execute(module)
-            for action in _actions.pop(name, []):
-                action(module)
+            act_on(name, module)
 
         loader.exec_module = execute_then_act
         return spec
@@ -49,9 +68,18 @@ def when_imported(name: str, action: Callable[[Any], None]) -> None:
         _actions.setdefault(name, []).append(action)
 
 
+class _StandInLoader(SourceFileLoader):
+    def exec_module(self, module: types.ModuleType) -> None:
+        with keeping_bytecode():
+            super().exec_module(module)
+
+
 class _StandIns(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [frames.STAND_INS]) if name in ("tilelang", "hidet") else None
+        spec = PathFinder.find_spec(name, [frames.STAND_INS]) if name in ("tilelang", "hidet") else None
+        if spec and spec.origin:
+            spec.loader = _StandInLoader(name, spec.origin)
+        return spec
 
 
 def prefer_stand_ins() -> None:

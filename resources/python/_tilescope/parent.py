@@ -14,11 +14,17 @@ from _tilescope import library
 mode = "run"
 
 
-def connect(execute: bool) -> None:
+def connect() -> None:
     global mode
-    library.declare("parent_connect", ctypes.c_bool)(execute)
-    mode = "record" if execute else "trace"
+    library.declare("parent_connect")()
+    mode = "trace"
     os.register_at_fork(after_in_child=_disconnect)
+
+
+def execute_calls() -> None:
+    global mode
+    library.declare("parent_execute_calls")()
+    mode = "record"
 
 
 def _disconnect() -> None:
