@@ -4,6 +4,7 @@
 #include <charconv>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "core/ir/text.h"
 #include "core/layout/layout.h"
@@ -12,8 +13,6 @@ namespace tilescope {
 namespace {
 
 using syntax::Precedence;
-
-constexpr int maxNesting = 1000;  // keeps a hostile file from overflowing the stack
 
 template <typename Test>
 const syntax::Spelling* findSpelling(const Token& token, const Test& test) {
@@ -28,12 +27,44 @@ bool readWhole(std::string_view text, Number& value, Base... base) {
     return error == std::errc() && end == text.data() + text.size();
 }
 
+/// So that no coordinate or count of a layout overflows, whatever its digits are.
+void checkDigit(std::int64_t radix, std::int64_t stride, std::int64_t& places) {
+    if (radix < 1 || stride < 0) {
+        fail("layout", {}, "a digit cannot have the radix {} and the stride {}", radix, stride);
+    }
+    constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+    if (radix > most / places || stride > most / radix) {
+        fail("limit", {}, "a layout has at most {} places", most);
+    }
+    places *= radix;
+}
+
 }  // namespace
+
+int narrowed(std::int64_t value, std::string_view what) {
+    constexpr int most = 1 << 30;  // and two of them can still be subtracted
+    if (value <= -most || value >= most) {
+        fail("limit", {}, "{} is out of range for {}", value, what);
+    }
+    return static_cast<int>(value);
+}
+
+void checkExtents(const Exprs& extents) {
+    std::int64_t room = limits::tensorBytes;
+    for (const Expr& extent : extents) {
+        const std::int64_t value = asInt(extent).value_or(1);
+        if (value > room || value < -room) {
+            fail("limit", {}, "the shape {} has more than {} elements", toString(extents), limits::tensorBytes);
+        }
+        room /= std::max<std::int64_t>(std::abs(value), 1);
+    }
+}
 
 void ExprParser::startLine(const TokenLine& line) {
     m_line = &line;
     m_position = 0;
     m_nesting = 0;
+    m_depth = 0;
 }
 
 const Token& ExprParser::peek(std::size_t ahead) const {
@@ -119,27 +150,41 @@ Buffer ExprParser::parseBufferName() {
         expected("a buffer");
     }
     next();
+    m_depth = std::max(m_depth, named->depth);
     return named->buffer;
 }
 
-Expr ExprParser::parseExpr(Precedence level) {
-    if (++m_nesting > maxNesting) {
-        fail("syntax", peek().span, "this expression is nested too deeply");
+void ExprParser::deepen(int& depth, int most) const {
+    if (++depth > most) {
+        fail("limit", peek().span, "this expression is more than {} operations deep", parsedExprDepth);
     }
+}
+
+Expr ExprParser::parseExpr(Precedence level) {
+    // The two differ: brackets nest the parser and not the tree, and a + b + c the tree and not the parser.
+    deepen(m_nesting, 2 * parsedExprDepth);  // an operand in brackets takes two levels
+    const int depthBefore = std::exchange(m_depth, 0);
+    const bool bracketed = peek().is("(");
     Expr left = parseOperand(level);
+    if (!bracketed) {
+        deepen(m_depth);
+    }
     const auto binds = [&](const syntax::Spelling& spelling) {
         return isBinary(spelling.kind) && spelling.level >= level && spelling.level != Precedence::Atom;
     };
     while (const auto* spelling = findSpelling(peek(), binds)) {
         next();
         left = binary(spelling->kind, left, parseExpr(syntax::tighter(spelling->level)));
+        deepen(m_depth);
     }
     if (level == Precedence::Select && accept("if")) {
         const Expr condition = parseExpr(Precedence::Or);
         expect("else");
         left = select(condition, left, parseExpr());
+        deepen(m_depth);
     }
     --m_nesting;
+    m_depth = std::max(m_depth, depthBefore);
     return left;
 }
 
@@ -173,6 +218,7 @@ Expr ExprParser::parseOperand(Precedence level) {
     if (named == nullptr) {
         fail("syntax", name.span, "'{}' is not declared here", name.text);
     }
+    m_depth = std::max(m_depth, named->depth);
     return named->buffer ? parseAccess(named->buffer) : named->var;
 }
 
@@ -189,6 +235,9 @@ Expr ExprParser::parseNumber(std::optional<DType> type) {
     }
     if (!readWhole(text, real)) {
         expected("a number");
+    }
+    if (!type && text.find_first_not_of("0123456789") == std::string_view::npos) {
+        fail("limit", peek().span, "{} does not fit into 64 bits", text);
     }
     next();
     return constant(type.value_or(DType::Float32), negative ? -real : real);
@@ -249,6 +298,7 @@ Expr ExprParser::parseAccess(const Buffer& buffer) {
             sliced = true;
         }
     });
+    checkExtents(extents);
     return sliced ? region(buffer, std::move(corner), std::move(extents)) : load(buffer, std::move(corner));
 }
 
@@ -281,6 +331,7 @@ LayoutRef ExprParser::parseLayout(const Exprs* extents) {
         return *values;
     };
     std::vector<Digit> digits;
+    std::int64_t places = 1;
     const auto parseDigits = [&](int dim) {
         const std::size_t first = digits.size();
         expect("[");
@@ -292,6 +343,10 @@ LayoutRef ExprParser::parseLayout(const Exprs* extents) {
                 }
             }
             const Shape values = parseIntegers(2);
+            checkDigit(values[0], values[1], places);
+            if (values[0] == 1) {
+                return;
+            }
             for (std::size_t higher = first; higher < digits.size(); ++higher) {
                 digits[higher].divisor *= values[0];
             }
@@ -309,9 +364,10 @@ LayoutRef ExprParser::parseLayout(const Exprs* extents) {
     parseList(")", [&] {
         if (accept("swizzle")) {
             const Shape values = parseIntegers(3);
-            swizzles.push_back({static_cast<int>(values[0]), static_cast<int>(values[1]), static_cast<int>(values[2])});
+            swizzles.push_back(
+                {narrowed(values[0], "a swizzle"), narrowed(values[1], "a swizzle"), narrowed(values[2], "a swizzle")});
         } else if (accept("first_thread")) {
-            firstThread = static_cast<int>(parseIntegers(1)[0]);
+            firstThread = narrowed(parseIntegers(1)[0], "a thread");
         } else {
             parseDigits(accept("replica") ? replicaDim : dim++);
         }

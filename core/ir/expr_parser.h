@@ -3,11 +3,22 @@
 #include <unordered_map>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/limits.h"
 #include "core/ir/stmt.h"
 #include "core/ir/syntax.h"
 #include "core/ir/tokens.h"
 
 namespace tilescope {
+
+/// The limits are for a source. Passes add levels, and their snapshots must parse too.
+constexpr int parsedExprDepth = 2 * limits::exprDepth;
+constexpr int parsedBlockDepth = 2 * limits::blockDepth;
+
+/// `value` as an int, or an error that names `what`.
+int narrowed(std::int64_t value, std::string_view what);
+
+/// Refuses a shape whose constant extents multiply to more than any memory holds, before a product can overflow.
+void checkExtents(const Exprs& extents);
 
 /// Reads the parts of one line of the text form: expressions, types, attributes and layouts.
 class ExprParser {
@@ -16,6 +27,7 @@ protected:
     struct Named {
         Var var;
         Buffer buffer;
+        int depth = 0;  // of the expressions in a buffer's declaration, which each access to it keeps alive
     };
 
     void startLine(const TokenLine& line);
@@ -54,6 +66,7 @@ protected:
     Buffer parseBufferName();
 
     std::vector<std::unordered_map<std::string, Named>> m_scopes{1};
+    int m_depth = 0;  // of the deepest expression so far, within this line or within the enclosing operation
 
 private:
     Expr parseOperand(syntax::Precedence level);
@@ -61,6 +74,7 @@ private:
     Expr parseCall();
     Expr parseCast(DType type);
     Expr parseAccess(const Buffer& buffer);
+    void deepen(int& depth, int most = parsedExprDepth) const;
 
     const TokenLine* m_line = nullptr;
     std::size_t m_position = 0;

@@ -8,6 +8,8 @@
 namespace tilescope {
 namespace {
 
+constexpr std::size_t mostAttributes = 64;
+
 template <typename Enum, std::size_t Count>
 std::optional<Enum> enumNamed(const std::string_view (&names)[Count], const Token& token) {
     const auto* found = std::ranges::find(names, token.text);
@@ -46,6 +48,13 @@ private:
 
     const TokenLine& currentLine() const { return m_lines[m_next - 1]; }
 
+    void parseAttribute(Attrs& attrs, const std::string& name) {
+        if (attrs.entries().size() == mostAttributes) {
+            fail("limit", m_span, "a line has at most {} attributes", mostAttributes);
+        }
+        attrs = attrs.with(name, parseAttrValue());
+    }
+
     /// Reads `(...)` with keyword arguments alone. `special` takes the values that are not plain attributes.
     template <typename Special>
     Attrs parseKeywords(const Special& special) {
@@ -56,7 +65,7 @@ private:
                 expected("a keyword argument");
             }
             if (!special(*name)) {
-                attrs = attrs.with(*name, parseAttrValue());
+                parseAttribute(attrs, *name);
             }
         });
         return attrs;
@@ -87,9 +96,13 @@ private:
         for (const TokenLine& line : m_lines) {
             startLine(line);
             if (line.indent == 0 && peek(1).is("=") && (peek(2).is("scalar") || peek(2).is("size"))) {
-                const std::string name = *parseKeyword();
+                const std::string name = parseName();
+                expect("=");
                 next();
                 expect("(");
+                if (find(name) != nullptr) {
+                    fail("syntax", line.tokens.front().span, "there are two parameters named '{}'", name);
+                }
                 declare(makeVar(name, parseType()));
             }
         }
@@ -100,16 +113,25 @@ private:
     void parseParam() {
         const std::string name = parseName();
         expect("=");
-        if (peek().is("scalar") || peek().is("size")) {
+        const bool isScalar = peek().is("scalar") || peek().is("size");
+        if (currentLine().indent != 0) {
+            fail("syntax", m_span, "a parameter starts in the first column");
+        }
+        if (!isScalar && find(name) != nullptr) {
+            fail("syntax", m_span, "there are two parameters named '{}'", name);
+        }
+        if (isScalar) {
             const ParamKind kind = next().is("size") ? ParamKind::Size : ParamKind::Argument;
             expect("(");
             parseType();
             expect(")");
-            ensure(find(name) != nullptr, "a scalar parameter starts in the first column");
             m_module.params.push_back({nullptr, find(name)->var, kind});
         } else if (peek().is("tensor") || peek().is("scratch")) {
             const ParamKind kind = next().is("scratch") ? ParamKind::Scratch : ParamKind::Argument;
             m_module.params.push_back({parseAlloc(name, Scope::Global)->buffer, {}, kind});
+            if (m_module.params.back().buffer->base) {
+                fail("syntax", m_span, "a parameter cannot be a view");
+            }
         } else if (accept("tensor_map")) {
             parseTensorMap(name);
         } else {
@@ -131,7 +153,7 @@ private:
         expect(",");
         const Attrs attrs = parseKeywords();
         map.box = attrs.list("box");
-        map.swizzleBytes = static_cast<int>(attrs.integer("swizzle"));
+        map.swizzleBytes = narrowed(attrs.integer("swizzle"), "a swizzle");
         m_module.tensorMaps.push_back(std::move(map));
     }
 
@@ -150,7 +172,7 @@ private:
             return name == "grid";
         });
         expectEnd();
-        kernel.threads = static_cast<int>(attrs.integer("threads", kernel.threads));
+        kernel.threads = narrowed(attrs.integer("threads", kernel.threads), "a count of threads");
         kernel.implicitOrdering = attrs.flag("implicit_ordering");
         kernel.implicitGuards = attrs.flag("implicit_guards");
         kernel.attrs = attrs.without("threads").without("implicit_ordering").without("implicit_guards");
@@ -181,6 +203,7 @@ private:
         }
         const int indent = m_lines[m_next].indent;
         Block block;
+        nest();
         m_scopes.emplace_back();
         while (m_next < m_lines.size() && m_lines[m_next].indent > outer) {
             if (takeLine().indent != indent) {
@@ -189,6 +212,21 @@ private:
             parseStmt(block);
         }
         m_scopes.pop_back();
+        --m_blockDepth;
+        return block;
+    }
+
+    void nest() {
+        if (++m_blockDepth > parsedBlockDepth) {
+            fail("limit", m_span, "statements are nested more than {} deep here; each elif counts as a level",
+                 parsedBlockDepth);
+        }
+    }
+
+    Block parseElif() {
+        nest();
+        Block block{parseIf()};
+        --m_blockDepth;
         return block;
     }
 
@@ -212,13 +250,16 @@ private:
     Stmt parseIf() {
         const TokenLine& line = currentLine();
         const Expr condition = parseExpr();
+        for (const Expr& end : condition->kind == ExprKind::InThreads ? condition->args : Exprs{}) {
+            narrowed(end->intValue, "a thread");
+        }
         Block body = parseSuite();
         Block orElse;
         if (m_next < m_lines.size() && m_lines[m_next].indent == line.indent) {
             const Token& first = m_lines[m_next].tokens.front();
             if (first.is("elif") || first.is("else")) {
                 takeLine();
-                orElse = next().is("elif") ? Block{parseIf()} : parseSuite();
+                orElse = next().is("elif") ? parseElif() : parseSuite();
             }
         }
         return makeIf(line.origin, condition, std::move(body), std::move(orElse));
@@ -234,7 +275,7 @@ private:
             } else if (*name == "layout" && node.kind == StmtKind::For) {
                 node.layout = parseLayout(node.loop == LoopKind::Parallel ? &node.args : nullptr);
             } else {
-                node.attrs = node.attrs.with(*name, parseAttrValue());
+                parseAttribute(node.attrs, *name);
             }
         });
     }
@@ -253,6 +294,9 @@ private:
         next();
         node.loop = *kind;
         parseArguments(node);
+        if (node.loop == LoopKind::Parallel) {
+            checkExtents(node.args);
+        }
         if (names.size() != node.args.size()) {
             fail("syntax", m_span, "this loop has {} variables but {} extents", names.size(), node.args.size());
         }
@@ -273,6 +317,7 @@ private:
         node.type = parseType();
         expect(",");
         node.shape = parseTuple();
+        checkExtents(node.shape);
         accept(",");
         const Attrs attrs = parseKeywords([&](const std::string& keyword) {
             if (keyword == "strides") {
@@ -282,7 +327,7 @@ private:
             } else if (keyword == "safe_value") {
                 node.safeValue = cast(node.type, parseExpr());
             } else if (keyword == "alignment") {
-                node.alignment = static_cast<int>(parseInteger());
+                node.alignment = narrowed(parseInteger(), "an alignment");
             } else if (keyword == "base") {
                 node.base = parseBufferName();
             } else if (keyword == "offset") {
@@ -292,8 +337,11 @@ private:
             }
             return true;
         });
+        if (node.base && node.base->base) {
+            fail("type", m_span, "'{}' is itself a view, so it cannot be the base of one", node.base->name);
+        }
         const Buffer buffer = makeBuffer(std::move(node));
-        m_scopes.back()[name] = {{}, buffer};
+        m_scopes.back()[name] = {{}, buffer, m_depth};
         return withAttrs(buffer->base ? makeView(origin, buffer, offset) : makeAlloc(origin, buffer), attrs);
     }
 
@@ -324,7 +372,8 @@ private:
         }
         if (const auto scope = enumNamed<Scope>(syntax::allocatorNames, peek(2));
             scope && peek(1).is("=") && peek(3).is("(")) {
-            const std::string name = *parseKeyword();
+            const std::string name = parseName();
+            expect("=");
             next();
             return parseAlloc(name, *scope);
         }
@@ -338,6 +387,7 @@ private:
 
     std::vector<TokenLine> m_lines;
     std::size_t m_next = 0;
+    int m_blockDepth = 0;
     SourceSpan m_span;  // of the line being read
     Module m_module;
 };

@@ -406,7 +406,7 @@ std::string printModule(const Module& module) {
         listing.lines[i] += fmt::format("  # @{}:{}:{}-{} {}<{}", file, origin.span.line, origin.span.column,
                                         origin.span.endLine, origin.id, origin.parent);
     }
-    std::string header;
+    std::string header = fmt::format("{}{}\n", syntax::versionComment, syntax::version);
     for (const std::string_view file : files) {
         header += fmt::format("# file {}\n", quote(file));
     }

@@ -8,6 +8,10 @@
 
 namespace tilescope::syntax {
 
+/// A printed module starts with this and the version. Text without such a line is of version 1.
+inline constexpr std::string_view versionComment = "# tile format ";
+inline constexpr int version = 1;
+
 /// Python's levels, loosest first.
 enum class Precedence : std::uint8_t {
     Select,

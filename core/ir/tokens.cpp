@@ -1,10 +1,11 @@
 #include "core/ir/tokens.h"
 
-#include <cstdio>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/limits.h"
 #include "core/ir/syntax.h"
 #include "core/ir/text.h"
 
@@ -13,6 +14,9 @@ namespace {
 
 constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view fileComment = "# file ";
+
+/// Views keep tables that are indexed by statement id, and do sums with lines.
+constexpr int largestOriginNumber = 1 << 24;
 
 std::string_view withoutByteOrderMark(std::string_view text) {
     return text.starts_with(byteOrderMark) ? text.substr(byteOrderMark.size()) : text;
@@ -27,6 +31,16 @@ std::string_view takeLine(std::string_view& text) {
 
 bool isDigit(char c) {
     return c >= '0' && c <= '9';
+}
+
+/// Takes `prefix` and the number after it from the start of `text`.
+bool takeNumber(std::string_view& text, std::string_view prefix, int& number) {
+    if (!text.starts_with(prefix)) {
+        return false;
+    }
+    const auto [end, error] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
+    text.remove_prefix(end - text.data());
+    return error == std::errc() && number >= 0 && number <= largestOriginNumber;
 }
 
 std::string unquote(std::string_view quoted, const SourceSpan& span) {
@@ -69,6 +83,9 @@ public:
     explicit Tokenizer(std::string_view fileName) : m_file(internFileName(fileName)) {}
 
     std::vector<TokenLine> run(std::string_view text) {
+        if (std::ssize(text) > limits::textBytes) {
+            fail("limit", {m_file}, "the text of a kernel has at most {} MiB", limits::textBytes >> 20);
+        }
         for (int number = 1; !text.empty(); ++number) {
             scan(takeLine(text), number);
         }
@@ -110,18 +127,27 @@ private:
     }
 
     void readComment(std::string_view comment, const SourceSpan& span) {
+        if (int version = 0; m_lines.empty() && takeNumber(comment, syntax::versionComment, version)) {
+            if (version > syntax::version) {
+                fail("unsupported", span,
+                     "this is version {} of the text form, and this Tilescope reads up to version {}", version,
+                     syntax::version);
+            }
+            return;
+        }
         if (m_lines.empty() && comment.starts_with(fileComment) && comment.find('"') == fileComment.size()) {
             m_files.push_back(internFileName(unquote(comment.substr(fileComment.size()), span)));
             return;
         }
-        Origin origin;
-        std::size_t file = 0;
-        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): a number out of range only misplaces a line
-        const int fields = std::sscanf(std::string(comment).c_str(), "# @%zu:%d:%d-%d %u<%u", &file, &origin.span.line,
-                                       &origin.span.column, &origin.span.endLine, &origin.id, &origin.parent);
-        if (fields == 6 && file < m_files.size()) {
-            origin.span.file = m_files[file];
-            m_current.origin = origin;
+        SourceSpan place;
+        int file = 0;
+        int id = 0;
+        int parent = 0;
+        if (takeNumber(comment, "# @", file) && file < std::ssize(m_files) && takeNumber(comment, ":", place.line) &&
+            takeNumber(comment, ":", place.column) && takeNumber(comment, "-", place.endLine) &&
+            takeNumber(comment, " ", id) && takeNumber(comment, "<", parent)) {
+            place.file = m_files[file];
+            m_current.origin = {place, static_cast<std::uint32_t>(id), static_cast<std::uint32_t>(parent)};
         }
     }
 
@@ -143,6 +169,10 @@ bool isModuleText(std::string_view text) {
     while (!text.empty()) {
         const std::string_view line = takeLine(text);
         const std::size_t start = line.find_first_not_of(" \t");
+        int version = 0;
+        if (std::string_view rest = line; takeNumber(rest, syntax::versionComment, version) && rest.empty()) {
+            return true;  // whatever a later version puts below it
+        }
         if (start != std::string_view::npos && line[start] != '#') {
             return line.starts_with("module(");
         }

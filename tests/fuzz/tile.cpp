@@ -1,0 +1,6 @@
+#include "tests/formats/properties.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+    tilescope::exerciseTile({data, size});
+    return 0;
+}
