@@ -3,7 +3,7 @@
 from functools import partial
 
 import torch
-from gpu_timing import microseconds, random_halves, sample
+from gpu_timing import microseconds, random_halves, sample, using_gpu
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 BATCH, HEADS, LENGTH, DIM = 4, 16, 4096, 128
@@ -19,23 +19,24 @@ def attend(backend, q, k, v, causal):
 
 def main():
     q, k, v = (random_halves(BATCH, HEADS, LENGTH, DIM) for _ in range(3))
-    print(torch.cuda.get_device_name(), f"{BATCH}x{HEADS}x{LENGTH}x{DIM}")
-    print("| Causal | Tile | Stages | Threads | TFLOP/s | cuDNN | FlashAttention-2 | Share of cuDNN |")
+    print("| Causal | Tile | Stages | Threads | µs | TFLOP/s | Share of cuDNN | Of FlashAttention-2 |")
     print("|---|---|---|---|---|---|---|---|")
     for causal in (False, True):
         flops = (2 if causal else 4) * BATCH * HEADS * LENGTH**2 * DIM
-        expected = attend(SDPBackend.EFFICIENT_ATTENTION, q.float(), k.float(), v.float(), causal)
         baselines = [
             partial(attend, backend, q, k, v, causal)
             for backend in (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION)
         ]
         for queries, keys, stages, threads in CONFIGURATIONS:
             kernel = sample("flash_attention")(BATCH, HEADS, LENGTH, DIM, causal, queries, keys, stages, threads)
-            torch.testing.assert_close(kernel(q, k, v).float(), expected, rtol=2e-3, atol=2e-3)
-            ours, cudnn, flash = (flops / time / 1e6 for time in microseconds(partial(kernel, q, k, v), *baselines))
+            with using_gpu(alone=False):
+                expected = attend(SDPBackend.EFFICIENT_ATTENTION, q.float(), k.float(), v.float(), causal)
+                torch.testing.assert_close(kernel(q, k, v).float(), expected, rtol=2e-3, atol=2e-3)
+            with using_gpu(alone=True):
+                ours, cudnn, flash = microseconds(partial(kernel, q, k, v), *baselines)
             print(
-                f"| {'yes' if causal else 'no'} | {queries}x{keys} | {stages} | {threads} "
-                f"| {ours:.0f} | {cudnn:.0f} | {flash:.0f} | {ours / cudnn:.2f} |",
+                f"| {'yes' if causal else 'no'} | {queries}×{keys} | {stages} | {threads} | {ours} "
+                f"| {flops / ours / 1e6:.0f} | {cudnn / ours:.2f} | {flash / ours:.2f} |",
                 flush=True,
             )
 

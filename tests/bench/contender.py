@@ -1,6 +1,6 @@
 """Runs a kernel script under whichever `tilelang` this Python imports, then times its kernels when asked.
 
-examples_vs_tilelang.py starts this once for each compiler, as `contender.py DESCRIPTOR SCRIPT [ARGS]`.
+two_compilers.py starts this once for each compiler, as `contender.py DESCRIPTOR SCRIPT [ARGS]`.
 """
 
 import runpy

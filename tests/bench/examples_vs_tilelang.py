@@ -5,16 +5,13 @@ Each script's own check must pass under both, and the two must agree on every te
 
 import argparse
 import contextlib
-import math
 import statistics
-import subprocess
 import sys
-import tempfile
 from functools import partial
-from multiprocessing import Pipe
 from pathlib import Path
 
-from gpu_timing import CHECKOUT, Timing, in_turns, using_gpu
+from gpu_timing import Timing, in_turns, using_gpu
+from two_compilers import Failure, prepare, start
 
 EXAMPLES = [
     "example_gemm",
@@ -30,57 +27,6 @@ EXAMPLES = [
     "rms_norm",
     "example_per_token_cast_to_fp8",
 ]
-CONTENDER = Path(__file__).with_name("contender.py")
-OURS = [CHECKOUT / "build/bin/tilescope", "run", CONTENDER, "--device", "gpu", "--python", sys.executable, "--"]
-# The norm of the difference over that of the tensor. An FP8 output that rounds the other way is off by a tenth.
-AGREEMENT = 1e-2
-
-
-class Failure(Exception):
-    """A script failed, or its results were not the same under both compilers."""
-
-
-class Contender:
-    """A process in which one compiler runs one script."""
-
-    def __init__(self, command, script, cleanup):
-        self._log = cleanup.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-        self._connection, theirs = Pipe()
-        with theirs:
-            command = [*command, str(theirs.fileno()), script]
-            process = subprocess.Popen(command, stdout=self._log, stderr=self._log, pass_fds=[theirs.fileno()])
-        cleanup.callback(process.kill)
-
-    def wait_until_ready(self):
-        try:
-            self.calls = self._connection.recv()
-        except EOFError:
-            self._log.seek(0)
-            raise Failure(self._log.read()[-1500:]) from None
-
-    def replay(self, index):
-        self._connection.send(index)
-        return self._connection.recv()
-
-
-def start(script, tilelang_python, cleanup):
-    commands = [OURS, [tilelang_python, CONTENDER]] if tilelang_python else [OURS]
-    return [Contender(command, script, cleanup) for command in commands]
-
-
-def require_agreement(ours, theirs):
-    for (name, our_tensors), (_, their_tensors) in zip(ours.calls, theirs.calls, strict=True):
-        for position, (a, b) in enumerate(zip(our_tensors, their_tensors, strict=True)):
-            distance, size = math.dist(a, b), math.hypot(*b)
-            if not distance <= AGREEMENT * size:
-                raise Failure(f"the compilers differ by {distance:g} in {size:g} on tensor {position} of {name}")
-
-
-def prepare(contenders):
-    for contender in contenders:
-        contender.wait_until_ready()
-    for other in contenders[1:]:
-        require_agreement(contenders[0], other)
 
 
 def time_kernels(contenders):
