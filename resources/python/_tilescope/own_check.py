@@ -223,6 +223,9 @@ class _Asserts(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
 
+    def visit(self, node: ast.AST) -> Any:
+        return node if isinstance(node, ast.expr) else super().visit(node)  # no expression holds a statement
+
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         test = ast.unparse(node.test)
         if test == "False":

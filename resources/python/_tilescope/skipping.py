@@ -13,13 +13,13 @@ import os
 import re
 import traceback
 from types import TracebackType
-from typing import cast
 
 from _tilescope import cuda_on_cpu, frames, library, own_check, problems
 
 _NEEDS_GPU = re.compile(r"not implemented for|NVIDIA driver|not compiled with CUDA|from the 'CPU' backend")
 _NEVER_SKIPPED = (ast.Return, ast.Raise, ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
 
+_statements: list[ast.stmt] = []  # those that may be skipped
 _unset_names: set[str] = set()
 _optional_imports: dict[str, str] = {}  # for each name that a `try` imports, its package
 _told: set[str] = set()
@@ -53,8 +53,8 @@ def warn_of_decorator(cause: str) -> None:
 
 
 class _Skippable:
-    def __init__(self, *assigned: str) -> None:
-        self._assigned = assigned
+    def __init__(self, statement: int) -> None:
+        self._statement = statement
 
     def __enter__(self) -> None:
         """Only a failure matters."""
@@ -62,7 +62,7 @@ class _Skippable:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
         if error is None or (cause := _cause(error)) is None:
             return False
-        _unset_names.update(self._assigned)
+        _unset_names.update(_assigned_names(_statements[self._statement]))
         _warn("a statement was skipped", cause, frames.span_of(error))
         return True
 
@@ -80,11 +80,11 @@ def _is_skippable(statement: ast.stmt) -> bool:
 
 
 def _wrapped(statement: ast.stmt) -> ast.stmt:
-    wrapper = cast(ast.With, ast.parse(f"with __skippable__(*{_assigned_names(statement)}): pass").body[0])
-    for part in ast.walk(wrapper):
-        ast.copy_location(part, statement)
-    wrapper.body = [statement]
-    return wrapper
+    place = {name: getattr(statement, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
+    number = ast.Constant(len(_statements), **place)
+    _statements.append(statement)
+    guard = ast.Call(ast.Name("__skippable__", ast.Load(), **place), [number], [], **place)
+    return ast.With([ast.withitem(guard)], [statement], **place)
 
 
 def _wrap_block(block: list[ast.stmt], depth: int) -> list[ast.stmt]:

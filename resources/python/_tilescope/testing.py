@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
+import linecache
 import os
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -77,13 +79,40 @@ def _run_with_pytest(file: str) -> int:
     return status
 
 
+def _tell_of_skip(text: str, test: types.CodeType) -> None:
+    if parent.mode == "run":
+        print(text)
+    else:
+        problems.report_stop(library.Diagnostic("python", text, library.Span(test.co_filename, test.co_firstlineno, 1)))
+
+
+def _is_plain(file: str) -> bool:
+    """Whether pytest would do no more than call the script's functions. Starting it takes longer than a kernel does."""
+
+    def needs_runner(name: str, value: Any) -> bool:
+        if inspect.isclass(value):
+            return name.startswith("Test") or any(base.__name__ == "TestCase" for base in value.__mro__)
+        if name.startswith("test") and callable(value):
+            return not inspect.isfunction(value) or bool(inspect.signature(value).parameters)
+        return name.lower().startswith(("setup", "teardown"))
+
+    settings = ("conftest.py", "pytest.ini")
+    return not (
+        sys.argv[1:]
+        or "pytest" in sys.modules
+        or any("pytest" in line for line in linecache.getlines(file))
+        or any(needs_runner(name, value) for name, value in vars(sys.modules["__main__"]).items())
+        or any((folder / name).exists() for folder in Path(file).absolute().parents for name in settings)
+    )
+
+
 def _run_plainly() -> int:
     """Without pytest, the tests that take no arguments."""
     ran = failed = 0
     for name, test in list(vars(sys.modules["__main__"]).items()):
         if name.startswith("test") and inspect.isfunction(test) and not inspect.signature(test).parameters:
             if reason := getattr(test, "__unittest_skip_why__", None):
-                print(f"{name} was skipped: {reason}")
+                _tell_of_skip(f"{name} was skipped: {reason}", inspect.unwrap(test).__code__)
                 continue
             ran += 1
             try:
@@ -99,5 +128,6 @@ def _run_plainly() -> int:
 def run(file: str) -> int:
     global has_run
     has_run = True
-    status = _run_with_pytest(file) if importlib.util.find_spec("pytest") else _run_plainly()
+    plainly = (parent.mode != "run" and _is_plain(file)) or not importlib.util.find_spec("pytest")
+    status = _run_plainly() if plainly else _run_with_pytest(file)
     return status if parent.mode == "run" else 0  # the parent has been told of each failure

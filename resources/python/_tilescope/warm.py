@@ -12,6 +12,7 @@ import copy
 import gc
 import importlib
 import os
+import select
 import signal
 import sys
 import types
@@ -78,6 +79,12 @@ def _give_up() -> NoReturn:
     os._exit(0)
 
 
+def _park() -> None:
+    for name in list(sys.modules):
+        if (package := name.partition(".")[0]) in _conditions:
+            _parked.setdefault(package, {})[name] = sys.modules.pop(name)
+
+
 def _unpark(package: str) -> None:
     if package in _NEED_NUMPY and "numpy" in _parked:
         _unpark("numpy")
@@ -130,12 +137,8 @@ def _import_ahead(wanted: dict[str, dict[str, Any]]) -> None:
                 importlib.import_module(name)
                 _conditions[package] = wanted[package]
                 _variables_set.setdefault(package, {}).update(_variables().items() - variables.items())
-    for name in [name for name in sys.modules if name not in before]:
-        package = name.partition(".")[0]
-        if package in _conditions:
-            _parked.setdefault(package, {})[name] = sys.modules.pop(name)
-        else:
-            _dependencies.add(package)
+    _park()
+    _dependencies.update(name.partition(".")[0] for name in sys.modules.keys() - before)
 
 
 def _become_fork(request: dict[str, Any]) -> None:
@@ -184,15 +187,34 @@ def serve(wanted: dict[str, dict[str, Any]]) -> None:
             os.close(socket)
 
 
+def _load_gpu_code(torch: Any) -> Iterator[object]:
+    """CUDA loads each of torch's kernels at its first use, which is most of what a short script waits for."""
+    yield (values := torch.empty(64, 64, device="cuda"))
+    yield values.normal_(generator=torch.Generator("cuda"))
+    yield (halves := values.half())
+    yield values @ values
+    yield halves @ halves
+    yield torch.testing.assert_close(halves, halves)
+    yield str(halves)
+
+
 def prepare() -> None:
-    """What a fork can do while it waits for its script."""
-    with _with_variables(_conditions.get("torch", {}).get("variables", _variables())):
-        if runtime.device().is_gpu and "torch" in _parked:
-            _open_gpu(_parked["torch"]["torch"])
-
-
-def _open_gpu(torch: Any) -> None:
-    pass
+    """What a fork can do for its script, until that arrives."""
+    variables = _conditions.get("torch", {}).get("variables", _variables())
+    if variables.get("CUDA_VISIBLE_DEVICES") != os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return  # which GPU it gets is only known once it runs
+    if not runtime.device().is_gpu or "torch" not in _parked:
+        return
+    torch = _parked["torch"]["torch"]
+    for package in ("numpy", "torch"):
+        sys.modules.update(_parked.get(package, {}))
+    # If the GPU is full or torch cannot use it, the script will find that out for itself.
+    with imports.actions_postponed(), _with_variables(variables), contextlib.suppress(RuntimeError, AssertionError):
+        for _ in _load_gpu_code(torch):
+            if select.select([_CHANNEL], [], [], 0)[0]:
+                break
+        torch.cuda.empty_cache()
+    _park()
 
 
 def begin(folder: str) -> None:

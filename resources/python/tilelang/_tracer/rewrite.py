@@ -30,8 +30,8 @@ class Source:
         file, first_line, text = self.file, self._first_line, self._text
         # An indented definition parses under a header, which leaves its columns and its strings as they are.
         indented = text[0].isspace()
-        module = ast.parse("if True:\n" + text if indented else text, file)
-        ast.increment_lineno(module, first_line - (2 if indented else 1))
+        header = "if True:" if indented else ""
+        module = ast.parse(header + "\n" * (first_line - 1) + text, file)
         node = module.body[0].body[0] if indented else module.body[0]  # type: ignore[attr-defined]
         if not isinstance(node, ast.FunctionDef):
             raise error("unsupported", "a kernel or a macro must be defined with 'def'", Span(file, first_line, 1))
