@@ -13,11 +13,6 @@ constexpr std::size_t tensorCellCount = isa::TensorMemory::lanes * isa::TensorMe
 /// Rounds in which warps only spin, before implicit ordering gives way to let another warp end their wait.
 constexpr int spinPatience = 4096;
 
-/// The block owns its warps' stacks, and uses them again for the next block.
-struct BorrowedStack {
-    void deallocate(boost::context::stack_context& /*stack*/) const noexcept {}
-};
-
 int warpCount(const Program& program) {
     return program.lanesCommunicate ? program.threads : (program.threads + warpSize - 1) / warpSize;
 }
@@ -50,7 +45,7 @@ std::size_t bytesPerWarp(const Program& program) {
 void Warp::suspend(const Wait& until) {
     if (until.kind == WaitKind::Spin || !until.isOver()) {
         wait = until;
-        scheduler = std::move(scheduler).resume();
+        fiber.yield();
         wait = {};
     }
 }
@@ -141,13 +136,7 @@ void ThreadBlock::startWarp(int index) {
     Warp& warp =
         m_warps.emplace_back(Warp{*this, index, firstThread, stackTop, split ? 1U << index % warpSize : allLanes});
     warp.lanes = warp.lanesIn({0, program().threads});
-
-    const boost::context::preallocated stack(stackTop, stackBytes, {});
-    warp.fiber = {std::allocator_arg, stack, BorrowedStack{}, [this, &warp](boost::context::fiber&& scheduler) {
-                      warp.scheduler = std::move(scheduler);
-                      runWarp(warp);
-                      return std::move(warp.scheduler);
-                  }};
+    warp.fiber.prepare({stackTop - stackBytes, stackBytes}, [this, &warp] { runWarp(warp); });
 }
 
 void ThreadBlock::runWarp(Warp& warp) {
@@ -202,7 +191,7 @@ ThreadBlock::State ThreadBlock::schedule() {
             if (warp.ended || !warp.wait.isOver()) {
                 continue;
             }
-            warp.fiber = std::move(warp.fiber).resume();
+            warp.fiber.resume();
             if (m_aborted) {
                 return State::Failed;
             }

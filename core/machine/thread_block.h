@@ -2,9 +2,8 @@
 
 // One block of the simulated GPU: its memory, its barriers, and its warps, which are fibers.
 
-#include <boost/context/fiber.hpp>
-
 #include "core/machine/async_queue.h"
+#include "core/machine/fiber.h"
 #include "core/machine/isa/tcgen05.h"
 #include "core/machine/launch.h"
 
@@ -72,8 +71,7 @@ struct Warp {
     AsyncQueue tensorLoads;
     AsyncQueue tensorStores;
 
-    boost::context::fiber fiber;
-    boost::context::fiber scheduler;
+    Fiber fiber;
 
     int firstLane() const { return std::countr_zero(active); }
     int leader() const { return firstThread + firstLane(); }

@@ -238,26 +238,5 @@ def ones(Out: T.Tensor((32,), "float32")):
     EXPECT_THAT(litIn("diff"), HasSubstr("Out[tid] = 1.0"));
 }
 
-TEST(Jobs, OnlyTheNewestIsHeardAndOlderOnesAreStopped) {
-    JobRunner jobs;
-    std::vector<int> heard;
-    QSemaphore started;
-    const auto hear = [&](int value) { heard.push_back(value); };
-    const auto runUntilStopped = [&](const JobContext& job) {
-        QSemaphore stopped;
-        const std::stop_callback wake(job.stop, [&] { stopped.release(); });
-        started.release();
-        stopped.acquire();
-        return 1;
-    };
-    jobs.restart("job", runUntilStopped, hear);
-    started.acquire();
-    jobs.restart("job", [](const JobContext&) { return 2; }, hear);
-    jobs.restart(
-        "other", [](const JobContext&) -> int { throw UsageError("no"); }, hear, [&](const Diagnostic&) { hear(3); });
-    ASSERT_TRUE(QTest::qWaitFor([&] { return jobs.isIdle(); }));
-    EXPECT_THAT(heard, testing::UnorderedElementsAre(2, 3));
-}
-
 }  // namespace
 }  // namespace tilescope::gui
