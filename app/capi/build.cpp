@@ -9,6 +9,7 @@
 #include "app/capi/builder/tile_ops.h"
 #include "app/capi/json_call.h"
 #include "core/ir/diagnostic.h"
+#include "core/ir/limits.h"
 #include "core/ir/text.h"
 #include "core/layout/algebra.h"
 #include "core/layout/fit.h"
@@ -165,6 +166,7 @@ json write(const Expr& expr) {
     if (!expr) {
         return nullptr;
     }
+    checkLimits(expr);
     json written = Handles::instance().add(expr);
     written["type"] = nameOf(expr->type);
     written["kind"] = expr->kind == ExprKind::Region     ? "region"

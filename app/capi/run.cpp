@@ -54,7 +54,8 @@ ScriptCall::Input inputOf(const Json& json) {
     }
     const std::optional<DType> type = dtypeNamed(json.at("dtype").get<std::string>());
     if (!type) {
-        fail("unsupported", {}, "kernels take no tensors of {}", json.at("dtype").get<std::string>());
+        fail("type", {}, "kernels take no tensors of {}, but the call's '{}' is one",
+             json.at("dtype").get<std::string>(), json.at("name").get<std::string>());
     }
     static std::byte present;
     return {TensorRef{&present, *type, json.at("shape"), json.at("strides")}, json.at("on_gpu")};

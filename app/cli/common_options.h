@@ -30,6 +30,8 @@ inline void addSettingsOptions(CLI::App& app, Settings& settings) {
            "--device", [&settings, devices](const std::string& name) { settings.device = devices.at(name); },
            "Where kernels run; auto takes a GPU if there is one")
         ->check(CLI::IsMember(devices));
+    app.add_option_function<int>("--gpu", useGpu, "Which GPU, from 0, among those that CUDA_VISIBLE_DEVICES shows")
+        ->type_name("N");
     app.add_option_function<std::string>(
            "--arch", [&settings](const std::string& name) { settings.arch = archNamed(name); },
            "The target; by default the GPU's, or sm_90a")

@@ -4,6 +4,7 @@
 #include "app/session/check.h"
 #include "app/session/environment.h"
 #include "app/session/process/python.h"
+#include "app/session/runtime/hang_watch.h"
 
 namespace tilescope {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 struct RunOptions {
     std::string module;
     std::string at = "last";
+    bool wait = false;
 };
 
 int run(const CommonOptions& options, const RunOptions& own) {
@@ -32,7 +34,11 @@ int run(const CommonOptions& options, const RunOptions& own) {
                     {"file", request.file.string()},
                     {"module", own.module},
                     {"script_arguments", request.scriptArguments}};
-    replaceProcess(hostCommand(task, request.settings, own.at));
+    Command command = hostCommand(task, request.settings, own.at);
+    if (own.wait) {
+        command.variables.insert({{waitVariable, "1"}, {"CUDA_LAUNCH_BLOCKING", "0"}});
+    }
+    replaceProcess(command);
 }
 
 CommandAction setUpRun(CLI::App& app) {
@@ -41,6 +47,7 @@ CommandAction setUpRun(CLI::App& app) {
     app.add_option("-m", own->module, "Runs a module, such as pytest, with the arguments after it")
         ->type_name("MODULE");
     addAtOption(app, own->at);
+    app.add_flag("--wait", own->wait, "Waits for every call on the GPU, so that a fault or a hang stops at its line");
     addExamples(app, {{"tilescope run samples/gemm.py", "Runs it on the GPU, or else on the simulator"},
                       {"tilescope run samples/gemm.py --device sim --at source",
                        "Runs its kernels as written, before any pass"},

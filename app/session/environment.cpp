@@ -68,44 +68,39 @@ std::vector<Component> examinePython(const Settings& settings) {
 }
 
 /// 12080 for CUDA 12.8.
-std::optional<int> driverVersion() {
-    int version = 0;
-    return findDriver() && driver().driverGetVersion(&version) == Driver::success ? std::optional(version)
-                                                                                  : std::nullopt;
-}
-
 Component examineNvrtc(const Settings& settings) {
-    if (const auto nvrtc = findNvrtc()) {
-        return {"NVRTC", true, fmt::format("{}.{} at {}", nvrtc->major, nvrtc->minor, nvrtc->path)};
-    }
+    const std::optional<NvrtcInfo> nvrtc = findNvrtc();
+    const std::string detail = nvrtc ? fmt::format("{}.{} at {}", nvrtc->major, nvrtc->minor, nvrtc->path) : "";
     // A driver runs only the code of its own major version of CUDA or an earlier one.
-    const char* wheel =
-        driverVersion().value_or(13000) < 13000 ? "nvidia-cuda-nvrtc-cu12>=12.8" : "nvidia-cuda-nvrtc==13.0.*";
-    return {"NVRTC", false, "",
-            "a GPU needs version 12.8 or later, and the simulator none; install the CUDA toolkit, or just this:\n" +
-                installCommand(findPython(settings.python), wheel)};
+    const bool cuda12 = driverVersion() / 1000 == 12;
+    const std::string command = installCommand(findPython(settings.python),
+                                               cuda12 ? "nvidia-cuda-nvrtc-cu12>=12.8" : "nvidia-cuda-nvrtc==13.0.*");
+    if (!nvrtc) {
+        return {"NVRTC", false, "",
+                "a GPU needs version 12.8 or later, and the simulator none; install the CUDA toolkit, or just this:\n" +
+                    command};
+    }
+    if (findDriver() && nvrtc->major > driverVersion() / 1000) {
+        return {"NVRTC", false, detail, "the driver cannot load its code; update the driver, or add this:\n" + command};
+    }
+    return {"NVRTC", true, detail};
 }
 
 Component examineDriver() {
-    if (const std::optional<int> version = driverVersion()) {
-        return {"driver", true, fmt::format("for CUDA {}.{}", *version / 1000, *version % 1000 / 10)};
-    }
-    return {"driver", false, "", "to use a GPU, install NVIDIA's driver (libcuda.so.1) for CUDA 12.8 or later"};
+    const int version = driverVersion();
+    return {"driver", findDriver() != nullptr,
+            version == 0 ? "" : fmt::format("for CUDA {}.{}", version / 1000, version % 1000 / 10),
+            findDriver() ? "" : "to use a GPU, install NVIDIA's driver (libcuda.so.1) for CUDA 12.8 or later"};
 }
 
-Component examineGpu() {
-    const Gpu* gpu = findGpu();
-    if (!gpu) {
-        return {"GPU", false, "",
-                fmt::format("{}kernels run on the simulator, and only `bench` needs a GPU",
-                            findDriver() ? "check nvidia-smi and CUDA_VISIBLE_DEVICES; meanwhile " : "")};
+Component examineGpu(const Gpu& gpu) {
+    const std::string name = allGpus().size() > 1 ? fmt::format("GPU {}", gpu.ordinal) : "GPU";
+    if (!gpu.bestArch()) {
+        return {name, false, gpu.name, "it is older than sm_80, so it runs none of Tilescope's kernels"};
     }
-    if (!gpu->bestArch()) {
-        return {"GPU", false, gpu->name, "it is older than sm_80, so kernels run on the simulator"};
-    }
-    return {"GPU", true,
-            fmt::format("{}, {}, {} SMs, {} GiB", gpu->name, targetOf(*gpu->bestArch()).name, gpu->smCount,
-                        gpu->memoryBytes >> 30)};
+    return {name, true,
+            fmt::format("{}, {}, {} SMs, {} GiB", gpu.name, targetOf(*gpu.bestArch()).name, gpu.smCount,
+                        gpu.memoryBytes >> 30)};
 }
 
 }  // namespace
@@ -144,7 +139,12 @@ std::vector<Component> examineEnvironment(const Settings& settings) {
     const std::string installation = fmt::format("{} in {}", version(), programFolder().parent_path().string());
     std::vector<Component> components{{"Tilescope", true, installation}, examineWindow()};
     std::ranges::move(examinePython(settings), std::back_inserter(components));
-    components.insert(components.end(), {examineNvrtc(settings), examineDriver(), examineGpu()});
+    components.insert(components.end(), {examineNvrtc(settings), examineDriver()});
+    std::ranges::transform(allGpus(), std::back_inserter(components), examineGpu);
+    if (allGpus().empty()) {
+        const std::string cause = findDriver() ? whyNoGpu() + "\n" : "";
+        components.push_back({"GPU", false, "", cause + "kernels run on the simulator, and only `bench` needs a GPU"});
+    }
     return components;
 }
 

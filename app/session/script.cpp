@@ -1,8 +1,6 @@
 #include "app/session/script.h"
 
 #include <algorithm>
-#include <cstring>
-#include <fstream>
 #include <mutex>
 #include <sstream>
 
@@ -10,18 +8,18 @@
 #include "app/session/process/python.h"
 #include "app/session/process/warm_python.h"
 #include "codegen/cuda/nvrtc.h"
+#include "core/ir/limits.h"
+#include "core/system/files.h"
 
 namespace tilescope {
 namespace {
 
 std::string contentOf(const std::filesystem::path& file) {
-    const std::ifstream stream(file, std::ios::binary);
-    if (std::error_code ignored; !stream || std::filesystem::is_directory(file, ignored)) {
-        throw UsageError(fmt::format("cannot read {}: {}", file.string(), std::strerror(stream ? EISDIR : errno)));
+    try {
+        return readFile(file, limits::textBytes);
+    } catch (const std::system_error& error) {
+        throw UsageError(error.what());
     }
-    std::ostringstream content;
-    content << stream.rdbuf();
-    return content.str();
 }
 
 /// IPython's `%magic` and `!shell` lines become statements that do nothing, so that line numbers hold.

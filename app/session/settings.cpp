@@ -26,9 +26,21 @@ Device chooseDevice(Device wanted, std::optional<Arch> arch) {
         return Device::Sim;
     }
     if (!gpu) {
-        throw UsageError("no GPU was found; `tilescope doctor` says why");
+        throw UsageError("no GPU was found: " + whyNoGpu());
     }
     throw UsageError(fmt::format("{} cannot run code for {}", gpu->name, targetOf(arch.value_or(Arch::Sm80)).name));
+}
+
+void useGpu(int ordinal) {
+    if (chooseGpu(ordinal)) {
+        return;
+    }
+    std::string known;
+    for (const Gpu& gpu : allGpus()) {
+        known += fmt::format("\n  {}: {}", gpu.ordinal, gpu.name);
+    }
+    throw UsageError(known.empty() ? "no GPU was found: " + whyNoGpu()
+                                   : fmt::format("there is no GPU {}; there are{}", ordinal, known));
 }
 
 void Job::report(std::string stage, double fraction) const {

@@ -37,6 +37,9 @@ public:
 /// Gpu or Sim. Auto takes a GPU that can run code for `arch`. Throws a UsageError if Gpu is asked for in vain.
 Device chooseDevice(Device wanted, std::optional<Arch> arch);
 
+/// For this process and all that it starts from now on. Throws a UsageError, which lists them, if there is no such GPU.
+void useGpu(int ordinal);
+
 struct Progress {
     std::string stage;     // "Simulating the source"
     double fraction = -1;  // of this stage; negative if unknown

@@ -1,19 +1,20 @@
 #include "codegen/cuda/binary_cache.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <span>
+#include <sstream>
+
+#include "core/system/files.h"
 
 namespace tilescope::cuda {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t maxEntries = 2000;
+constexpr std::size_t mostEntries = 2000;
+constexpr std::uintmax_t mostBytes = 512 << 20;
+constexpr std::size_t nameLength = 16;
 
 /// Empty if the user has no home.
 fs::path cacheFolder() {
@@ -29,38 +30,49 @@ fs::path cacheFolder() {
 
 fs::path entryFor(const std::string& key) {
     const fs::path folder = cacheFolder();
-    return folder.empty() ? folder : folder / fmt::format("{:016x}", std::hash<std::string>{}(key));
+    return folder.empty() ? folder : folder / fmt::format("{:0{}x}", std::hash<std::string>{}(key), nameLength);
 }
 
 std::string checksumOf(const CompilerOutput& output) {
-    return std::to_string(std::hash<std::string>{}(output.cubin + output.ptx));
+    return std::to_string(std::hash<std::string>{}(output.log + output.ptx + output.cubin));
 }
 
 /// A field is its size, a newline and its bytes.
-bool readField(std::istream& file, std::uintmax_t fileSize, std::string& field) {
+bool readField(std::istringstream& entry, std::string& field) {
     std::size_t size = 0;
-    if (!(file >> size).ignore() || size > fileSize) {
+    if (!(entry >> size).ignore() || size > entry.view().size()) {
         return false;
     }
     field.resize(size);
-    return static_cast<bool>(file.read(field.data(), std::ssize(field)));
+    return static_cast<bool>(entry.read(field.data(), std::ssize(field)));
 }
 
-void dropOlderHalfIfFull(const fs::path& folder) {
-    std::error_code ignored;
-    std::vector<std::pair<fs::file_time_type, fs::path>> entries;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-        entries.emplace_back(fs::file_time_type(), entry.path());
+/// An entry, or the draft of one that a killed process left. Whatever else is in the folder is not ours to remove.
+bool isOurs(const std::string& name) {
+    return name.starts_with(draftPrefix) ||
+           (name.size() == nameLength && name.find_first_not_of("0123456789abcdef") == std::string::npos);
+}
+
+void dropLeastRecentlyUsed(const fs::path& folder) {
+    struct Entry {
+        fs::file_time_type used;
+        std::uintmax_t bytes;
+        fs::path path;
+    };
+    std::vector<Entry> entries;
+    std::error_code gone;  // other processes are at it too
+    for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+        if (const std::uintmax_t bytes = file.file_size(gone); !gone && isOurs(file.path().filename())) {
+            entries.push_back({file.last_write_time(gone), bytes, file.path()});
+        }
     }
-    if (entries.size() <= maxEntries) {
-        return;
-    }
-    for (auto& [time, path] : entries) {
-        time = fs::last_write_time(path, ignored);
-    }
-    std::ranges::sort(entries);
-    for (const auto& [time, path] : std::span(entries).first(entries.size() / 2)) {
-        fs::remove(path, ignored);
+    std::ranges::sort(entries, std::greater(), &Entry::used);
+    std::uintmax_t total = 0;
+    for (std::size_t index = 0; index < entries.size(); ++index) {
+        total += entries[index].bytes;
+        if (index >= mostEntries || total > mostBytes) {
+            fs::remove(entries[index].path, gone);
+        }
     }
 }
 
@@ -68,40 +80,40 @@ void dropOlderHalfIfFull(const fs::path& folder) {
 
 std::optional<CompilerOutput> loadCached(const std::string& key) {
     const fs::path path = entryFor(key);
-    std::error_code ignored;
-    const std::uintmax_t size = fs::file_size(path, ignored);
-    std::ifstream file(path, std::ios::binary);
+    std::istringstream entry;
+    try {
+        entry.str(readFile(path));
+    } catch (const std::system_error&) {
+        return std::nullopt;
+    }
     std::string storedKey;
     std::string checksum;
     CompilerOutput output;
     for (std::string* field : {&storedKey, &checksum, &output.log, &output.ptx, &output.cubin}) {
-        if (!readField(file, size, *field)) {
+        if (!readField(entry, *field)) {
             return std::nullopt;
         }
     }
-    return storedKey == key && checksum == checksumOf(output) ? std::optional(std::move(output)) : std::nullopt;
+    if (storedKey != key || checksum != checksumOf(output)) {
+        return std::nullopt;
+    }
+    std::error_code readOnly;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), readOnly);
+    return output;
 }
 
 void storeCached(const std::string& key, const CompilerOutput& output) {
     const fs::path path = entryFor(key);
-    if (path.empty()) {
-        return;
-    }
-    std::error_code ignored;
-    fs::create_directories(path.parent_path(), ignored);
-    dropOlderHalfIfFull(path.parent_path());
-
-    // The entry appears by a rename, so no reader sees half of it.
-    const fs::path draft = fmt::format("{}.{}", path.string(), gettid());
-    std::ofstream file(draft, std::ios::binary);
+    std::string entry;
     for (const std::string& field : {key, checksumOf(output), output.log, output.ptx, output.cubin}) {
-        file << field.size() << '\n' << field;
+        entry += fmt::format("{}\n{}", field.size(), field);
     }
-    file.close();
-    if (file) {
-        fs::rename(draft, path, ignored);
+    try {
+        fs::create_directories(path.parent_path());
+        writeFile(path, entry, Durability::Unsynced);
+        dropLeastRecentlyUsed(path.parent_path());
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): no home, or no room in it
     }
-    fs::remove(draft, ignored);
 }
 
 }  // namespace tilescope::cuda

@@ -18,12 +18,12 @@ struct NvrtcInfo {
 /// Adds the site-packages folder of a Python, whose NVIDIA wheel is tried when no other NVRTC is found.
 void addNvrtcSearchPath(const std::string& sitePackages);
 
-/// The first NVRTC of version 12.8 or later among $TILESCOPE_NVRTC (a file), the CUDA toolkit, the project's
-/// .venv and the added paths. Nothing if there is none.
+/// The first NVRTC of version 12.8 or later among $TILESCOPE_NVRTC (a file), the CUDA toolkit, the added paths and
+/// pythonEnvironments(). Those whose code the driver can load come first. Nothing if there is none.
 std::optional<NvrtcInfo> findNvrtc();
 
 /// What to do when findNvrtc finds nothing, in one sentence.
-std::string_view nvrtcAdvice();
+std::string nvrtcAdvice();
 
 /// What ptxas reports for one kernel.
 struct KernelResources {

@@ -8,6 +8,10 @@
 #include <filesystem>
 #include <mutex>
 
+#include "codegen/cuda/lines.h"
+#include "core/launch/driver.h"
+#include "core/system/locations.h"
+
 namespace tilescope {
 namespace {
 
@@ -50,28 +54,32 @@ std::vector<std::string> matching(const std::string& pattern) {
     return paths;
 }
 
-/// The library is built in PROJECT/build/lib.
-fs::path projectFolder() {
-    Dl_info self{};
-    dladdr(reinterpret_cast<const void*>(&projectFolder), &self);
-    return fs::weakly_canonical(self.dli_fname).parent_path().parent_path().parent_path();
+/// A pattern that matches just that path.
+std::string literally(const std::string& path) {
+    std::string pattern;
+    for (const char character : path) {
+        pattern += cuda::contains("*?[\\", {&character, 1}) ? std::string{'\\', character} : std::string{character};
+    }
+    return pattern;
 }
 
-std::vector<std::string> candidatePatterns(std::vector<std::string> sitePackages) {
+std::vector<std::string> candidatePatterns(const std::vector<std::string>& sitePackages) {
     if (const char* chosen = std::getenv("TILESCOPE_NVRTC")) {
-        return {chosen};
+        return {literally(chosen)};
     }
     std::vector<std::string> patterns;
     for (const char* toolkit : std::initializer_list<const char*>{std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"),
                                                                   "/usr/local/cuda", "/opt/cuda"}) {
         if (toolkit != nullptr) {
-            patterns.push_back(fmt::format("{}/lib*/libnvrtc.so.??", toolkit));
+            patterns.push_back(fmt::format("{}/lib*/libnvrtc.so.??", literally(toolkit)));
         }
     }
     patterns.emplace_back("/usr/lib/*-linux-gnu/libnvrtc.so.??");
-    sitePackages.insert(sitePackages.begin(), projectFolder() / ".venv/lib/python*/site-packages");
     for (const std::string& folder : sitePackages) {
-        patterns.push_back(folder + "/nvidia/*/lib/libnvrtc.so.??");
+        patterns.push_back(literally(folder) + "/nvidia/*/lib/libnvrtc.so.??");
+    }
+    for (const fs::path& environment : pythonEnvironments()) {
+        patterns.push_back(literally(environment) + "/lib/python*/site-packages/nvidia/*/lib/libnvrtc.so.??");
     }
     return patterns;
 }
@@ -93,21 +101,29 @@ std::optional<Library> openLibrary(const std::string& path) {
     return library;
 }
 
+/// A driver cannot load code from a later major version of CUDA, which is the number that ends the file's name.
+bool suitsDriver(const std::string& path) {
+    return driverVersion() == 0 || cuda::numberAfter(path, "libnvrtc.so.") <= driverVersion() / 1000;
+}
+
 std::optional<Library> findLibrary() {
     Search& state = search();
     const std::scoped_lock lock(state.mutex);
     if (state.found) {
         return state.found;
     }
+    std::vector<std::string> paths;
     for (const std::string& pattern : candidatePatterns(state.sitePackages)) {
-        for (const std::string& path : matching(pattern)) {
-            state.found = openLibrary(path);
-            if (state.found) {
-                return state.found;
-            }
+        std::ranges::copy(matching(pattern), std::back_inserter(paths));
+    }
+    std::ranges::stable_partition(paths, suitsDriver);
+    for (const std::string& path : paths) {
+        state.found = openLibrary(path);
+        if (state.found) {
+            break;
         }
     }
-    return std::nullopt;
+    return state.found;
 }
 
 Library requireLibrary() {
@@ -142,8 +158,11 @@ std::optional<NvrtcInfo> findNvrtc() {
     return library ? std::optional(library->info) : std::nullopt;
 }
 
-std::string_view nvrtcAdvice() {
-    return "Install the CUDA toolkit, or run `pip install nvidia-cuda-nvrtc`, or set TILESCOPE_NVRTC to a libnvrtc.so.";
+std::string nvrtcAdvice() {
+    if (const char* chosen = std::getenv("TILESCOPE_NVRTC")) {
+        return fmt::format("TILESCOPE_NVRTC is '{}': set it to a libnvrtc.so, or unset it.", chosen);
+    }
+    return "`tilescope doctor` says how to install it.";
 }
 
 NvrtcInfo cuda::requireNvrtc() {

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <system_error>
 
+#include "core/ir/diagnostic.h"
 #include "core/launch/element.h"
+#include "core/system/memory.h"
 
 namespace tilescope {
 namespace {
@@ -18,7 +20,21 @@ namespace {
     throw std::system_error(cause, std::generic_category(), "could not get memory for a tensor");
 }
 
+/// Pages are only taken when they are touched, and the system's answer to too many is to kill some process.
+void checkRoomFor(std::int64_t bytes) {
+    constexpr std::int64_t alwaysFits = 16 << 20;
+    constexpr std::int64_t reserve = 256 << 20;
+    if (bytes <= alwaysFits) {
+        return;
+    }
+    if (const std::int64_t room = availableMemory() - reserve; bytes > room) {
+        fail("limit", {}, "a copy of a tensor needs {} MiB of this machine's memory, and {} MiB are free", bytes >> 20,
+             std::max<std::int64_t>(room, 0) >> 20);
+    }
+}
+
 SharedMemory::Descriptor createFile(std::int64_t bytes) {
+    checkRoomFor(bytes);
     const int descriptor = memfd_create("tilescope", MFD_CLOEXEC);
     if (descriptor < 0 || ftruncate(descriptor, std::max<std::int64_t>(bytes, 1)) != 0) {
         failAndClose(descriptor);

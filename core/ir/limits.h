@@ -3,7 +3,7 @@
 // How large a source module may be. Beyond these it is refused with an error of kind "limit", before anything
 // recurses on it or allocates for it. docs/limits.md lists them.
 
-#include <cstdint>
+#include "core/ir/module.h"
 
 namespace tilescope::limits {
 
@@ -19,3 +19,18 @@ constexpr std::int64_t tensorBytes = 1LL << 48;  // of a global buffer
 constexpr std::int64_t unrolledCopies = 1 << 16;  // of one statement, by the unrolled loops around it
 
 }  // namespace tilescope::limits
+
+namespace tilescope {
+
+// Each throws a CompileError if something is beyond a limit, and does no more work than the limits allow.
+
+void checkLimits(const Module& module);
+void checkLimits(const Expr& expr);
+
+/// For a front end, as it goes: a function has so many statements, and the next is so deep.
+void checkStatementLimits(std::int64_t statements, std::int64_t depth);
+
+/// `shape` is that of the tensor in one call.
+void checkTensorSize(const Buffer& tensor, const Shape& shape);
+
+}  // namespace tilescope

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/ir/expr_parser.h"
+#include "core/ir/limits.h"
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
 #include "core/ir/visit.h"
@@ -396,6 +397,7 @@ private:
 
 Module parseModule(std::string_view text, std::string_view fileName) {
     const Module module = Parser(text, fileName).run();
+    checkLimits(module);
     verify(module);
     return numberStatements(module, module);  // only lines written by hand lack an id
 }

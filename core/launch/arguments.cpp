@@ -5,6 +5,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/limits.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::array<std::int64_t, 3> largestGrid{(std::int64_t{1} << 31) - 1, 65535, 65535};
 constexpr std::int64_t tensorMapStrideBytes = 16;
+constexpr std::int64_t tensorMapStrideLimit = std::int64_t{1} << 40;
 
 bool isAbsent(const TensorRef& tensor) {
     return tensor.data == nullptr && tensor.shape.empty();
@@ -164,6 +166,7 @@ private:
             fail("shape", placeOf(buffer), "'{}' would have shape {} in this call", buffer->name,
                  toString(tensor.shape));
         }
+        checkTensorSize(buffer, tensor.shape);
         tensor.strides = buffer->strides.empty() ? rowMajorStrides(tensor.shape) : valuesOf(buffer->strides);
         return tensor;
     }
@@ -194,7 +197,11 @@ private:
         }
         ensure(given.strides.size() == given.shape.size(), "a tensor has a stride for each dimension");
         for (std::size_t dim = 0; dim < given.shape.size(); ++dim) {
-            if (given.shape[dim] > 1 && (given.strides[dim] != declared.strides[dim] || given.strides[dim] < 0)) {
+            if (given.shape[dim] > 1 && given.strides[dim] < 0) {
+                fail("shape", place, "kernels take no negative strides, but the call's '{}' has the strides {}",
+                     buffer->name, toString(given.strides));
+            }
+            if (given.shape[dim] > 1 && given.strides[dim] != declared.strides[dim]) {
                 fail("shape", place, "'{}' has strides {}, but the call passes a tensor with strides {}", buffer->name,
                      toString(declared.strides), toString(given.strides));
             }
@@ -219,6 +226,10 @@ private:
             if (bound.shape[dim] > 1 && bytes % tensorMapStrideBytes != 0) {
                 fail("shape", placeOf(map.tensor), "TMA needs strides that are multiples of {} bytes, but '{}' has {}",
                      tensorMapStrideBytes, map.tensor->name, bytes);
+            }
+            if (bound.shape[dim] > 1 && bytes >= tensorMapStrideLimit) {
+                fail("shape", placeOf(map.tensor), "TMA needs strides below 2^40 bytes, but '{}' has {}",
+                     map.tensor->name, bytes);
             }
         }
         return bound;

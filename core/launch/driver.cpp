@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
 #include "core/ir/diagnostic.h"
@@ -9,14 +11,27 @@
 namespace tilescope {
 namespace {
 
-constexpr Driver::Result unsupportedPtxVersion = 222;
-constexpr Driver::Result firstFault = 700;  // an illegal address
-constexpr Driver::Result tooManyResources = 701;
-constexpr Driver::Result lastFault = 719;  // a failed launch, which is also what a trap gives
-constexpr Driver::Result tensorMemoryLeak = 721;
+/// What a kernel's fault gives. After one of these, every call in the process gives it.
+constexpr std::array faults{
+    700,  // an illegal address
+    702,  // the display's time limit
+    710,  // an assertion
+    714,  // the stack
+    715,  // an illegal instruction
+    716,  // a misaligned address
+    717,  // the wrong address space
+    718,  // an invalid program counter
+    719,  // any other, such as a trap
+    721,  // tensor memory that was not freed
+};
+
+void* driverLibrary() {
+    static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    return library;
+}
 
 std::optional<Driver> openDriver() {
-    void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void* library = driverLibrary();
     if (library == nullptr) {
         return std::nullopt;
     }
@@ -27,9 +42,9 @@ std::optional<Driver> openDriver() {
     };
     Driver api{};
     find(api.init, "cuInit");
-    find(api.driverGetVersion, "cuDriverGetVersion");
     find(api.getErrorName, "cuGetErrorName");
     find(api.getErrorString, "cuGetErrorString");
+    find(api.deviceGetCount, "cuDeviceGetCount");
     find(api.deviceGet, "cuDeviceGet");
     find(api.deviceGetName, "cuDeviceGetName");
     find(api.deviceGetAttribute, "cuDeviceGetAttribute");
@@ -45,6 +60,7 @@ std::optional<Driver> openDriver() {
     find(api.launchCooperativeKernel, "cuLaunchCooperativeKernel");
     find(api.tensorMapEncodeTiled, "cuTensorMapEncodeTiled");
     find(api.memAlloc, "cuMemAlloc_v2");
+    find(api.memGetInfo, "cuMemGetInfo_v2");
     find(api.memFree, "cuMemFree_v2");
     find(api.memcpyHtoD, "cuMemcpyHtoD_v2");
     find(api.memcpyDtoH, "cuMemcpyDtoH_v2");
@@ -55,6 +71,7 @@ std::optional<Driver> openDriver() {
     find(api.streamIsCapturing, "cuStreamIsCapturing");
     find(api.streamBeginCapture, "cuStreamBeginCapture_v2");
     find(api.streamEndCapture, "cuStreamEndCapture");
+    find(api.threadExchangeCaptureMode, "cuThreadExchangeStreamCaptureMode");
     find(api.graphInstantiate, "cuGraphInstantiateWithFlags");
     find(api.graphLaunch, "cuGraphLaunch");
     find(api.graphExecDestroy, "cuGraphExecDestroy");
@@ -62,12 +79,9 @@ std::optional<Driver> openDriver() {
     find(api.eventCreate, "cuEventCreate");
     find(api.eventDestroy, "cuEventDestroy_v2");
     find(api.eventRecord, "cuEventRecord");
+    find(api.eventQuery, "cuEventQuery");
     find(api.eventElapsedTime, "cuEventElapsedTime");
     return complete ? std::optional(api) : std::nullopt;
-}
-
-bool isFault(Driver::Result result) {
-    return (result >= firstFault && result <= lastFault && result != tooManyResources) || result == tensorMemoryLeak;
 }
 
 }  // namespace
@@ -77,25 +91,35 @@ const Driver* findDriver() {
     return opened ? &*opened : nullptr;
 }
 
+int driverVersion() {
+    int version = 0;
+    if (void* function = driverLibrary() ? dlsym(driverLibrary(), "cuDriverGetVersion") : nullptr) {
+        reinterpret_cast<Driver::Result (*)(int*)>(function)(&version);
+    }
+    return version;
+}
+
 const Driver& driver() {
     ensure(findDriver() != nullptr, "the CUDA driver is there");
     return *findDriver();
+}
+
+std::string describeResult(Driver::Result result) {
+    const char* name = nullptr;
+    const char* text = nullptr;
+    driver().getErrorName(result, &name);
+    driver().getErrorString(result, &text);
+    return name && text ? fmt::format("{} ({})", text, name) : fmt::format("error {}", result);
 }
 
 void checkDriver(Driver::Result result, std::string_view action) {
     if (result == Driver::success) {
         return;
     }
-    const char* name = nullptr;
-    const char* text = nullptr;
-    driver().getErrorName(result, &name);
-    driver().getErrorString(result, &text);
-    const std::string cause = name && text ? fmt::format("{} ({})", text, name) : fmt::format("error {}", result);
-    if (isFault(result)) {
-        fail("gpu-fault", {}, "the kernel faulted on the GPU: {}", cause);
+    if (std::ranges::count(faults, result) > 0) {
+        fail("gpu-fault", {}, "the kernel faulted on the GPU: {}", describeResult(result));
     }
-    fail("gpu-error", {}, "could not {}: {}{}", action, cause,
-         result == unsupportedPtxVersion ? "; the driver is older than NVRTC, so update it or drop --arch" : "");
+    fail("gpu-error", {}, "could not {}: {}", action, describeResult(result));
 }
 
 }  // namespace tilescope

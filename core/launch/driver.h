@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace tilescope {
@@ -14,13 +15,15 @@ struct Driver {
     using Handle = void*;  // a context, module, function, stream, event or graph
 
     static constexpr Result success = 0;
+    static constexpr Result outOfMemory = 2;
+    static constexpr Result noDevice = 100;
     static constexpr Result notReady = 600;
 
     Result (*init)(unsigned flags);
-    Result (*driverGetVersion)(int* version);
     Result (*getErrorName)(Result, const char** name);
     Result (*getErrorString)(Result, const char** text);
 
+    Result (*deviceGetCount)(int* count);
     Result (*deviceGet)(int* device, int ordinal);
     Result (*deviceGetName)(char* name, int length, int device);
     Result (*deviceGetAttribute)(int* value, int attribute, int device);
@@ -46,6 +49,7 @@ struct Driver {
 
     // A device address is a 64-bit integer, which every 64-bit ABI passes as it does a pointer.
     Result (*memAlloc)(void** address, std::size_t bytes);
+    Result (*memGetInfo)(std::size_t* free, std::size_t* total);
     Result (*memFree)(void* address);
     Result (*memcpyHtoD)(void* device, const void* host, std::size_t bytes);
     Result (*memcpyDtoH)(void* host, const void* device, std::size_t bytes);
@@ -57,6 +61,7 @@ struct Driver {
     Result (*streamIsCapturing)(Handle stream, int* status);
     Result (*streamBeginCapture)(Handle stream, int mode);
     Result (*streamEndCapture)(Handle stream, Handle* graph);
+    Result (*threadExchangeCaptureMode)(int* mode);
     Result (*graphInstantiate)(Handle* executable, Handle graph, unsigned long long flags);
     Result (*graphLaunch)(Handle executable, Handle stream);
     Result (*graphExecDestroy)(Handle executable);
@@ -64,14 +69,21 @@ struct Driver {
     Result (*eventCreate)(Handle* event, unsigned flags);
     Result (*eventDestroy)(Handle event);
     Result (*eventRecord)(Handle event, Handle stream);
+    Result (*eventQuery)(Handle event);
     Result (*eventElapsedTime)(float* milliseconds, Handle start, Handle end);
 };
 
 /// Null if libcuda.so.1 is missing or predates CUDA 12.
 const Driver* findDriver();
 
+/// The newest CUDA that the driver knows, such as 12040 for 12.4, even if that is too old for findDriver. 0 for none.
+int driverVersion();
+
 /// For code that runs once a GPU has been found.
 const Driver& driver();
+
+/// "out of memory (CUDA_ERROR_OUT_OF_MEMORY)"
+std::string describeResult(Driver::Result result);
 
 /// Throws a CompileError unless `result` is success: of kind "gpu-fault" if a kernel faulted, else "gpu-error".
 /// `action` completes "could not ...".

@@ -1,11 +1,14 @@
 #include "core/launch/gpu.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <sstream>
 #include <thread>
 
 #include "core/ir/diagnostic.h"
@@ -18,15 +21,17 @@ constexpr int smCountAttribute = 16;
 constexpr int capabilityMajorAttribute = 75;
 constexpr int capabilityMinorAttribute = 76;
 constexpr int threadLocalCapture = 1;
+constexpr int relaxedCapture = 2;
+
+constexpr const char* visibleVariable = "CUDA_VISIBLE_DEVICES";
 
 std::atomic<bool> hung = false;
+std::atomic<int> chosen = 0;
 
-std::optional<Gpu> describeGpu(int ordinal) {
-    const Driver* api = findDriver();
+Gpu describeGpu(int ordinal) {
+    const Driver* api = &driver();
     int device = 0;
-    if (api == nullptr || api->init(0) != Driver::success || api->deviceGet(&device, ordinal) != Driver::success) {
-        return std::nullopt;
-    }
+    checkDriver(api->deviceGet(&device, ordinal), "query the GPU");
     const auto attribute = [&](int which) {
         int value = 0;
         checkDriver(api->deviceGetAttribute(&value, which, device), "query the GPU");
@@ -51,7 +56,7 @@ Driver::Handle primaryContext(int ordinal) {
     if (context == nullptr) {
         int device = 0;
         checkDriver(driver().deviceGet(&device, ordinal), "open the GPU");
-        checkDriver(driver().primaryCtxRetain(&context, device), "open the GPU");
+        checkDriver(driver().primaryCtxRetain(&context, device), "open the GPU, which other programs may be using");
     }
     return context;
 }
@@ -80,15 +85,69 @@ std::optional<Arch> Gpu::bestArch() const {
     return best;
 }
 
-const Gpu* findGpu(int ordinal) {
-    static std::mutex mutex;
-    static std::map<int, std::optional<Gpu>> gpus;
-    const std::scoped_lock lock(mutex);
-    auto found = gpus.find(ordinal);
-    if (found == gpus.end()) {
-        found = gpus.emplace(ordinal, describeGpu(ordinal)).first;
+const std::vector<Gpu>& allGpus() {
+    static const std::vector<Gpu> gpus = [] {
+        int count = 0;
+        if (findDriver() && driver().init(0) == Driver::success) {
+            checkDriver(driver().deviceGetCount(&count), "count the GPUs");
+        }
+        std::vector<Gpu> found;
+        found.reserve(count);
+        for (int ordinal = 0; ordinal < count; ++ordinal) {
+            found.push_back(describeGpu(ordinal));
+        }
+        return found;
+    }();
+    return gpus;
+}
+
+std::string whyNoGpu() {
+    if (driverVersion() == 0) {
+        return "NVIDIA's driver (libcuda.so.1) is not installed";
     }
-    return found->second ? &*found->second : nullptr;
+    if (!findDriver()) {
+        return fmt::format("NVIDIA's driver is for CUDA {}.{}; update it to one for CUDA 12 or later",
+                           driverVersion() / 1000, driverVersion() % 1000 / 10);
+    }
+    if (const Driver::Result result = driver().init(0); result != Driver::success && result != Driver::noDevice) {
+        return fmt::format("the driver does not start: {}; see what nvidia-smi says", describeResult(result));
+    }
+    const char* visible = std::getenv(visibleVariable);
+    return visible ? fmt::format("the driver shows none with {}='{}'", visibleVariable, visible)
+                   : "the driver shows none; see what nvidia-smi says";
+}
+
+bool chooseGpu(int ordinal) {
+    if (findGpu(ordinal) == nullptr) {
+        return false;
+    }
+    chosen = ordinal;
+    return true;
+}
+
+int chosenGpu() {
+    return chosen;
+}
+
+const Gpu* findGpu(int ordinal) {
+    return ordinal >= 0 && ordinal < std::ssize(allGpus()) ? &allGpus()[ordinal] : nullptr;
+}
+
+std::optional<std::string> gpusWithChosenFirst() {
+    const int first = chosen;
+    if (first == 0) {
+        return std::nullopt;
+    }
+    // The variable lists numbers or UUIDs, and the driver reads it up to the first that is no GPU's.
+    const char* visible = std::getenv(visibleVariable);
+    std::istringstream entries(visible ? visible : "");
+    std::vector<std::string> names;
+    for (const Gpu& gpu : allGpus()) {
+        std::string name;
+        names.push_back(std::getline(entries, name, ',') ? name : std::to_string(gpu.ordinal));
+    }
+    std::rotate(names.begin(), names.begin() + first, names.begin() + first + 1);
+    return fmt::to_string(fmt::join(names, ","));
 }
 
 GpuScope::GpuScope(const Gpu& gpu) {
@@ -106,10 +165,16 @@ void GpuHandle::Deleter::operator()(void* handle) const {
     }
 }
 
-GpuHandle allocateOnGpu(std::int64_t bytes) {
+GpuHandle allocateOnGpu(std::int64_t bytes, std::string_view name) {
     void* address = nullptr;
-    checkDriver(driver().memAlloc(&address, std::max<std::int64_t>(bytes, 1)),
-                fmt::format("allocate {} bytes on the GPU", bytes));
+    const Driver::Result result = driver().memAlloc(&address, std::max<std::int64_t>(bytes, 1));
+    std::size_t free = 0;
+    std::size_t total = 0;
+    if (result == Driver::outOfMemory && driver().memGetInfo(&free, &total) == Driver::success) {
+        fail("gpu-error", {}, "the GPU is out of memory: '{}' needs {} MiB, and {} of its {} MiB are free", name,
+             (bytes + (1 << 20) - 1) >> 20, free >> 20, total >> 20);
+    }
+    checkDriver(result, fmt::format("allocate '{}' on the GPU", name));
     return {address, driver().memFree};
 }
 
@@ -154,6 +219,28 @@ void waitFor(Stream stream, double timeoutSeconds) {
         }
     }
     checkDriver(result, "run the kernel");
+}
+
+void waitForEarlierWork(Stream stream) {
+    if (const Driver::Result result = driver().streamSynchronize(stream); result != Driver::success) {
+        fail("gpu-fault", {}, "work that was on the GPU before this call failed: {}", describeResult(result));
+    }
+}
+
+void waitAsBystander(const Gpu& gpu, Stream stream) {
+    int mode = relaxedCapture;  // otherwise a query spoils what any thread is capturing
+    driver().threadExchangeCaptureMode(&mode);
+    try {
+        const GpuScope scope(gpu);
+        const GpuHandle event = createEvent();
+        if (!isCapturing(stream) && driver().eventRecord(event.get(), stream) == Driver::success) {
+            while (driver().eventQuery(event.get()) == Driver::notReady) {
+                std::this_thread::sleep_for(std::chrono::milliseconds(10));
+            }
+        }
+    } catch (const CompileError&) {
+        return;
+    }
 }
 
 double timeMicroseconds(Stream stream, double timeoutSeconds, const std::function<void()>& enqueue) {

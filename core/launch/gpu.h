@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/target/target.h"
 
@@ -24,8 +25,21 @@ struct Gpu {
     std::optional<Arch> bestArch() const;
 };
 
-/// Null if there is no driver or no such device. Creates no context.
-const Gpu* findGpu(int ordinal = 0);
+/// Those that CUDA_VISIBLE_DEVICES shows, in its order. Starts the driver, but creates no context.
+const std::vector<Gpu>& allGpus();
+
+/// The cause and its cure, for when there are none.
+std::string whyNoGpu();
+
+/// The GPU that this process and its children use, at first 0. False, with nothing changed, if there is no such one.
+bool chooseGpu(int ordinal);
+int chosenGpu();
+
+/// Null if there is no driver or no such device.
+const Gpu* findGpu(int ordinal = chosenGpu());
+
+/// A CUDA_VISIBLE_DEVICES for a child, in which the chosen GPU comes first. Nothing if it does already.
+std::optional<std::string> gpusWithChosenFirst();
 
 /// Makes the GPU's primary context, which is also torch's, current on this thread for a while.
 /// Everything below needs one.
@@ -54,7 +68,7 @@ private:
 
 using Stream = void*;  // null is the default stream
 
-GpuHandle allocateOnGpu(std::int64_t bytes);
+GpuHandle allocateOnGpu(std::int64_t bytes, std::string_view name);  // of the tensor, for the error
 GpuHandle createStream();
 
 // Both are complete when they return.
@@ -67,6 +81,13 @@ bool isCapturing(Stream stream);
 /// Throws a CompileError of kind "gpu-hang" if the stream's work takes longer. Only the end of the process
 /// then stops the kernel.
 void waitFor(Stream stream, double timeoutSeconds);
+
+/// For work that is not ours to time out, and whose fault is not that of the kernel about to run.
+void waitForEarlierWork(Stream stream);
+
+/// Waits, from a thread of its own, for the work that is on another thread's stream now. It disturbs no graph capture,
+/// needs no GpuScope, and returns at any failure, which the stream's owner will meet too.
+void waitAsBystander(const Gpu& gpu, Stream stream);
 
 /// The GPU's time for what `enqueue` puts on the stream. Waits for it.
 double timeMicroseconds(Stream stream, double timeoutSeconds, const std::function<void()>& enqueue);

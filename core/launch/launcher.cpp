@@ -14,6 +14,7 @@ namespace {
 constexpr int maxDynamicSharedAttribute = 8;
 constexpr int promoteTo128Bytes = 2;
 constexpr std::size_t largestMapRank = 5;
+constexpr std::array unreadableCode{200, 209, 222};  // an invalid image, no binary for the GPU, too new a PTX
 
 struct alignas(64) EncodedTensorMap {
     std::array<std::uint64_t, 16> words{};
@@ -56,7 +57,7 @@ void encode(const BoundTensorMap& map, void* address, EncodedTensorMap& encoded)
         shape[inner] = map.shape[dim];
         box[inner] = map.box[dim];
         // A dimension of extent 1 may have any stride, but the driver wants a multiple of 16 all the same.
-        strideBytes[inner] = (map.strides[dim] * bytesOf(map.type) + 15) / 16 * 16;
+        strideBytes[inner] = map.shape[dim] == 1 ? 16 : map.strides[dim] * bytesOf(map.type);
     }
     checkDriver(driver().tensorMapEncodeTiled(&encoded, tensorMapType(map.type), rank, address, shape.data(),
                                               strideBytes.data() + 1, box.data(), elementStrides.data(), 0,
@@ -83,8 +84,17 @@ GpuHandle loadCode(const Gpu& gpu, Arch arch, const std::string& cubin, const st
         fail("gpu-error", {}, "{} cannot run code for {}", gpu.name, target.name);
     }
     Driver::Handle code = nullptr;
-    const bool native = gpu.computeCapability == target.computeCapability;
-    checkDriver(driver().moduleLoadData(&code, native ? cubin.data() : ptx.c_str()), "load the kernel");
+    const bool native = gpu.computeCapability / 10 == target.computeCapability / 10;
+    const Driver::Result result = driver().moduleLoadData(&code, native ? cubin.data() : ptx.c_str());
+    if (std::ranges::count(unreadableCode, result) > 0) {
+        const int major = driverVersion() / 1000;
+        fail("gpu-error", {},
+             "the driver, which is for CUDA {}.{}, cannot read what NVRTC made: {}. Update the driver, or {}", major,
+             driverVersion() % 1000 / 10, describeResult(result),
+             native ? fmt::format("install an NVRTC of CUDA {}; `tilescope doctor` says how", major)
+                    : "compile for this GPU's own target");
+    }
+    checkDriver(result, "load the kernel");
     return {code, driver().moduleUnload};
 }
 

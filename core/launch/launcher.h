@@ -11,7 +11,7 @@ namespace tilescope {
 /// A module's machine code on a GPU. Use it within a GpuScope.
 class Launcher {
 public:
-    /// `module` is a last snapshot. The cubin is taken if it is for this very GPU, and the PTX otherwise.
+    /// `module` is a last snapshot. The cubin is taken if it is for this GPU's generation, and the PTX otherwise.
     Launcher(const Gpu& gpu, const Module& module, const std::vector<std::string>& kernelNames,
              const std::string& cubin, const std::string& ptx);
 

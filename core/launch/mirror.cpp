@@ -47,8 +47,9 @@ GpuMirror::GpuMirror(const Module& module, const BoundCall& call, std::vector<vo
     const std::vector<ParamUse> uses = paramUses(module);
     m_ranges = memoryRangesOf(m_values);
     for (const MemoryRange& range : m_ranges) {
-        auto* start =
-            static_cast<std::byte*>(m_allocations.emplace_back(allocateOnGpu(range.lead() + range.bytes)).get());
+        m_allocations.push_back(
+            allocateOnGpu(range.lead() + range.bytes, module.params[range.members.front()].buffer->name));
+        auto* start = static_cast<std::byte*>(m_allocations.back().get());
         for (const std::size_t index : range.members) {
             m_addresses[index] = start + range.offsetOf(std::get<TensorRef>(m_values[index]));
             if (uses[index].written) {
@@ -59,7 +60,8 @@ GpuMirror::GpuMirror(const Module& module, const BoundCall& call, std::vector<vo
     for (std::size_t index = 0; index < m_values.size(); ++index) {
         if (module.params[index].kind == ParamKind::Scratch && m_addresses[index] == nullptr) {
             const std::int64_t bytes = spannedBytes(std::get<TensorRef>(m_values[index]));
-            m_addresses[index] = m_allocations.emplace_back(allocateOnGpu(bytes)).get();
+            m_addresses[index] =
+                m_allocations.emplace_back(allocateOnGpu(bytes, module.params[index].buffer->name)).get();
         }
     }
 }

@@ -32,12 +32,15 @@ bool writeAll(const File& file, std::string_view content) {
 
 }  // namespace
 
-std::string readFile(const fs::path& path) {
+std::string readFile(const fs::path& path, std::size_t mostBytes) {
     const File file = openFile(path, "rbe");
     std::string content;
     std::array<char, 65536> part;
     while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
         content.append(part.data(), std::fread(part.data(), 1, part.size(), file.get()));
+        if (content.size() > mostBytes) {
+            failTo("read", path, EFBIG);
+        }
     }
     if (!file || std::ferror(file.get()) != 0) {
         failTo("read", path, errno);
@@ -58,7 +61,7 @@ void writeFile(const fs::path& path, std::string_view content, Durability durabi
         failTo("write", path, errno);  // a rename would not ask
     }
     const fs::path target = exists ? fs::canonical(path) : path;
-    const fs::path draft = target.parent_path() / fmt::format(".tilescope-{:08x}", std::random_device()());
+    const fs::path draft = target.parent_path() / fmt::format("{}{:08x}", draftPrefix, std::random_device()());
     const File file = openFile(draft, "wbxe");
     if (file && exists) {
         fchmod(fileno(file.get()), old.st_mode);  // not every file system has permissions

@@ -9,7 +9,11 @@
 
 namespace tilescope {
 
-std::string readFile(const std::filesystem::path& path);
+/// A file of more than `mostBytes` is "too large".
+std::string readFile(const std::filesystem::path& path, std::size_t mostBytes = std::string::npos);
+
+/// While it is written, a file has a name that begins so, in the same folder.
+constexpr std::string_view draftPrefix = ".tilescope-";
 
 enum class Durability : std::uint8_t {
     Synced,    // on the disk before it takes the old file's place

@@ -65,7 +65,7 @@ public:
         std::vector<GpuHandle> memory;
         std::vector<void*> addresses;
         for (const std::vector<std::byte>& bytes : m_bytes) {
-            addresses.push_back(memory.emplace_back(allocateOnGpu(std::ssize(bytes))).get());
+            addresses.push_back(memory.emplace_back(allocateOnGpu(std::ssize(bytes), "operand")).get());
             copyToGpu(addresses.back(), bytes.data(), std::ssize(bytes));
         }
         const Launcher launcher(gpu, m_module, source.kernelNames, binary.cubin, binary.ptx);

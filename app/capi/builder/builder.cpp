@@ -11,6 +11,7 @@
 #include "app/capi/builder/signature.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/limits.h"
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
 #include "core/layout/layout.h"
@@ -273,6 +274,7 @@ void Builder::emit(Stmt stmt) {
     if (!isRepeatable(stmt)) {
         requireKernel("this statement");
     }
+    checkStatementLimits(++m_statements, std::ssize(m_frames) - 1);
     m_frames.back().block().push_back(std::move(stmt));
 }
 

@@ -106,6 +106,7 @@ private:
     Origin m_origin;
     Analyzer m_analyzer;
     std::vector<Frame> m_frames{1};  // the first holds what precedes every kernel's own statements
+    std::int64_t m_statements = 0;
 
     std::optional<Kernel> m_kernel;
     std::size_t m_kernelFrame = 0;

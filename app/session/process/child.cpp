@@ -3,16 +3,21 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <system_error>
 #include <thread>
+
+#include "core/launch/gpu.h"
 
 namespace tilescope {
 namespace {
@@ -20,7 +25,10 @@ namespace {
 constexpr int channelInChild = 3;
 constexpr int stopCheckMilliseconds = 20;
 
-std::vector<std::string> environmentOf(const Command& command) {
+std::vector<std::string> environmentOf(Command command) {
+    if (const std::optional<std::string> gpus = gpusWithChosenFirst()) {
+        command.variables.emplace("CUDA_VISIBLE_DEVICES", *gpus);
+    }
     std::vector<std::string> entries;
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string text = *entry;
@@ -52,6 +60,19 @@ std::array<Descriptor, 2> socketPair() {
     return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
+/// Takes from the end of UTF-8 text the first bytes of a character whose last ones are still to come.
+std::string takeSplitCharacter(std::string& text) {
+    for (std::size_t length = 1; length <= std::min<std::size_t>(text.size(), 3); ++length) {
+        const std::size_t announced = std::countl_one(static_cast<std::uint8_t>(text[text.size() - length]));
+        if (announced != 1) {
+            std::string split = announced > length ? text.substr(text.size() - length) : "";
+            text.resize(text.size() - split.size());
+            return split;
+        }
+    }
+    return "";
+}
+
 /// Each recorded tensor is an open file, and a test suite has more of them than the usual soft limit.
 void allowManyOpenFiles() {
     rlimit limit{};
@@ -61,7 +82,8 @@ void allowManyOpenFiles() {
 }
 
 /// The child leads a process group, so that one signal ends whatever it has started.
-Child::Ender spawn(const Command& command, int channel, int output) {
+Child::Ender spawn(Command command, int channel, int output) {
+    command.variables["CUDA_LAUNCH_BLOCKING"] = "0";  // a launch that blocks could not be timed out
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -125,15 +147,20 @@ void Child::end(bool wantsStatus) {
     }
 }
 
-bool Child::forwardOutput() {
-    std::array<char, 65536> text;
+/// Only what is there by now, so that a script which never stops printing is still heard on the channel.
+void Child::forwardOutput() {
+    int waiting = 0;
+    ioctl(m_output.get(), FIONREAD, &waiting);
+    std::string text(std::max(waiting, 1), '\0');
     const ssize_t count = recv(m_output.get(), text.data(), text.size(), MSG_DONTWAIT);
-    if (count > 0) {
-        m_onOutput({text.data(), static_cast<std::size_t>(count)});
-    } else if (count == 0) {
+    if (count == 0) {
         m_output = Descriptor();
+    } else if (count > 0) {
+        text.resize(count);
+        text.insert(0, m_splitCharacter);
+        m_splitCharacter = takeSplitCharacter(text);
+        m_onOutput(text);
     }
-    return count > 0;
 }
 
 std::optional<Message> Child::receive(const std::stop_token& stop) {
@@ -141,14 +168,19 @@ std::optional<Message> Child::receive(const std::stop_token& stop) {
         std::array<pollfd, 2> watched{{{m_channel->descriptor(), POLLIN}, {m_output.get(), POLLIN}}};
         poll(watched.data(), watched.size(), stopCheckMilliseconds);
         // What it printed before a message is delivered before that message.
-        if (watched[1].revents != 0 && forwardOutput()) {
-            continue;
+        if (watched[1].revents != 0) {
+            forwardOutput();
         }
         if (watched[0].revents != 0) {
             return m_channel->receive();
         }
     }
     return std::nullopt;
+}
+
+bool Child::hasEnded() const {
+    pollfd closing{m_channel->descriptor(), POLLRDHUP};
+    return poll(&closing, 1, 0) > 0;
 }
 
 std::string Child::describeEnd() {
@@ -162,6 +194,10 @@ std::string Child::describeEnd() {
 Channel& connectToParent() {
     static Channel& channel = *new Channel(Descriptor(channelInChild));  // other threads may send while we exit
     fcntl(channelInChild, F_SETFD, FD_CLOEXEC);
+    // We are in the terminal's background, where using it, as getpass does, would stop us for good.
+    std::signal(SIGTTIN, SIG_IGN);
+    std::signal(SIGTTOU, SIG_IGN);
+    std::ofstream("/proc/self/oom_score_adj") << 1000;  // when memory runs out, we go and not the window
     std::thread([] {
         pollfd closing{channelInChild, POLLRDHUP};
         TEMP_FAILURE_RETRY(poll(&closing, 1, -1));

@@ -19,7 +19,7 @@ struct Command {
 /// A process with a channel to this one. It and its own children are killed when this object ends.
 class Child {
 public:
-    using OutputHandler = std::function<void(std::string_view)>;
+    using OutputHandler = std::function<void(std::string_view)>;  // gets whole UTF-8 characters
 
     /// Without a handler, its output goes to our standard error. Throws a UsageError if it cannot be started.
     explicit Child(const Command& command, OutputHandler onOutput = {});
@@ -42,11 +42,13 @@ public:
     /// Waits for the next message. Nothing if the child has ended or `stop` is requested.
     std::optional<Message> receive(const std::stop_token& stop = {});
 
+    bool hasEnded() const;
+
     /// Ends it if need be. "was killed by signal 11 (Segmentation fault)" or "exited with status 3".
     std::string describeEnd();
 
 private:
-    bool forwardOutput();
+    void forwardOutput();
     void end(bool wantsStatus);
 
     Ender m_ender;  // empty once it has ended
@@ -54,6 +56,7 @@ private:
     std::optional<Channel> m_channel;
     Descriptor m_output;
     OutputHandler m_onOutput;
+    std::string m_splitCharacter;
 };
 
 /// In a Child: the channel to the parent. From now on this process dies with its parent, even within a hung kernel.

@@ -6,6 +6,7 @@
 
 #include "app/session/environment.h"
 #include "app/session/process/child.h"
+#include "core/launch/gpu.h"
 
 namespace tilescope {
 namespace {
@@ -18,24 +19,31 @@ std::map<std::string_view, WorkerTask::Body>& taskBodies() {
 /// Keeps workers between tasks, since a new one has to create its GPU context and compile again.
 class IdleWorkers {
 public:
-    std::unique_ptr<Child> take() {
+    struct Worker {
+        int gpu = 0;  // the one that was chosen at its start, and that it sees first
+        std::unique_ptr<Child> process;
+    };
+
+    Worker take() {
         const std::scoped_lock lock(m_mutex);
+        const int gpu = chosenGpu();
+        std::erase_if(m_workers, [&](const Worker& idle) { return idle.gpu != gpu || idle.process->hasEnded(); });
         if (m_workers.empty()) {
-            return std::make_unique<Child>(Command{{programFolder() / "tilescope", "worker"}});
+            return {gpu, std::make_unique<Child>(Command{{programFolder() / "tilescope", "worker"}})};
         }
-        std::unique_ptr<Child> worker = std::move(m_workers.back());
+        Worker worker = std::move(m_workers.back());
         m_workers.pop_back();
         return worker;
     }
 
-    void put(std::unique_ptr<Child> worker) {
+    void put(Worker worker) {
         const std::scoped_lock lock(m_mutex);
         m_workers.push_back(std::move(worker));
     }
 
 private:
     std::mutex m_mutex;
-    std::vector<std::unique_ptr<Child>> m_workers;
+    std::vector<Worker> m_workers;
 };
 
 Message answer(const Message& request, Caller& caller) {
@@ -70,10 +78,10 @@ Message WorkerTask::operator()(Message request, const std::string& stage, const 
                                const EventHandler& onEvent) const {
     static IdleWorkers idle;
     job.report(stage);
-    std::unique_ptr<Child> worker = idle.take();
+    IdleWorkers::Worker worker = idle.take();
     request.body["task"] = m_name;
-    worker->send(request);
-    while (std::optional<Message> message = worker->receive(job.stop)) {
+    worker.process->send(request);
+    while (std::optional<Message> message = worker.process->receive(job.stop)) {
         const Json& body = message->body;
         if (body.contains("progress")) {
             job.report(stage, body["progress"]);
@@ -89,7 +97,7 @@ Message WorkerTask::operator()(Message request, const std::string& stage, const 
     if (job.stop.stop_requested()) {
         throw Cancelled{};
     }
-    fail("crash", {}, "the process that ran the kernel {}", worker->describeEnd());
+    fail("crash", {}, "the process that ran the kernel {}", worker.process->describeEnd());
 }
 
 int serveAsWorker() {

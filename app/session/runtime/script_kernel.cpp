@@ -6,6 +6,7 @@
 
 #include "app/session/process/deadline.h"
 #include "app/session/process/worker.h"
+#include "app/session/runtime/hang_watch.h"
 #include "app/session/script.h"
 #include "codegen/cuda/nvrtc.h"
 #include "core/launch/element.h"
@@ -110,6 +111,7 @@ ScriptCall::ScriptCall(ScriptKernel& kernel, const std::vector<Input>& inputs, s
     : m_kernel(kernel), m_module(scriptProcess().mode == ScriptMode::Trace ? kernel.source() : kernel.executed()) {
     if (scriptProcess().mode != ScriptMode::Trace && scriptProcess().device() == Device::Gpu) {
         m_gpu = findGpu(gpu.value_or(0));
+        ensure(m_gpu != nullptr, "the driver knows the GPU that the tensors are on");
     }
     std::vector<Argument> values;
     for (const Input& input : inputs) {
@@ -175,7 +177,7 @@ std::optional<std::size_t> ScriptCall::record(const BoundCall& call, Stream stre
         return std::nullopt;
     }
     if (m_gpu) {
-        waitFor(stream, std::numeric_limits<double>::infinity());
+        waitForEarlierWork(stream);
     }
     std::vector<Argument> values = call.values;
     HostArguments recorded(values.size());
@@ -249,27 +251,32 @@ bool ScriptCall::simulate(const BoundCall& call) {
 void ScriptCall::launchOnGpu(const BoundCall& call, Stream stream, Outcome& outcome) {
     const Launcher& launcher = m_kernel.launcher(*m_gpu);
     std::vector<void*> deviceAddresses(call.values.size());
-    bool mirrored = false;
+    Buffer inHostMemory;
     for (std::size_t index = 0; index < call.values.size(); ++index) {
         if (const auto* tensor = std::get_if<TensorRef>(&call.values[index])) {
             deviceAddresses[index] = m_onGpu[index] ? tensor->data : nullptr;
-            mirrored |= !m_onGpu[index] && (tensor->data || m_module.params[index].kind == ParamKind::Scratch);
+            if (!m_onGpu[index] && (tensor->data || m_module.params[index].kind == ParamKind::Scratch)) {
+                inHostMemory = m_module.params[index].buffer;
+            }
         }
     }
     outcome.executed = true;
-    if (!mirrored && isCapturing(stream)) {
+    if (isCapturing(stream)) {
+        if (inHostMemory) {
+            fail("type", {}, "'{}' is in host memory, so a CUDA graph cannot capture this call", inHostMemory->name);
+        }
         launcher.launch(call, deviceAddresses, stream);
         return;
     }
-    waitFor(stream, std::numeric_limits<double>::infinity());  // earlier work is not ours to time out
+    waitForEarlierWork(stream);
     const GpuMirror mirror(m_module, call, std::move(deviceAddresses));
     mirror.upload();
     const double microseconds = timeMicroseconds(stream, scriptProcess().settings.timeoutSeconds,
                                                  [&] { launcher.launch(call, mirror.addresses(), stream); });
     mirror.download();
     m_launcher = &launcher;
-    outcome.microseconds = mirrored ? microseconds : 0;
-    outcome.quickNextTime = !mirrored && scriptProcess().mode == ScriptMode::Run;
+    outcome.microseconds = inHostMemory ? microseconds : 0;
+    outcome.quickNextTime = !inHostMemory && scriptProcess().mode == ScriptMode::Run && !std::getenv(waitVariable);
 }
 
 bool ScriptCall::launchQuickly(std::span<void* const> addresses, Stream stream) const noexcept {
@@ -282,6 +289,7 @@ bool ScriptCall::launchQuickly(std::span<void* const> addresses, Stream stream) 
     try {
         const GpuScope scope(*m_gpu);
         m_launcher.load()->launch(m_bound, addresses, stream);
+        watchForHang(*m_gpu, stream, m_module.name);
         return true;
     } catch (const std::exception&) {
         return false;

@@ -10,7 +10,6 @@ import json
 import operator
 import os
 import sys
-import sysconfig
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -48,6 +47,7 @@ _compiled: set[int] = set()
 _muted = False
 _sparing_repeats = False
 _mirrored_microseconds = 0.0
+_visible_gpus: str | None = None  # when the driver started
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Device:
 
 @functools.cache
 def device() -> Device:
+    global _visible_gpus
+    _visible_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
     fields = library.declare("device")()
     return Device(**{**fields, "capabilities": [divmod(number, 10) for number in fields["capabilities"]]})
 
@@ -101,14 +103,19 @@ class _Slot(NamedTuple):
 class _Call:
     """One set of shapes and scalars, checked against a kernel."""
 
-    def __init__(self, kernel: int, inputs: Sequence[Any]) -> None:
+    def __init__(self, kernel: int, names: Sequence[str], inputs: Sequence[Any]) -> None:
         self.handle = None
-        given = [value for value in inputs if tensors.is_tensor(value)]
-        self.use_torch = any(map(tensors.is_torch, given)) if given else "torch" in sys.modules
-        self.gpu = max(map(tensors.gpu_of, given), default=-1)
+        given = {name: value for name, value in zip(names, inputs, strict=True) if tensors.is_tensor(value)}
+        for name, tensor in given.items():
+            tensors.check_form(name, tensor)
+        self.use_torch = any(map(tensors.is_torch, given.values())) if given else "torch" in sys.modules
+        self.gpu = tensors.gpu_of_all(given)
         if not given and _torch_has_gpu():
             self.gpu = sys.modules["torch"].cuda.current_device()
-        described = [tensors.describe(value) if tensors.is_tensor(value) else value for value in inputs]
+        described = [
+            {**tensors.describe(value), "name": name} if name in given else value
+            for name, value in zip(names, inputs, strict=True)
+        ]
         bind = library.declare("call_bind", _POINTER, ctypes.c_char_p, ctypes.c_int)
         answer = bind(kernel, json.dumps(described).encode(), self.gpu)
         self.handle = answer["call"]
@@ -132,10 +139,34 @@ def _scalar(param: Param, value: Any) -> int | str:
     try:
         if "float" in param.dtype:
             return repr(float(value))
-        return int(bool(value)) if param.dtype == "bool" else operator.index(value)
-    except (TypeError, ValueError, RuntimeError):
+        number = int(bool(value)) if param.dtype == "bool" else operator.index(value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
         given = "a tensor" if tensors.is_tensor(value) else repr(value)
         raise library.error("type", f"'{param.name}' is a scalar of type {param.dtype}, not {given}") from None
+    # The library checks the narrower types.
+    if not (0 <= number < 1 << 64 if param.dtype == "uint64" else -(1 << 63) <= number < 1 << 63):
+        raise library.error("type", f"{number} does not fit '{param.name}', which is of type {param.dtype}")
+    return number
+
+
+def _aligned_copies(given: dict[_Slot, Any]) -> dict[_Slot, Any]:
+    """A view may start anywhere, and kernels count on their declared alignment."""
+    copies: dict[_Slot, Any] = {}
+    for slot, tensor in given.items():
+        if tensors.address(tensor) % slot.alignment == 0 or 0 in tensor.shape or slot in copies:
+            continue
+        copies[slot] = tensors.aligned_copy(tensor)
+        for other_slot, other in given.items():
+            if tensors.address(other) == tensors.address(tensor) and tensors.describe(other) == tensors.describe(
+                tensor
+            ):
+                copies[other_slot] = copies[slot]
+            elif (slot.is_written or other_slot.is_written) and tensors.overlap(tensor, other):
+                rule = f"so it must start at a multiple of {slot.alignment} bytes"
+                raise library.error(
+                    "shape", f"'{slot.param.name}' shares memory with '{other_slot.param.name}', {rule}"
+                )
+    return copies
 
 
 def _end_if_gpu_is_lost(error: library.CompileError) -> None:
@@ -153,7 +184,7 @@ def _end_if_gpu_is_lost(error: library.CompileError) -> None:
 
 
 class CompiledKernel:
-    """Takes torch tensors and NumPy arrays. Tensors on the GPU are used in place, on torch's current stream."""
+    """Takes torch tensors, NumPy arrays and all that has DLPack. On a GPU they are used in place, on torch's stream."""
 
     def __init__(self, module_text: str) -> None:
         opened = library.declare("kernel_open", ctypes.c_char_p)(module_text.encode())
@@ -219,7 +250,10 @@ class CompiledKernel:
             names = ", ".join(slot.param.name for slot in self._inputs)
             count = f"{len(self._inputs)} arguments ({names})"
             raise library.error("type", f"'{self.name}' takes {count}, but the call has {len(inputs)}")
-        values, key, located = self._examine(inputs)
+        examined = self._examine(inputs)
+        if examined is None:
+            return self._call_with_foreign(inputs)
+        values, key, located = examined
         call = self._calls.get(key) or self._bind(key, values)
         addresses = call.addresses()
         for slot, address in located:
@@ -234,8 +268,25 @@ class CompiledKernel:
             return allocated[0] if call.output_count else None
         return allocated[: call.output_count]
 
-    def _examine(self, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...], list[tuple[int, int]]]:
-        """The values, what tells this call from those of other shapes, and each tensor's slot and address."""
+    def _call_with_foreign(self, inputs: Sequence[Any]) -> Any:
+        """Waits for the kernel, since the arrays' library does not know of torch's stream."""
+        values, foreign = list(inputs), None
+        for position, slot in enumerate(self._inputs):
+            if slot.param.shape is not None and tensors.is_foreign(tensors.unwrap(values[position])):
+                foreign = values[position]
+                values[position] = tensors.borrow(slot.param.name, foreign, slot.is_written)
+        outputs = self._call(values)
+        if (gpu := max(map(tensors.gpu_of, values))) >= 0:
+            sys.modules["torch"].cuda.current_stream(gpu).synchronize()
+        if isinstance(outputs, list):
+            return [tensors.like(foreign, output) for output in outputs]
+        return None if outputs is None else tensors.like(foreign, outputs)
+
+    def _examine(self, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...], list[tuple[int, int]]] | None:
+        """The values, what tells this call from those of other shapes, and each tensor's slot and address.
+
+        None if there is a foreign array.
+        """
         torch_tensor = getattr(sys.modules.get("torch"), "Tensor", ())
         key: list[Any] = []
         values, located = [], []
@@ -246,23 +297,27 @@ class CompiledKernel:
                 value = _scalar(slot.param, value)
                 key.append(value)
             elif isinstance(value, torch_tensor):
-                key.append((value.dtype, value.shape, value.stride(), value.get_device()))
-                located.append((slot.slot, value.data_ptr()))
+                try:
+                    key.append((value.dtype, value.shape, value.stride(), value.get_device()))
+                    located.append((slot.slot, value.data_ptr()))
+                except RuntimeError as error:
+                    raise library.error("type", f"'{slot.param.name}' is not a dense tensor: {error}") from None
             elif tensors.is_tensor(value):
                 key.append((value.dtype, value.shape, value.strides))
                 located.append((slot.slot, value.ctypes.data))
             elif value is None:
                 key.append(None)
+            elif tensors.is_foreign(value):
+                return None
             else:
-                kind = type(value).__name__
-                raise library.error("type", f"'{slot.param.name}' takes a torch tensor or a NumPy array, not {kind}")
+                raise library.error("type", f"'{slot.param.name}' takes a tensor, not {type(value).__name__}")
             values.append(value)
         return values, tuple(key), located
 
     def _bind(self, key: tuple[Any, ...], values: list[Any]) -> _Call:
         if len(self._calls) >= _MOST_BOUND_CALLS:
             self._calls.clear()
-        call = self._calls[key] = _Call(self._handle, values)
+        call = self._calls[key] = _Call(self._handle, [slot.param.name for slot in self._inputs], values)
         return call
 
     def _launch(self, call: _Call, values: list[Any], allocated: list[Any], addresses: Any) -> None:
@@ -276,20 +331,23 @@ class CompiledKernel:
             return
         if parent.mode == "run" and device().announce:
             _say_once(f"kernels run on {device().name}, as {self.arch}")
-        # A view may start anywhere, and kernels count on their declared alignment.
-        copies = {}
-        for slot, value in zip(self._inputs, values, strict=True):
-            if (addresses[slot.slot] or 0) % slot.alignment:
-                copies[slot] = value, tensors.aligned_copy(value)
-                addresses[slot.slot] = tensors.address(copies[slot][1])
+        if device().is_gpu and os.environ.get("CUDA_VISIBLE_DEVICES") != _visible_gpus:
+            _say_once("the script sets CUDA_VISIBLE_DEVICES too late; set it before `import torch`, or pass --gpu")
+        given = {slot: value for slot, value in zip(self._inputs, values, strict=True) if tensors.is_tensor(value)}
+        if parent.mode != "trace":
+            for slot, tensor in given.items():
+                tensors.check_memory(slot.param.name, tensor, slot.is_written)
+        copies = _aligned_copies(given)
+        for slot, copy in copies.items():
+            addresses[slot.slot] = tensors.address(copy)
         sys.stdout.flush()
         launch = library.declare("call_launch", _POINTER, _POINTER, _POINTER, ctypes.c_bool)
         outcome = launch(call.handle, addresses, call.stream(), own_check.results_are_real)
         call.quick = call.quick or outcome["quick"]
         _mirrored_microseconds += outcome["microseconds"]
-        for slot, (original, copy) in copies.items():
+        for slot, copy in copies.items():
             if slot.is_written:
-                tensors.assign(original, copy)
+                tensors.assign(given[slot], copy)
         if not outcome["executed"]:
             _say_once("from here on the script's kernel calls and checks are skipped, so ignore any results it prints")
             for tensor in allocated:
@@ -420,5 +478,6 @@ def _place_cuda_tensors(torch: Any) -> None:
             hollow.install(torch)
 
 
-library.declare("add_site_packages", ctypes.c_char_p)(sysconfig.get_path("purelib").encode())
+for _folder in imports.site_folders():
+    library.declare("add_site_packages", ctypes.c_char_p)(os.fsencode(_folder))
 imports.when_imported("torch", _place_cuda_tensors)

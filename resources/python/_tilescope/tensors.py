@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from _tilescope import library
 
+_DLPACK_CPU = 1
 _NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
@@ -35,6 +37,61 @@ def is_tensor(value: Any) -> bool:
 
 def unwrap(value: Any) -> Any:
     return value.__tilescope_array__() if hasattr(value, "__tilescope_array__") else value
+
+
+def is_foreign(value: Any) -> bool:
+    """An array of another library, such as CuPy or JAX."""
+    return hasattr(value, "__dlpack__") and not is_tensor(value)
+
+
+def borrow(name: str, value: Any, is_written: bool) -> Any:
+    """A tensor on the memory of a foreign array. On a GPU, torch's stream waits for the array's own."""
+    if is_written and _library_of(value).__name__ == "jax.numpy":
+        raise library.error("type", f"the kernel writes '{name}', but a JAX array cannot be changed; use out_idx")
+    fits_numpy = value.__dlpack_device__()[0] == _DLPACK_CPU and str(getattr(value, "dtype", "")) not in _NOT_IN_NUMPY
+    try:
+        return importlib.import_module("numpy" if fits_numpy else "torch").from_dlpack(value)
+    except (ImportError, BufferError, RuntimeError) as error:
+        raise library.error("type", f"'{name}' cannot be taken by DLPack: {error}") from None
+
+
+def like(foreign: Any, tensor: Any) -> Any:
+    """The tensor as an array of the same library, where that has a way to take it."""
+    take = getattr(_library_of(foreign), "from_dlpack", None)
+    return take(tensor) if take else tensor
+
+
+def _library_of(foreign: Any) -> Any:
+    if hasattr(foreign, "__array_namespace__"):
+        return foreign.__array_namespace__()
+    return sys.modules[type(foreign).__module__.partition(".")[0]]
+
+
+def check_form(name: str, tensor: Any) -> None:
+    """Refuses what a dtype, a shape and strides in elements do not describe."""
+    if is_torch(tensor):
+        if not (tensor.is_cpu or tensor.is_cuda) or tensor.is_meta:
+            raise library.error("type", f"'{name}' is not on the CPU or a CUDA GPU")
+        if tensor.is_neg():
+            raise library.error("type", f"'{name}' is negated lazily; pass its resolve_neg()")
+    elif any(stride % tensor.itemsize for stride in tensor.strides):
+        raise library.error("shape", f"'{name}' has strides of {tensor.strides} bytes, which are not whole elements")
+
+
+def check_memory(name: str, tensor: Any, is_written: bool) -> None:
+    if not address(tensor) and 0 not in tensor.shape:
+        raise library.error("type", f"'{name}' has no memory")
+    if is_written and not is_torch(tensor) and not tensor.flags.writeable:
+        raise library.error("type", f"the kernel writes '{name}', but the call's array is read-only")
+
+
+def gpu_of_all(named: dict[str, Any]) -> int:
+    """The one GPU that any of them are on, or -1."""
+    names = {gpu: name for name, tensor in named.items() if (gpu := gpu_of(tensor)) >= 0}
+    if len(names) > 1:
+        places = " and ".join(f"'{name}' is on cuda:{gpu}" for gpu, name in names.items())
+        raise library.error("type", f"a call runs on one GPU, but {places}")
+    return next(iter(names), -1)
 
 
 def dtype_name(tensor: Any) -> str:
@@ -85,11 +142,26 @@ def assign(target: Any, source: Any) -> None:
     (target.detach() if is_torch(target) else target)[...] = source.detach() if is_torch(source) else source
 
 
+def _storage_of(tensor: Any) -> Any:
+    """All from its first element to its last, as one row."""
+    span = Allocation(0, "", list(tensor.shape), list(strides(tensor))).span()
+    if is_torch(tensor):
+        return tensor.detach().as_strided((span,), (1,))
+    return sys.modules["numpy"].lib.stride_tricks.as_strided(tensor, (span,), (tensor.itemsize,))
+
+
 def aligned_copy(tensor: Any) -> Any:
-    like = Allocation(0, dtype_name(tensor), list(tensor.shape), list(strides(tensor)))
-    copy = allocator(like, is_torch(tensor), gpu_of(tensor))()
-    assign(copy, tensor)
-    return copy
+    """Of its storage, so that elements which share memory still do."""
+    storage = _storage_of(tensor)
+    if is_torch(tensor):
+        return storage.clone().as_strided(tensor.shape, tensor.stride())
+    return sys.modules["numpy"].ndarray(tensor.shape, tensor.dtype, storage.copy(), 0, tensor.strides)
+
+
+def overlap(first: Any, second: Any) -> bool:
+    starts = address(first), address(second)
+    ends = starts[0] + _storage_of(first).nbytes, starts[1] + _storage_of(second).nbytes
+    return gpu_of(first) == gpu_of(second) and max(starts) < min(ends)
 
 
 def contiguous_on_host(tensor: Any) -> Any:
