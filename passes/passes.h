@@ -10,6 +10,8 @@ extern const Pass simplifyPass;
 extern const Pass splitBranchesPass;
 extern const Pass addWarpsPass;
 extern const Pass moveAccumulatorsPass;
+extern const Pass findCopiesPass;
+extern const Pass mergeBlocksPass;
 extern const Pass stageOutputsPass;
 extern const Pass chooseInstructionsPass;
 extern const Pass inferLayoutsPass;

@@ -11,6 +11,7 @@
 #include "passes/instructions/instruction_rewriter.h"
 #include "passes/instructions/tma_rules.h"
 #include "passes/passes.h"
+#include "passes/schedule/occupancy.h"
 
 namespace tilescope {
 namespace {
@@ -21,46 +22,11 @@ constexpr std::int64_t slack = kibibyte;             // for mbarriers and alignm
 constexpr std::int64_t minTileBytes = 2 * kibibyte;
 constexpr std::int64_t minBandRowBytes = 128;
 constexpr std::int64_t maxBands = 4;
-constexpr std::int64_t registersBesideAccumulators = 40;
 constexpr std::int64_t blocksThatHideLatency = 2;
-
-/// What the kernel's shared buffers will take once pipelines have multiplied them, with no reuse.
-std::unordered_map<Buffer, std::int64_t> expectedSharedBytes(const Kernel& kernel) {
-    std::unordered_map<Buffer, std::int64_t> bytes;
-    forEachStmt(kernel.body, [&](const Stmt& stmt) {
-        if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Shared && !stmt->buffer->base) {
-            bytes.emplace(stmt->buffer, storageBytes(stmt->buffer));
-        } else if (isCall(stmt, Op::Gemm)) {
-            for (const Access& access : ownAccesses(withSharedOperands(stmt, true))) {
-                if (access.buffer()->scope == Scope::Shared) {
-                    bytes.emplace(storageOf(access.buffer()), storageBytes(storageOf(access.buffer())));
-                }
-            }
-        } else if (isLoop(stmt, LoopKind::Pipelined)) {
-            for (const Access& access : accessesIn(stmt->body)) {
-                const Buffer storage = storageOf(access.buffer());
-                const auto fromGlobal = [](const Access& source) { return source.buffer()->scope == Scope::Global; };
-                if (access.writes && storage->scope == Scope::Shared &&
-                    std::ranges::any_of(ownAccesses(access.stmt), fromGlobal)) {
-                    bytes[storage] =
-                        storageBytes(storage) * std::max<std::int64_t>(1, stmt->attrs.integer("num_stages"));
-                }
-            }
-        }
-    });
-    return bytes;
-}
 
 /// How many blocks an SM can hold as far as their accumulators go.
 std::int64_t blocksByRegisters(const Kernel& kernel) {
-    std::unordered_set<Buffer> accumulators;
-    std::int64_t registers = registersBesideAccumulators * kernel.threads;
-    forEachStmt(kernel.body, [&](const Stmt& stmt) {
-        if (isCall(stmt, Op::Gemm) && accumulators.insert(stmt->args[2]->buffer).second) {
-            registers += product(shapeOf(stmt->args[2]->buffer)) * bytesOf(stmt->args[2]->buffer->type) / registerBytes;
-        }
-    });
-    return registersPerSm / registers;
+    return registersPerSm / (accumulatorRegisters(kernel) + registersBesideAccumulators * kernel.threads);
 }
 
 class OutputStager : public AnalyzingRewriter {

@@ -6,6 +6,7 @@
 #include "core/ir/visit.h"
 #include "core/layout/layout.h"
 #include "passes/instructions/gemm_parts.h"
+#include "passes/instructions/gemm_rules.h"
 #include "passes/memory/shared_plan.h"
 #include "passes/schedule/steps.h"
 
@@ -83,6 +84,55 @@ std::int64_t estimateSharedBytes(const Kernel& kernel) {
     const bool reduces =
         anyStmt(kernel.body, [](const Stmt& s) { return isCall(s, Op::Reduce) || isCall(s, Op::Scan); });
     return planSharedMemory(kernel).leastBytes + forBarriers + (reduces ? forReductions : 0);
+}
+
+std::unordered_map<Buffer, std::int64_t> expectedSharedBytes(const Kernel& kernel) {
+    std::unordered_map<Buffer, std::int64_t> bytes;
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Shared && !stmt->buffer->base) {
+            bytes.emplace(stmt->buffer, storageBytes(stmt->buffer));
+        } else if (isCall(stmt, Op::Gemm)) {
+            for (const Access& access : ownAccesses(withSharedOperands(stmt, true))) {
+                if (access.buffer()->scope == Scope::Shared) {
+                    bytes.emplace(storageOf(access.buffer()), storageBytes(storageOf(access.buffer())));
+                }
+            }
+        } else if (isLoop(stmt, LoopKind::Pipelined)) {
+            for (const Access& access : accessesIn(stmt->body)) {
+                const Buffer storage = storageOf(access.buffer());
+                const auto fromGlobal = [](const Access& source) { return source.buffer()->scope == Scope::Global; };
+                if (access.writes && storage->scope == Scope::Shared &&
+                    std::ranges::any_of(ownAccesses(access.stmt), fromGlobal)) {
+                    bytes[storage] =
+                        storageBytes(storage) * std::max<std::int64_t>(1, stmt->attrs.integer("num_stages"));
+                }
+            }
+        }
+    });
+    return bytes;
+}
+
+std::int64_t accumulatorRegisters(const Kernel& kernel) {
+    BufferSet accumulators;
+    std::int64_t bytes = 0;
+    forEachStmt(kernel.body, [&](const Stmt& stmt) {
+        if (isCall(stmt, Op::Gemm) && accumulators.insert(stmt->args[2]->buffer).second) {
+            bytes += product(shapeOf(stmt->args[2]->buffer)) * bytesOf(stmt->args[2]->buffer->type);
+        }
+    });
+    return bytes / bytesPerRegister;
+}
+
+std::int64_t tensorCoreCycles(const Block& block) {
+    constexpr std::int64_t productBytesPerCycle = 4096;  // 2,048 products of 16-bit operands
+    std::int64_t bytes = 0;
+    forEachStmt(block, [&](const Stmt& stmt) {
+        if (isCall(stmt, Op::Gemm)) {
+            const GemmParts gemm(stmt);
+            bytes += gemm.shape.m * gemm.shape.n * gemm.shape.k * bytesOf(gemm.a.type());
+        }
+    });
+    return bytes / productBytesPerCycle;
 }
 
 int estimateRegisters(const Kernel& kernel) {

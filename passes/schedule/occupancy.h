@@ -2,6 +2,8 @@
 
 // What a kernel will take of an SM, estimated while it is still made of tile operations.
 
+#include <unordered_map>
+
 #include "core/ir/module.h"
 
 namespace tilescope {
@@ -15,6 +17,16 @@ inline Expr blockCount(const Kernel& kernel) {
 
 /// Its planned shared memory, with room for the mbarriers and scratch space that later passes add.
 std::int64_t estimateSharedBytes(const Kernel& kernel);
+
+/// What the kernel's shared buffers will take once pipelines have multiplied them, with no reuse.
+std::unordered_map<Buffer, std::int64_t> expectedSharedBytes(const Kernel& kernel);
+
+/// The registers of a whole block that its gemms' accumulators take, and what each thread needs beside them.
+std::int64_t accumulatorRegisters(const Kernel& kernel);
+constexpr std::int64_t registersBesideAccumulators = 40;
+
+/// The cycles for which the gemms in `block` keep the tensor cores of an H100's SM busy, each counted once.
+std::int64_t tensorCoreCycles(const Block& block);
 
 /// Registers for each thread: the fragments that are busy at once, and room for addresses and temporaries.
 int estimateRegisters(const Kernel& kernel);

@@ -291,6 +291,13 @@ bool sharesSmOnShortRing(const Stmt& loop, const Kernel& kernel) {
            asInt(blockCount(kernel)).value_or(INT64_MAX) > typicalSmCount;
 }
 
+/// So does a ring whose other slots are multiplied before a load can land, if a second warpgroup fills the gaps.
+bool outrunsItsLoads(const Stmt& loop, const Kernel& kernel) {
+    constexpr int loadCycles = 700;  // from freeing a slot until TMA has refilled it from the L2 cache
+    return kernel.attrs.integer("producer_thread") >= 2 * warpgroupSize &&
+           (loop->attrs.integer("stages") - 1) * tensorCoreCycles(loop->body) < loadCycles;
+}
+
 Block overlap(const Stmt& loop, const Kernel& kernel, Decisions& decisions) {
     if (!isStagedLoop(loop) || !holdsWgmma(loop)) {
         return {loop};
@@ -303,6 +310,8 @@ Block overlap(const Stmt& loop, const Kernel& kernel, Decisions& decisions) {
         obstacle = inFlight.obstacle();
         if (obstacle.empty() && sharesSmOnShortRing(loop, kernel)) {
             obstacle = "other blocks on the SM keep the tensor cores busy, and a slot freed sooner is refilled sooner";
+        } else if (obstacle.empty() && outrunsItsLoads(loop, kernel)) {
+            obstacle = "the warpgroups keep the tensor cores busy in turn, and a slot freed sooner is refilled sooner";
         } else if (obstacle.empty()) {
             decisions.push_back({loop->origin, subject, "an iteration's gemms stay in flight through the next"});
             return inFlight.rewrite();

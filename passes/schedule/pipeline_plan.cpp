@@ -121,6 +121,18 @@ bool jumpsBetween(const Block& block, std::size_t first, std::size_t last) {
                                [](const Stmt& stmt) { return jumpsOut(stmt); });
 }
 
+/// Where a loop ends in gemms alone, nothing is gained by freeing their operands one by one.
+void joinUsesOfFinalGemms(const Block& body, std::vector<Candidate>& candidates) {
+    const auto isGemm = [](const Stmt& stmt) { return isCall(stmt, Op::Gemm); };
+    const std::size_t first = std::find_if_not(body.rbegin(), body.rend(), isGemm).base() - body.begin();
+    for (Candidate& candidate : candidates) {
+        if (candidate.home == &body && candidate.firstUse >= first) {
+            candidate.firstUse = first;
+            candidate.lastUse = body.size() - 1;
+        }
+    }
+}
+
 class Planner {
 public:
     explicit Planner(const Kernel& kernel) : m_kernel(kernel) { walk(kernel.body, nullptr, {0, kernel.threads}); }
@@ -162,6 +174,7 @@ private:
                 plan.synchronous.push_back({candidate.buffer, load, std::move(reason)});
             }
         }
+        joinUsesOfFinalGemms(loop->body, staged);
         plan.groups = grouped(std::move(staged));
         return plan;
     }
