@@ -1,10 +1,14 @@
 #include "app/cli/progress.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
+#include <mutex>
+#include <optional>
 #include <thread>
+#include <utility>
 
 namespace tilescope {
 namespace {
