@@ -9,6 +9,7 @@
 #include "app/session/process/warm_python.h"
 #include "codegen/cuda/nvrtc.h"
 #include "core/ir/limits.h"
+#include "core/launch/gpu.h"
 #include "core/system/files.h"
 
 namespace tilescope {
@@ -79,6 +80,12 @@ LoadedFile loadSnapshot(const LoadRequest& request, const std::string& text, con
     return loaded;
 }
 
+/// The earliest time for a file that is gone.
+std::filesystem::file_time_type writeTimeOf(const std::filesystem::path& file) {
+    std::error_code ignored;
+    return std::filesystem::last_write_time(file, ignored);
+}
+
 Factory factoryOf(const Json& json) {
     Factory factory{json.at("name"), json.at("line"), json.at("end_line")};
     for (const Json& parameter : json.at("parameters")) {
@@ -128,6 +135,8 @@ bool takeMessage(LoadedFile& loaded, const Message& message, const LoadEvents& e
         }
     } else if (body.at("type") == "syntax") {
         loaded.brokenDefinition = body.at("in_definition");
+    } else if (body.at("type") == "users-module") {
+        loaded.imported.emplace(body.at("file").get<std::string>(), writeTimeOf(body.at("file").get<std::string>()));
     } else if (body.at("type") == "site-packages") {
         addNvrtcSearchPath(body.at("folder"));
     } else if (body.at("type") == "usage") {
@@ -217,6 +226,7 @@ LoadedFile loadScript(const LoadRequest& request, const std::string& text, const
 struct ExecutedRun {
     LoadRequest request;
     std::string content;
+    int gpu = chosenGpu();
     LoadedFile loaded;
 
     const Evidence* evidenceOf(const Module& source) const {
@@ -234,6 +244,10 @@ std::string_view nameOf(OwnCheck check) {
         case OwnCheck::Failed: return "failed";
         default: return "not run";
     }
+}
+
+bool anyHasChanged(const ImportedFiles& files) {
+    return std::ranges::any_of(files, [](const auto& file) { return writeTimeOf(file.first) != file.second; });
 }
 
 bool isKernelNamed(const std::string& name, std::size_t index, const Module& module,
@@ -265,9 +279,10 @@ Evidence gatherEvidence(const LoadRequest& request, const Module& source, const 
     ExecutedRun run{request, request.text ? *request.text : sourceTextOf(request.file)};
     run.request.execute = true;
     {
-        // A kernel that the kept run lacks comes from a change elsewhere, such as in an imported file.
+        // A kernel that the kept run lacks comes from a change elsewhere, such as in a file of settings.
         const std::scoped_lock lock(mutex);
-        const bool isSame = latest.request == run.request && latest.content == run.content;
+        const bool isSame = latest.request == run.request && latest.content == run.content && latest.gpu == run.gpu &&
+                            !anyHasChanged(latest.loaded.imported);
         if (const Evidence* evidence = isSame ? latest.evidenceOf(source) : nullptr) {
             return *evidence;
         }

@@ -77,12 +77,18 @@ struct LoadedKernel {
     Evidence evidence;
 };
 
+/// The user's own modules that a script imported, each with the time at which it had last been written.
+using ImportedFiles = std::map<std::filesystem::path, std::filesystem::file_time_type>;
+
+bool anyHasChanged(const ImportedFiles& files);
+
 struct LoadedFile {
     std::vector<LoadedKernel> kernels;  // in the order that the script made them, each once
     std::vector<Factory> factories;
 
     /// Errors kept a kernel from being traced. Warnings tell of what happened around the kernels that were.
     std::vector<Diagnostic> diagnostics;
+    ImportedFiles imported;
     bool brokenDefinition = false;  // a syntax error lies within a function, which may be a kernel
     bool cancelled = false;
 };

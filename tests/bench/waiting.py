@@ -137,7 +137,9 @@ class Waiting:
         if not torch.cuda.is_available():
             return print_skipped(label, "no GPU")
         with using_gpu(alone=True):
-            print_row(label, milliseconds(self._in_window(self.gemm, self.repeats, "verify")["gpu verdict"]))
+            seen = self._in_window(self.gemm, self.repeats, "verify")
+        print_row(label, milliseconds(seen["gpu verdict"]))
+        print_row("… of which the views", milliseconds(seen["views"]))
 
     def simulation(self):
         def runs_of(command):

@@ -238,5 +238,21 @@ def ones(Out: T.Tensor((32,), "float32")):
     EXPECT_THAT(litIn("diff"), HasSubstr("Out[tid] = 1.0"));
 }
 
+TEST_F(CodeViews, SavingAnImportedModuleRefreshesTheViews) {
+    write("sizes.py", "THREADS = 32\n");
+    open(R"(import tilelang.language as T
+from sizes import THREADS
+
+@T.prim_func
+def ones(Out: T.Tensor((THREADS,), "float32")):
+    with T.Kernel(1, threads=THREADS):
+        Out[T.get_thread_binding()] = 1
+)",
+         "main.py");
+    write("sizes.py", "THREADS = 64\n");
+    EXPECT_TRUE(
+        QTest::qWaitFor([&] { return workspace().build()->compiled.source().kernels[0].threads == 64; }, 60'000));
+}
+
 }  // namespace
 }  // namespace tilescope::gui

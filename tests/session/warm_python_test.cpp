@@ -54,6 +54,10 @@ TEST_F(WarmPython, ReadsTheUsersModulesAgain) {
         writeFile(m_folder / "helper.py", "VALUE = " + value);
         EXPECT_EQ(printed("import helper; print(helper.VALUE)"), value + "\n");
     }
+    ASSERT_EQ(m_loaded.imported.size(), 1);
+    EXPECT_FALSE(anyHasChanged(m_loaded.imported));
+    fs::remove(m_folder / "helper.py");
+    EXPECT_TRUE(anyHasChanged(m_loaded.imported));
 }
 
 TEST_F(WarmPython, TheUsersModulesHideThoseImportedAhead) {
@@ -69,6 +73,14 @@ TEST_F(WarmPython, AVariableSetBeforeAnImportTakesEffect) {
     EXPECT_EQ(printed(script + usesHugePages), "False\n");
     EXPECT_NE(parentOf(script), getpid());
     EXPECT_EQ(printed("os.environ['NUMPY_MADVISE_HUGEPAGE'] = '1'\nimport numpy\n" + usesHugePages), "True\n");
+}
+
+TEST_F(WarmPython, AForkThatHasStartedTheDriverCannotChooseAnotherGpu) {
+    const std::string script =
+        "os.environ['CUDA_VISIBLE_DEVICES'] = '3'; import tilelang.contrib.nvcc as nvcc\n"
+        "nvcc.get_target_compute_version()";
+    EXPECT_EQ(parentOf(script), getpid());
+    EXPECT_NE(parentOf(script), getpid());
 }
 
 TEST_F(WarmPython, EachRunHasItsOwnSettings) {

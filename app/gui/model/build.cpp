@@ -2,8 +2,10 @@
 
 #include <QFileInfo>
 #include <algorithm>
+#include <future>
 
 #include "core/ir/visit.h"
+#include "core/system/parallel.h"
 
 namespace tilescope::gui {
 
@@ -22,20 +24,37 @@ Code compare(ListingRef before, ListingRef after, Syntax syntax) {
     return {std::move(before), std::move(after), std::move(diff), syntax};
 }
 
-Build::Build(Compiled kernel)
-    : compiled(std::move(kernel)),
-      lineage(lowering()),
-      tiles(tilesOf(lowering())),
-      accesses(reportAccesses(lowering())) {
-    for (const Snapshot& snapshot : snapshots()) {
-        if (!steps.empty() && !snapshot.changed) {
-            steps.push_back({.after = steps.back().after});
-            continue;
+namespace {
+
+std::vector<Code> stepsOf(const std::vector<Snapshot>& snapshots) {
+    std::vector<Code> steps(snapshots.size());
+    forEachInParallel(steps.size(), [&](std::size_t index) {
+        if (index == 0 || snapshots[index].changed) {
+            Module shown = snapshots[index].module;
+            shown.nextPass.clear();  // it would be a change in every diff
+            steps[index].after = std::make_shared<const Listing>(listModule(shown));
         }
-        Module shown = snapshot.module;
-        shown.nextPass.clear();  // it would be a change in every diff
-        auto listing = std::make_shared<const Listing>(listModule(shown));
-        steps.push_back(steps.empty() ? Code{.after = listing} : compare(steps.back().after, listing, Syntax::Python));
+    });
+    std::vector<ListingRef> before(steps.size());
+    for (std::size_t index = 1; index < steps.size(); ++index) {
+        before[index] = steps[index - 1].after;
+        steps[index].after = steps[index].after ? steps[index].after : before[index];
+    }
+    forEachInParallel(steps.size(), [&](std::size_t index) {
+        if (index > 0 && snapshots[index].changed) {
+            steps[index] = compare(before[index], steps[index].after, Syntax::Python);
+        }
+    });
+    return steps;
+}
+
+}  // namespace
+
+Build::Build(Compiled kernel) : compiled(std::move(kernel)), lineage(lowering()) {
+    std::future<std::vector<Code>> diffs = std::async(std::launch::async, stepsOf, std::cref(snapshots()));
+    tiles = tilesOf(lowering());
+    accesses = reportAccesses(lowering());
+    for (const Snapshot& snapshot : snapshots()) {
         for (const Kernel& launch : snapshot.module.kernels) {
             forEachStmt(launch.body, [&](const Stmt& stmt) {
                 if (stmt->kind == StmtKind::Alloc) {
@@ -52,6 +71,7 @@ Build::Build(Compiled kernel)
     for (std::size_t launch = 0; launch < compiled.source().kernels.size(); ++launch) {
         memory.push_back(mapMemory(lowering(), launch));
     }
+    steps = diffs.get();
     for (const Origin& origin : steps.front().after->origins) {
         if (QFile file(QString::fromUtf8(origin.span.file)); !sources.contains(origin.span.file) &&
                                                              QFileInfo(file).isFile() &&

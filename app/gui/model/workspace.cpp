@@ -5,6 +5,11 @@
 #include "app/session/process/warm_python.h"
 
 namespace tilescope::gui {
+namespace {
+
+constexpr int importedPauseMs = 30;  // editors save in several steps
+
+}  // namespace
 
 void addUnlessKnown(std::vector<Diagnostic>& diagnostics, const Diagnostic& another) {
     if (std::ranges::none_of(diagnostics,
@@ -21,6 +26,15 @@ Workspace::Workspace() {
             m_savedText = m_document.text();  // what is built has just been saved
         }
     });
+    m_importedPause.setSingleShot(true);
+    m_importedPause.setInterval(importedPauseMs);
+    connect(&m_importedWatcher, &QFileSystemWatcher::fileChanged, &m_importedPause, qOverload<>(&QTimer::start));
+    connect(&m_importedWatcher, &QFileSystemWatcher::directoryChanged, &m_importedPause, qOverload<>(&QTimer::start));
+    connect(&m_importedPause, &QTimer::timeout, this, [this] {
+        if (anyHasChanged(m_imported)) {
+            reload();
+        }
+    });
     connect(&m_jobs, &JobRunner::failed, this, [this](const Diagnostic& error) {
         m_buildProblems.push_back(error);
         emit problemsChanged();
@@ -35,6 +49,7 @@ void Workspace::open(LoadRequest request, std::string kernel) {
     m_kernels.clear();
     m_factories.clear();
     m_loadProblems.clear();
+    m_imported.clear();
     m_kernelIndex = -1;
     m_jobs.cancel("compile");
     setBuild(nullptr);
@@ -84,7 +99,20 @@ void Workspace::addKernel(std::size_t index, Module module) {
     emit kernelsChanged();
 }
 
+/// Their folders too, since saving by renaming ends the watch on a file.
+void Workspace::watchImported(ImportedFiles files) {
+    if (const QStringList old = m_importedWatcher.files() + m_importedWatcher.directories(); !old.isEmpty()) {
+        m_importedWatcher.removePaths(old);
+    }
+    m_imported = std::move(files);
+    for (const auto& [file, time] : m_imported) {
+        m_importedWatcher.addPaths({QString::fromStdString(file), QString::fromStdString(file.parent_path())});
+    }
+    m_importedPause.start();  // one may have changed while the script ran
+}
+
 void Workspace::finishLoading(LoadedFile file) {
+    watchImported(std::move(file.imported));
     m_loadProblems = std::move(file.diagnostics);
     m_stale = file.kernels.empty() && m_build;
     if (!file.factories.empty() || !file.kernels.empty()) {

@@ -82,6 +82,7 @@ signals:
 private:
     void addKernel(std::size_t index, Module module);
     void finishLoading(LoadedFile file);
+    void watchImported(ImportedFiles files);
 
     void compileKernel();
     void setBuild(BuildRef build);
@@ -91,6 +92,10 @@ private:
     Selection m_selection;
     LoadRequest m_request;
     std::string m_wantedKernel;
+
+    ImportedFiles m_imported;
+    QFileSystemWatcher m_importedWatcher;
+    QTimer m_importedPause;
 
     std::vector<Module> m_kernels;
     std::vector<Factory> m_factories;

@@ -14,11 +14,13 @@
 #include "core/launch/element.h"
 #include "core/launch/signature.h"
 #include "core/machine/isa/formats.h"
+#include "core/system/parallel.h"
 
 namespace tilescope {
 namespace {
 
 constexpr std::int64_t defaultSize = 256;
+constexpr std::int64_t filledTogether = 1 << 14;
 constexpr double defaultFloat = 0.5;
 constexpr std::uint64_t indexLimit = 8;  // wide integers are often indices or lengths, and these are valid as either
 
@@ -26,25 +28,38 @@ const std::string& nameOf(const Param& param) {
     return param.buffer ? param.buffer->name : param.var->name;
 }
 
-void fillRandomly(const HostTensor& tensor, std::mt19937_64& random) {
+/// SplitMix64: the number at any position costs three multiplications, so parts of a tensor are filled side by side.
+std::uint64_t randomAt(std::uint64_t seed, std::int64_t position) {
+    std::uint64_t bits = seed + (position * 0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+void fillPart(const HostTensor& tensor, std::uint64_t seed, std::int64_t first, std::int64_t count) {
     const int bytes = bytesOf(tensor.type);
-    const std::int64_t count = spannedBytes(tensor.ref()) / bytes;
-    std::array<float, 1024> floats{};
-    for (std::int64_t first = 0; first < count; first += std::ssize(floats)) {
-        const std::int64_t length = std::min<std::int64_t>(floats.size(), count - first);
-        std::byte* address = tensor.memory->data() + first * bytes;
-        if (isFloat(tensor.type) && tensor.type != DType::Float64) {
-            std::generate_n(floats.begin(), length, [&] { return static_cast<std::int32_t>(random()) * 0x1p-31F; });
-            isa::encodeFloats(tensor.type, floats.data(), address, length);
-            continue;
+    std::byte* address = tensor.memory->data() + (first * bytes);
+    if (isFloat(tensor.type) && tensor.type != DType::Float64) {
+        std::vector<float> floats(count);
+        for (std::int64_t index = 0; index < count; ++index) {
+            floats[index] = static_cast<float>(static_cast<std::int32_t>(randomAt(seed, first + index))) * 0x1p-31F;
         }
-        const std::uint64_t limit = tensor.type == DType::Bool ? 2 : bytes == 1 ? 256 : indexLimit;
-        for (std::int64_t index = 0; index < length; ++index) {
-            const double value =
-                isFloat(tensor.type) ? static_cast<std::int64_t>(random()) * 0x1p-63 : random() % limit;
-            writeElement(tensor.type, address + index * bytes, value);
-        }
+        isa::encodeFloats(tensor.type, floats.data(), address, count);
+        return;
     }
+    const std::uint64_t limit = tensor.type == DType::Bool ? 2 : bytes == 1 ? 256 : indexLimit;
+    for (std::int64_t index = 0; index < count; ++index) {
+        const std::uint64_t bits = randomAt(seed, first + index);
+        const double value = isFloat(tensor.type) ? static_cast<std::int64_t>(bits) * 0x1p-63 : bits & (limit - 1);
+        writeElement(tensor.type, address + (index * bytes), value);
+    }
+}
+
+void fillRandomly(const HostTensor& tensor, std::uint64_t seed) {
+    const std::int64_t count = spannedBytes(tensor.ref()) / bytesOf(tensor.type);
+    forEachInParallel((count + filledTogether - 1) / filledTogether, [&](std::int64_t part) {
+        fillPart(tensor, seed, part * filledTogether, std::min(filledTogether, count - (part * filledTogether)));
+    });
 }
 
 double numberIn(const std::string& name, const std::string& text) {
@@ -124,7 +139,7 @@ private:
         if (const auto file = m_files.find(buffer); file != m_files.end()) {
             convert(file->second, result, buffer->name);
         } else if (isRead) {
-            fillRandomly(result, m_random);
+            fillRandomly(result, m_random());
         }
         return result;
     }

@@ -99,6 +99,11 @@ def _compile_watched(tree: ast.Module, file: str, is_script: bool = False) -> ty
     return compile(skipping.allow(watched) if is_script else watched, file, "exec", dont_inherit=True)
 
 
+def _compile_users_module(content: bytes, file: str) -> types.CodeType:
+    parent.send("users-module", file=os.path.abspath(file))
+    return _compile_watched(ast.parse(content, file), file)
+
+
 def _attempt(action: Callable[[], object]) -> None:
     try:
         action()
@@ -165,7 +170,7 @@ def _load_what_is_sent() -> None:
     own_check.install()
     untuned.install()
     imports.defer_missing_modules(skipping.warn_of_decorator)
-    imports.compile_users_modules_with(lambda content, path: _compile_watched(ast.parse(content, path), path))
+    imports.compile_users_modules_with(_compile_users_module)
 
     def load() -> None:
         content = bytes(task["content"]["bytes"])

@@ -42,6 +42,7 @@ _free_call = library.lib.tilescope_call_free
 _free_call.argtypes = (_POINTER,)
 
 on_traced: list[Callable[[], None]] = []
+before_driver_use: list[Callable[[], None]] = []
 _declared: list[Callable[[], str]] = []
 _compiled: set[int] = set()
 _muted = False
@@ -70,6 +71,8 @@ class Device:
 def device() -> Device:
     global _visible_gpus
     _visible_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+    for observer in before_driver_use:
+        observer()
     fields = library.declare("device")()
     return Device(**{**fields, "capabilities": [divmod(number, 10) for number in fields["capabilities"]]})
 
@@ -187,6 +190,7 @@ class CompiledKernel:
     """Takes torch tensors, NumPy arrays and all that has DLPack. On a GPU they are used in place, on torch's stream."""
 
     def __init__(self, module_text: str) -> None:
+        device()  # the kernel's target depends on it
         opened = library.declare("kernel_open", ctypes.c_char_p)(module_text.encode())
         self._handle: int = opened["kernel"]
         self.name: str = opened["name"]

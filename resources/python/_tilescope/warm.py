@@ -41,10 +41,15 @@ _conditions: dict[str, dict[str, Any]] = {}  # under which each module was impor
 _variables_set: dict[str, dict[str, str]] = {}  # by each package's import
 _dependencies: set[str] = set()  # the other top-level modules that came with them
 _installed_at: list[int] | None = None
+_driver_variables: dict[str, str] | None = None  # with which a fork starts the driver
 
 
 def _variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES_READ_ON_IMPORT)}
+
+
+def _visible_gpus() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name == "CUDA_VISIBLE_DEVICES"}
 
 
 @contextlib.contextmanager
@@ -153,9 +158,10 @@ def _become_fork(request: dict[str, Any]) -> None:
 
 def serve(wanted: dict[str, dict[str, Any]]) -> None:
     """Returns in each fork, and never in the server."""
-    global _installed_at
+    global _installed_at, _driver_variables
     parent.connect()
     _installed_at = _installation_times()
+    _driver_variables = wanted.get("driver", _visible_gpus())
     gc.disable()
     with imports.actions_postponed():
         _import_ahead(wanted)
@@ -200,10 +206,13 @@ def _load_gpu_code(torch: Any) -> Iterator[object]:
 
 def prepare() -> None:
     """What a fork can do for its script, until that arrives."""
-    variables = _conditions.get("torch", {}).get("variables", _variables())
-    if variables.get("CUDA_VISIBLE_DEVICES") != os.environ.get("CUDA_VISIBLE_DEVICES"):
-        return  # which GPU it gets is only known once it runs
-    if not runtime.device().is_gpu or "torch" not in _parked:
+    variables = _conditions.get("torch", {}).get("variables", _variables()).copy()
+    variables.pop("CUDA_VISIBLE_DEVICES", None)
+    variables |= _driver_variables or {}
+    with _with_variables(variables):
+        has_gpu = runtime.device().is_gpu
+    runtime.device.cache_clear()
+    if not has_gpu or "torch" not in _parked:
         return
     torch = _parked["torch"]["torch"]
     for package in ("numpy", "torch"):
@@ -217,6 +226,14 @@ def prepare() -> None:
     _park()
 
 
+def _check_driver() -> None:
+    """The driver reads CUDA_VISIBLE_DEVICES once, and in a fork it has done so already."""
+    if _driver_variables is None:
+        parent.send("imported", module="driver", conditions=_visible_gpus())
+    elif _driver_variables != _visible_gpus():
+        _give_up()
+
+
 def begin(folder: str) -> None:
     """Before a script in `folder` runs, in a fork or in a new Python."""
     if _installed_at is not None:
@@ -225,5 +242,6 @@ def begin(folder: str) -> None:
             _give_up()
         for name in [name for name in sys.modules if shadowed and name.partition(".")[0] in shadowed]:
             del sys.modules[name]
+    runtime.before_driver_use.append(_check_driver)
     finder: Any = _Importer()
     sys.meta_path.insert(0, finder)

@@ -13,6 +13,8 @@ from .._tracer.functions import EagerFunction, PrimFunc, SizePlace
 from .._tracer.trace import NotTracing, caller_span
 from .kernel import JITKernel
 
+_MOST_FORMS = 512  # a kernel with dynamic shapes may see any number
+
 compile = JITKernel
 
 
@@ -36,6 +38,8 @@ def _compile_each(jobs: Iterable[Callable[[], JITKernel]], ignore_error: bool) -
 
 def cache_key(value: Any) -> Hashable:
     """Tells 1, 1.0 and True apart, and looks inside containers."""
+    if type(value) in (int, bool, float, str):
+        return type(value).__name__, value
     if isinstance(value, Mapping):
         return tuple(sorted((str(name), cache_key(item)) for name, item in value.items()))
     if isinstance(value, (list, tuple)):
@@ -59,10 +63,12 @@ class JITImpl:
         functools.update_wrapper(self, func)
         self.func = func
         self.signature = inspect.signature(func)
+        self._names = list(self.signature.parameters)
         self.options = options
         self.out_idx, self.pass_configs = options.get("out_idx"), options.get("pass_configs")
         self._kernels: dict[Hashable, JITKernel] = {}
         self._places: dict[Hashable, dict[str, list[SizePlace]]] = {}
+        self._repeats: dict[Hashable, tuple[JITKernel, list[int]]] = {}  # with the positions of its arguments
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         return self if owner is None else functools.partial(self, owner)
@@ -141,9 +147,34 @@ class JITImpl:
             raise error("type", f"'{self.func.__name__}' needs the argument '{min(missing)}'", caller_span())
         return [tensors[name] for name in kernel.prim_func.arguments]
 
+    def _form_of(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Hashable:
+        """Calls of one form have the same kernel. Much quicker to get than that kernel's own key."""
+        run_time = self._eager.run_time_names
+        form: list[Any] = [len(args), *kwargs]
+        for name, value in (*zip(self._names, args, strict=False), *kwargs.items()):
+            if name not in run_time:
+                form.append(cache_key(value))
+            elif hasattr(value, "stride"):
+                form.append((value.shape, value.stride()))
+            else:
+                form.append(tuple(getattr(value, field, None) for field in ("shape", "strides", "itemsize")))
+        return tuple(form)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        form = self._form_of(args, kwargs) if self.mode == "eager" else None
+        if repeat := self._repeats.get(form):
+            values = (*args, *kwargs.values())
+            return repeat[0](*[values[position] for position in repeat[1]])
         kernel = self.compile(*args, **kwargs)
-        return kernel if self.mode == "lazy" else kernel(*self.run_time_arguments(kernel, args, kwargs))
+        if self.mode == "lazy":
+            return kernel
+        arguments = self.run_time_arguments(kernel, args, kwargs)
+        given = [*self._names[: len(args)], *kwargs]
+        if form is not None and len(given) == len(set(given)) and set(given) >= kernel.prim_func.arguments.keys():
+            if len(self._repeats) >= _MOST_FORMS:
+                self._repeats.clear()
+            self._repeats[form] = kernel, [given.index(name) for name in kernel.prim_func.arguments]
+        return kernel(*arguments)
 
 
 def jit(func: Any = None, **options: Any) -> Any:
