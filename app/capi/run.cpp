@@ -119,9 +119,9 @@ const char* tilescope_kernel_open(const char* moduleText) {
     });
 }
 
-const char* tilescope_kernel_publish(ScriptKernel* kernel) {
+const char* tilescope_kernel_publish(ScriptKernel* kernel, const char* identity) {
     return respond([&] {
-        kernel->publish();
+        kernel->publish(identity);
         return Json(kernel->publishedIndex());
     });
 }

@@ -120,7 +120,7 @@ void takeEvidence(Evidence& evidence, const Message& message) {
 bool takeMessage(LoadedFile& loaded, const Message& message, const LoadEvents& events) {
     const Json& body = message.body;
     if (body.at("type") == "kernel") {
-        loaded.kernels.push_back({parseModule(body.at("text").get<std::string>())});
+        loaded.kernels.push_back({parseModule(body.at("text").get<std::string>()), {.identity = body.at("identity")}});
         return !events.onKernel || events.onKernel(loaded.kernels.size() - 1, loaded.kernels.back().module);
     }
     if (body.contains("kernel")) {
@@ -181,14 +181,7 @@ std::optional<LoadedFile> follow(Child& script, bool isWarm, const LoadRequest& 
 }
 
 LoadedFile runScript(const LoadRequest& request, const std::string& text, const LoadEvents& events, const Job& job) {
-    // The content goes as bytes: a file's encoding is for Python to work out. An edit has been decoded already.
-    const Message task{{{"file", request.file.string()},
-                        {"content", Json::binary({text.begin(), text.end()})},
-                        {"decoded", request.text.has_value()},
-                        {"script_arguments", request.scriptArguments},
-                        {"factory", request.factory},
-                        {"arguments", request.arguments},
-                        {"execute", request.execute}}};
+    const Message task = scriptMessage(request, text);
     const Command command = hostCommand({{"task", "load"}}, request.settings, request.at);
     Json imports = Json::object();
     std::optional<LoadedFile> loaded;
@@ -263,6 +256,17 @@ bool isKernelNamed(const std::string& name, std::size_t index, const Module& mod
 
 std::string sourceTextOf(const std::filesystem::path& file) {
     return file.extension() == ".ipynb" ? notebookAsPython(file) : contentOf(file);
+}
+
+Message scriptMessage(const LoadRequest& request, const std::string& text) {
+    // The content goes as bytes: a file's encoding is for Python to work out. An edit has been decoded already.
+    return {{{"file", request.file.string()},
+             {"content", Json::binary({text.begin(), text.end()})},
+             {"decoded", request.text.has_value()},
+             {"script_arguments", request.scriptArguments},
+             {"factory", request.factory},
+             {"arguments", request.arguments},
+             {"execute", request.execute}}};
 }
 
 LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const Job& job) {

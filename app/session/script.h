@@ -68,6 +68,9 @@ struct Evidence {
 
     /// What stopped one of the script's calls: arguments that do not fit, a deadlock, a fault.
     std::optional<Diagnostic> callError;
+
+    /// Of a TileLang kernel, for finding it again in another run; see resources/python/_tilescope/identity.py.
+    std::string identity;
 };
 
 constexpr std::size_t recordedCallLimit = 4;
@@ -116,6 +119,10 @@ Evidence gatherEvidence(const LoadRequest& request, const Module& source, const 
 /// launches, or that of the factory which holds it. An empty name means every kernel.
 bool isKernelNamed(const std::string& name, std::size_t index, const Module& module,
                    const std::vector<Factory>& factories);
+
+/// What tells a Python that Tilescope has started which script to run, and how.
+struct Message;
+Message scriptMessage(const LoadRequest& request, const std::string& text);
 
 /// The text that line numbers refer to: the file's own, or a notebook's code cells one after another.
 std::string sourceTextOf(const std::filesystem::path& file);

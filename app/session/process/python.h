@@ -12,7 +12,7 @@ constexpr const char* settingsVariable = "TILESCOPE_SETTINGS";
 /// The last word of a hostCommand.
 std::string taskText(const Json& task);
 
-/// `task` is for host.py: {"task": "run", "load", "serve", "reference" or "describe", ...}.
+/// `task` is for host.py: {"task": "run", "load", "serve", "compare", "reference" or "describe", ...}.
 Command hostCommand(const Json& task, const Settings& settings, std::string_view at = "last");
 
 }  // namespace tilescope

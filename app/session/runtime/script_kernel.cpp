@@ -47,13 +47,13 @@ ScriptKernel& ScriptKernel::withText(const std::string& moduleText) {
     return *kernel;
 }
 
-void ScriptKernel::publish() {
+void ScriptKernel::publish(const std::string& identity) {
     static std::mutex mutex;
     static std::size_t count = 0;
     const std::scoped_lock lock(mutex);
     if (Channel* parent = scriptProcess().parent; parent && !m_publishedIndex) {
         m_publishedIndex = count++;
-        parent->send({{{"type", "kernel"}, {"text", printModule(m_source)}}});
+        parent->send({{{"type", "kernel"}, {"text", printModule(m_source)}, {"identity", identity}}});
     }
 }
 

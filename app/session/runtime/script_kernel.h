@@ -18,7 +18,7 @@ public:
     static ScriptKernel& withText(const std::string& moduleText);
 
     /// Tells the parent of it, once.
-    void publish();
+    void publish(const std::string& identity);
     std::size_t publishedIndex() const { return m_publishedIndex.value(); }
 
     const Module& source() const { return m_source; }

@@ -97,30 +97,11 @@ Message launch(const Message& request, Caller&) {
     return {{{"repeatable", repeatable}}};
 }
 
-/// A graph takes the CPU's launch overhead out of the time, and replaying it long enough lets the clocks settle.
-Message time(const Message& request, Caller& caller) {
+Message time(const Message& request, Caller&) {
     const LoadedCall loaded(request);
-    const Stream stream = loaded.stream.get();
     loaded.mirror.upload();
-    double once = 0;
-    for (int run = 0; run < 2; ++run) {  // the first also loads the code
-        once = timeMicroseconds(stream, loaded.timeout, [&] { loaded.enqueue(); });
-    }
-    const int calls = static_cast<int>(std::clamp<double>(microsecondsPerSample / once, 1, mostCallsPerSample));
-    const GpuHandle graph = captureGraph(stream, [&] {
-        for (int call = 0; call < calls; ++call) {
-            loaded.enqueue();
-        }
-    });
-    std::vector<double> samples;
-    for (int sample = -warmUpSamples; sample < timedSamples; ++sample) {
-        caller.reportProgress(static_cast<double>(sample + warmUpSamples) / (warmUpSamples + timedSamples));
-        const double total = timeMicroseconds(stream, loaded.timeout, [&] { launchGraph(graph, stream); });
-        if (sample >= 0) {
-            samples.push_back(total / calls);
-        }
-    }
-    return {{{"samples", samples}, {"calls", calls}}};
+    const TimeSamples timed = sampleTimes(loaded.stream.get(), loaded.timeout, [&] { loaded.enqueue(); });
+    return {{{"samples", timed.microseconds}, {"calls", timed.callsPerSample}}};
 }
 
 const WorkerTask launchTask("launch", launch);
@@ -142,19 +123,45 @@ std::optional<bool> launchInWorker(const GpuProgram& program, std::size_t kernel
     return repeatable.is_null() ? std::nullopt : std::optional<bool>(repeatable.get<bool>());
 }
 
+/// A graph takes the CPU's launch overhead out of the time, and replaying it long enough lets the clocks settle.
+TimeSamples sampleTimes(Stream stream, double timeoutSeconds, const std::function<void()>& enqueue) {
+    double once = 0;
+    for (int run = 0; run < 2; ++run) {  // the first also loads the code
+        once = timeMicroseconds(stream, timeoutSeconds, enqueue);
+    }
+    const int calls = static_cast<int>(std::clamp<double>(microsecondsPerSample / once, 1, mostCallsPerSample));
+    const GpuHandle graph = captureGraph(stream, [&] {
+        for (int call = 0; call < calls; ++call) {
+            enqueue();
+        }
+    });
+    TimeSamples timed{.callsPerSample = calls};
+    for (int sample = -warmUpSamples; sample < timedSamples; ++sample) {
+        const double total = timeMicroseconds(stream, timeoutSeconds, [&] { launchGraph(graph, stream); });
+        if (sample >= 0) {
+            timed.microseconds.push_back(total / calls);
+        }
+    }
+    return timed;
+}
+
+Timing timingOf(TimeSamples samples, const Module& source, const HostArguments& arguments) {
+    std::vector<double>& times = samples.microseconds;
+    std::ranges::sort(times);
+    const Work work = workOf(source, bindCall(source, refsOf(arguments), theGpu().smCount));
+    return {.microseconds = times[times.size() / 2],
+            .fastest = times.front(),
+            .slowest = times.back(),
+            .method = fmt::format("median of {} replays of a CUDA graph of {} calls, with a warm cache", times.size(),
+                                  samples.callsPerSample),
+            .flops = work.flops,
+            .bytes = work.bytes};
+}
+
 Timing timeKernel(const Module& source, const GpuProgram& program, const HostArguments& arguments,
                   const Settings& settings, const Job& job) {
     const Json answer = timeTask(requestFor(program, arguments, settings), "Timing on the GPU", job).body;
-    std::vector<double> samples = answer.at("samples");
-    std::ranges::sort(samples);
-    const Work work = workOf(source, bindCall(source, refsOf(arguments), theGpu().smCount));
-    return {.microseconds = samples[samples.size() / 2],
-            .fastest = samples.front(),
-            .slowest = samples.back(),
-            .method = fmt::format("median of {} replays of a CUDA graph of {} calls, with a warm cache", samples.size(),
-                                  answer.at("calls").get<int>()),
-            .flops = work.flops,
-            .bytes = work.bytes};
+    return timingOf({answer.at("samples"), answer.at("calls")}, source, arguments);
 }
 
 }  // namespace tilescope

@@ -3,6 +3,7 @@
 // Launching and timing in the worker. These throw a CompileError for a fault, a hang or CUDA that does not compile.
 
 #include "app/session/bench.h"
+#include "core/launch/gpu.h"
 
 namespace tilescope {
 
@@ -21,7 +22,18 @@ GpuProgram assemble(const Module& last, const CudaSource& cuda, const Job& job);
 std::optional<bool> launchInWorker(const GpuProgram& program, std::size_t kernel, const HostArguments& arguments,
                                    const Settings& settings, const Job& job);
 
-/// Times the whole launch plan, and leaves `arguments` as they are. The flops and bytes are those of `source`.
+struct TimeSamples {
+    std::vector<double> microseconds;  // of one call
+    int callsPerSample = 1;
+};
+
+/// In the process that has the GPU: times the call that `enqueue` puts on `stream`, which is not the default one.
+TimeSamples sampleTimes(Stream stream, double timeoutSeconds, const std::function<void()>& enqueue);
+
+/// The flops and bytes are those of `source`.
+Timing timingOf(TimeSamples samples, const Module& source, const HostArguments& arguments);
+
+/// Times the whole launch plan, and leaves `arguments` as they are.
 Timing timeKernel(const Module& source, const GpuProgram& program, const HostArguments& arguments,
                   const Settings& settings, const Job& job);
 

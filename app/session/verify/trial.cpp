@@ -1,6 +1,7 @@
 #include "app/session/verify/trial.h"
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <mutex>
 
@@ -118,7 +119,64 @@ public:
         return testedBlocks && !isLast ? tested.withGapsCleared(m_source) : tested;
     }
 
+    /// Compares the tensors that no later kernel writes. Returns what the next kernel starts from: those as they are in
+    /// `results`, and the others as the source left them. Nothing if that is not known.
+    std::optional<CallState> judge(const CallState& results, int smCount, const Blocks& blocks) {
+        m_smCount = smCount;
+        m_source = alone(0);
+        const Reference reference = cachedReference(blocks);
+        m_trial.findings = reference.run.findings;
+        m_trial.sourceFaulted = !reference.run.findings.empty();
+        if (m_trial.sourceFaulted || !noteCoverage(reference.run)) {
+            return std::nullopt;
+        }
+        // Rounding errors gather over all the kernels, since not every step in between is seen.
+        const Module whole = withSmCount(withScratchAsArguments(m_compiled.source(), m_compiled.source()), smCount);
+        const std::vector<Precision> precisions = precisionOf(whole, bind(whole), ReferenceKind::Source);
+        Module later = whole;
+        later.kernels.erase(later.kernels.begin(), later.kernels.begin() + static_cast<std::ptrdiff_t>(m_kernel) + 1);
+        const std::vector<ParamUse> uses = paramUses(m_source);
+        const std::vector<ParamUse> laterUses = paramUses(later);
+        std::vector<std::size_t> finished;
+        bool leavesUnseen = false;
+        for (std::size_t param = 0; param < uses.size(); ++param) {
+            if (uses[param].written) {
+                const bool seen =
+                    !laterUses[param].written && m_compiled.source().params[param].kind != ParamKind::Scratch;
+                leavesUnseen = leavesUnseen || !seen;
+                finished.insert(finished.end(), seen ? 1 : 0, param);
+            }
+        }
+        for (const std::size_t param : finished) {
+            if (reference.run.sample && precisions[param].sumsAcrossBlocks) {
+                noteSummedAcrossBlocks(param);
+            } else {
+                compareParams({param}, results, reference, precisions);
+            }
+        }
+        if (later.kernels.empty()) {
+            return std::nullopt;
+        }
+        if (reference.run.sample && leavesUnseen) {
+            m_trial.notes.emplace_back("The later launches read what that sample left out, so they were not compared.");
+            return std::nullopt;
+        }
+        const CallState next = reference.state.forkFor(m_source);
+        for (const std::size_t param : finished) {
+            const HostTensor& from = results.tensor(param);
+            for (std::int64_t position = 0; position < from.size(); ++position) {
+                std::memcpy(next.tensor(param).address(position), from.address(position), bytesOf(from.type));
+            }
+        }
+        return next;
+    }
+
 private:
+    void noteSummedAcrossBlocks(std::size_t param) {
+        m_trial.notes.push_back(fmt::format("'{}' is summed across blocks, so a sample cannot judge it.",
+                                            m_source.params[param].buffer->name));
+    }
+
     Module alone(std::size_t snapshot) const {
         Module module = withScratchAsArguments(m_compiled.lowering.snapshots[snapshot].module, m_compiled.source());
         module.kernels = {module.kernels.at(m_kernel)};
@@ -227,7 +285,7 @@ private:
         LowerOptions lowerOptions{.disabledPasses = m_options.settings.disabledPasses};
         const Compiled rebuilt = compile(withOnlyBlocks(m_source, bind(m_source).grids[0], blocks), lowerOptions);
         if (!onGpu || m_options.cuda || !rebuilt.cuda || !m_source.nextPass.empty()) {
-            m_trial.notes.push_back(fmt::format("'{}' is summed across blocks, so a sample cannot judge it.", name));
+            noteSummedAcrossBlocks(params.front());
             return;
         }
         const CallState tested = m_start.forkFor(m_source);
@@ -357,6 +415,21 @@ Trial runTrial(const Compiled& compiled, std::size_t snapshot, const GpuProgram*
         }
     }
     trial.results = std::move(state);
+    return trial;
+}
+
+Trial judgeResults(const Compiled& compiled, const CallState& start, const CallState& results, int smCount,
+                   const Blocks& blocks, const VerifyOptions& options, const Job& job) {
+    Trial trial;
+    std::optional<CallState> state = start;
+    try {
+        for (std::size_t kernel = 0; state && kernel < compiled.source().kernels.size(); ++kernel) {
+            state = Stage(compiled, 0, kernel, *state, options, job, trial).judge(results, smCount, blocks);
+        }
+    } catch (const CompileError& error) {
+        trial.findings.push_back(error.diagnostic());
+        trial.sourceFaulted = true;
+    }
     return trial;
 }
 

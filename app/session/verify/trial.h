@@ -5,6 +5,7 @@
 #include "app/session/verify.h"
 #include "app/session/verify/gpu_run.h"
 #include "app/session/verify/inputs.h"
+#include "app/session/verify/simulation.h"
 
 namespace tilescope {
 
@@ -27,5 +28,10 @@ struct Trial {
 /// With `program`, the last snapshot runs on the GPU.
 Trial runTrial(const Compiled& compiled, std::size_t snapshot, const GpuProgram* program, const CallState& start,
                const VerifyOptions& options, const Job& job);
+
+/// The same judgement of `results`, which another compiler's whole launch plan left of `start` on a GPU with `smCount`
+/// SMs. Its scratch tensors are not seen. `blocks`, for a source with one kernel, are the only ones to compare.
+Trial judgeResults(const Compiled& compiled, const CallState& start, const CallState& results, int smCount,
+                   const std::optional<std::vector<BlockIndex>>& blocks, const VerifyOptions& options, const Job& job);
 
 }  // namespace tilescope

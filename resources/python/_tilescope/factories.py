@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
@@ -13,6 +13,8 @@ from _tilescope.dtype import DType
 _DTYPE = re.compile(r"(u?int|b?float)\d+(_\w+)?")
 _NO_FACTORY = {"prim_func", "macro", "script", "triton", "numba", "jax"}
 _MAKES_KERNEL = {"Kernel", "jit", "prim_func", "script", "script_module"}
+
+dtype_named: Callable[[str], Any] = DType  # the real TileLang wants its own
 
 
 class WrongCall(Exception):
@@ -83,7 +85,7 @@ def _value(text: str, namespace: dict[str, Any]) -> Any:
         value = {"true": True, "false": False}.get(text, text)
     except Exception as error:
         raise WrongCall(f"cannot evaluate {text}: {error}") from None
-    return DType(value) if isinstance(value, str) and _DTYPE.fullmatch(value) else value
+    return dtype_named(value) if isinstance(value, str) and _DTYPE.fullmatch(value) else value
 
 
 def call(factory: dict[str, Any], arguments: list[list[str]], namespace: dict[str, Any]) -> object:

@@ -198,6 +198,14 @@ def _serve(task: dict[str, Any]) -> None:
     _load_what_is_sent()
 
 
+def _compare(task: dict[str, Any]) -> None:
+    from _tilescope import real
+
+    parent.connect()
+    real.prepare(parent.receive()["identity"])
+    _load_what_is_sent()
+
+
 def _compute_reference(task: dict[str, Any]) -> None:
     """Calls a function of the user's with the tensors that the parent sends, and sends back its results."""
     parent.connect()
@@ -241,6 +249,8 @@ def _describe(task: dict[str, Any]) -> None:
 
 def main(task_json: str) -> None:
     task = json.loads(task_json)
+    if task["task"] == "compare":
+        return _compare(task)
     imports.prefer_stand_ins()
     tasks = {"run": _run, "load": _load, "serve": _serve, "reference": _compute_reference, "describe": _describe}
     tasks[task["task"]](task)

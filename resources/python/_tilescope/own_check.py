@@ -234,7 +234,10 @@ class _Asserts(ast.NodeTransformer):
             _other_asserts.update((self._file, line) for line in range(node.lineno, (node.end_lineno or 0) + 1))
             return node
         guarded = cast(ast.If, ast.parse("if __own_check__.checks_count(): __own_check__._passed()").body[0])
-        for part in ast.walk(guarded):
+        # The test itself may call a kernel that is skipped.
+        excuse = ast.parse("not __own_check__.checks_count()", mode="eval").body
+        node.test = ast.copy_location(ast.BoolOp(ast.Or(), [node.test, excuse]), node.test)
+        for part in [*ast.walk(guarded), *ast.walk(excuse)]:
             ast.copy_location(part, node)
         guarded.body.insert(0, node)
         return guarded

@@ -14,7 +14,19 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from _tilescope import cuda_on_cpu, frames, hollow, imports, library, own_check, parent, problems, tensors, testing
+from _tilescope import (
+    cuda_on_cpu,
+    frames,
+    hollow,
+    identity,
+    imports,
+    library,
+    own_check,
+    parent,
+    problems,
+    tensors,
+    testing,
+)
 from _tilescope.own_check import comparison
 from _tilescope.tensors import Allocation
 
@@ -82,7 +94,7 @@ def _say_once(text: str) -> None:
     print(f"tilescope: {text}", file=sys.stderr)
 
 
-def _torch_has_gpu() -> bool:
+def torch_has_gpu() -> bool:
     return "torch" in sys.modules and not cuda_on_cpu.installed and device().is_gpu
 
 
@@ -113,7 +125,7 @@ class _Call:
             tensors.check_form(name, tensor)
         self.use_torch = any(map(tensors.is_torch, given.values())) if given else "torch" in sys.modules
         self.gpu = tensors.gpu_of_all(given)
-        if not given and _torch_has_gpu():
+        if not given and torch_has_gpu():
             self.gpu = sys.modules["torch"].cuda.current_device()
         described = [
             {**tensors.describe(value), "name": name} if name in given else value
@@ -201,6 +213,7 @@ class CompiledKernel:
         self._accumulates = any(fields["is_written"] and fields["is_read"] for fields in opened["params"])
         self._calls: dict[tuple[Any, ...], _Call] = {}
         self._index: int | None = None
+        self._identity = identity.by_text.get(module_text)
         if parent.mode == "run":
             library.declare("kernel_lower", _POINTER)(self._handle)
         elif not _muted:
@@ -208,7 +221,8 @@ class CompiledKernel:
 
     def publish(self) -> None:
         """Makes it one of the script's kernels."""
-        self._index = library.declare("kernel_publish", _POINTER)(self._handle)
+        known_as = json.dumps(vars(self._identity)) if self._identity else ""
+        self._index = library.declare("kernel_publish", _POINTER, ctypes.c_char_p)(self._handle, known_as.encode())
         _compiled.add(self._handle)
 
     @staticmethod
@@ -423,7 +437,7 @@ def benchmark(function: Callable[[], Any], warmup_ms: float = 25, repeat_ms: flo
         return _time_once(function)
     before = _mirrored_microseconds
     _time_on_host(function, 1)
-    measure = _time_on_gpu if _torch_has_gpu() and before == _mirrored_microseconds else _time_on_host
+    measure = _time_on_gpu if torch_has_gpu() and before == _mirrored_microseconds else _time_on_host
     start = time.perf_counter()
     measure(function, 5)
     each_ms = (time.perf_counter() - start) * 1e3 / 5

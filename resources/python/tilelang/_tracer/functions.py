@@ -5,18 +5,18 @@ from __future__ import annotations
 import ast
 import collections
 import copy
+import dataclasses
 import functools
 import inspect
 import sys
-import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from _tilescope import ir, runtime
+from _tilescope import identity, ir, runtime
 from _tilescope.dtype import DType
 from _tilescope.library import CompileError, error
+from _tilescope.pass_configs import module_options
 
-from ..transform import module_options
 from . import statements
 from .rewrite import source_of, traced_version
 from .trace import SignatureKnown, TensorType, Trace, Undeclared, Variable, caller_span, current
@@ -44,16 +44,21 @@ class Var(metaclass=_VarType):
 class PrimFunc:
     """A traced function, ready to compile."""
 
-    def __init__(self, name: str, trace: Trace, returned: Sequence[ir.Buffer] = ()) -> None:
-        self.name = name
+    def __init__(self, function: Any, values: Mapping[str, Any], trace: Trace, returned: Sequence[ir.Buffer]) -> None:
+        self.name = function.__name__
         self._trace = trace
         self.arguments = {key: value for key, value in trace.parameters.items() if not isinstance(value, Undeclared)}
         self.params = [*self.arguments.values(), *returned]
         self.buffer_map = {param: param for param in self.params if isinstance(param, ir.Buffer)}
         self.out_idx = list(range(len(self.arguments), len(self.params)))
-        self.attrs: dict[str, Any] = {"global_symbol": name}
+        self.attrs: dict[str, Any] = {"global_symbol": self.name}
         self._texts: dict[str, str] = {}
-        self.script()  # reports mistakes now
+        text = self.script()  # reports mistakes now
+        tensors = {i: (p.dtype, p.shape) for i, p in enumerate(self.params) if isinstance(p, ir.Buffer)}
+        self._identity = identity.count_twins(
+            identity.with_tensors(identity.of_function(function, values), tensors), text
+        )
+        identity.by_text.setdefault(text, self._identity)
 
     def __class_getitem__(cls, item: Any) -> type:
         return cls
@@ -82,6 +87,12 @@ class PrimFunc:
 
     __str__ = script
 
+    def script_to_compile(self, out_idx: Any, pass_configs: Mapping[Any, Any] | None, flags: Any) -> str:
+        text = self.script(out_idx, pass_configs, flags)
+        options = module_options(pass_configs or {}, flags)
+        identity.by_text[text] = dataclasses.replace(self._identity, options=options)
+        return text
+
     def show(self) -> None:
         print(self.script())
 
@@ -91,15 +102,10 @@ class PrimFunc:
         return changed
 
 
-def _closure_of(function: Any) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-
-
 def _annotation_of(function: Any, name: str, surroundings: Mapping[str, Any]) -> Any:
     annotation = function.__annotations__.get(name)
     if isinstance(annotation, str) and not isinstance(annotation, DType):  # postponed
-        names = collections.ChainMap(_closure_of(function), dict(surroundings), function.__globals__)
+        names = collections.ChainMap(identity.closure_of(function), dict(surroundings), function.__globals__)
         return eval(annotation, dict(names))
     return annotation
 
@@ -128,7 +134,7 @@ def prim_func(func: Callable[..., Any] | None = None, **options: Any) -> Any:
         for parameter in trace.parameters.values():
             if isinstance(parameter, Undeclared):
                 raise error("type", f"the parameter '{parameter.name}' needs a type such as T.Tensor(shape, dtype)")
-        traced = PrimFunc(func.__name__, trace, _returned_outputs(trace, returned))
+        traced = PrimFunc(func, {}, trace, _returned_outputs(trace, returned))
     runtime.declare(traced.script)
     return traced
 
@@ -286,6 +292,6 @@ class EagerFunction:
         trace.constants = dict(constants)
         with trace.running():
             returned = self._run(trace, values)
-            traced = PrimFunc(self._function.__name__, trace, _returned_outputs(trace, returned))
+            traced = PrimFunc(self._function, values, trace, _returned_outputs(trace, returned))
         runtime.declare(traced.script)
         return traced

@@ -73,7 +73,7 @@ class JITKernel:
         self.pass_configs = dict(pass_configs or {})
         self.target, self.execution_backend = target, execution_backend
         self.latency = self.config = self.ref_latency = None
-        self._compiled = runtime.CompiledKernel(func.script(out_idx, pass_configs, compile_flags))
+        self._compiled = runtime.CompiledKernel(func.script_to_compile(out_idx, pass_configs, compile_flags))
         self.adapter = self.torch_function = self.__call__
 
     def __class_getitem__(cls, item: Any) -> type:
