@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/ir/limits.h"
 #include "core/ir/verify.h"
 #include "passes/passes.h"
 
@@ -49,6 +50,9 @@ Snapshot runPass(const Pass& pass, const Module& input, const LowerOptions& opti
         options.afterPass(pass, output);
     }
     snapshot.changed = !std::ranges::equal(input.kernels, output.kernels, sameKernel);
+    if (&pass == allPasses.back()) {
+        checkLimits(output);  // the passes unroll too
+    }
     if (snapshot.changed) {
         verify(output);
         output = numberStatements(std::move(output), input);

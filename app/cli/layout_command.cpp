@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <fstream>
-
 #include "app/cli/command.h"
 #include "app/session/analysis/access_map.h"
 #include "app/session/analysis/history.h"
 #include "app/session/analysis/tile_maps.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
+#include "core/system/files.h"
 
 namespace tilescope {
 namespace {
@@ -173,9 +172,7 @@ void writeSvg(const Subject& subject, const std::string& path) {
     if (!subject.tile) {
         throw UsageError(fmt::format("{} has no layout to draw", subject.buffer->name));
     }
-    if (std::ofstream file(path); !(file << toSvg(pictureOf(*subject.tile)) << std::flush)) {
-        throw UsageError(fmt::format("cannot write {}", path));
-    }
+    writeFile(path, toSvg(pictureOf(*subject.tile)));
 }
 
 int showLayout(const CommonOptions& common, const LayoutOptions& options) {

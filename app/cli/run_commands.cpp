@@ -27,7 +27,9 @@ int run(const CommonOptions& options, const RunOptions& own) {
         chooseDevice(Device::Gpu, request.settings.arch);
     }
     // A snapshot, or a factory with arguments, has no script to call it.
-    if (own.module.empty() && (isModuleText(sourceTextOf(request.file)) || !request.arguments.empty())) {
+    const bool canLookAhead = !std::filesystem::is_fifo(request.file);  // a pipe is read only once
+    if (own.module.empty() &&
+        ((canLookAhead && isModuleText(sourceTextOf(request.file))) || !request.arguments.empty())) {
         return verifyFile(options, {.at = own.at});
     }
     const Json task{{"task", "run"},

@@ -1,6 +1,7 @@
 // tilescope-gui: `tilescope` starts it, with the same arguments, for the window and for `screenshot`.
 
 #include <QApplication>
+#include <thread>
 
 #include "app/cli/common_options.h"
 #include "app/gui/shell/screenshot.h"
@@ -60,7 +61,13 @@ int run(Options options, char* program) {
     if (!options.common.request.file.empty()) {
         window.open(options.common.request, options.common.kernel);
     }
-    return options.screenshot ? takeScreenshot(window, *options.screenshot) : QApplication::exec();
+    const int status = options.screenshot ? takeScreenshot(window, *options.screenshot) : QApplication::exec();
+    // NVRTC cannot be interrupted, and may take minutes. Closing has stored the draft, and children end with us.
+    std::thread([status] {
+        std::this_thread::sleep_for(std::chrono::seconds(2));
+        std::_Exit(status);
+    }).detach();
+    return status;
 }
 
 }  // namespace

@@ -23,14 +23,19 @@ constexpr std::string_view reservedWords =
     " threadIdx blockIdx blockDim gridDim warpSize min max fmin fminf fmax fmaxf fabs fabsf atomicAdd atomicMin"
     " atomicMax atomicAnd atomicOr atomicXor"
     // Macros of the headers that nvcc includes by itself.
-    " assert errno linux unix offsetof stdin stdout stderr math_errhandling NULL EOF BUFSIZ NAN SNAN INFINITY HUGE_VAL"
+    " assert errno linux unix offsetof stdin stdout stderr math_errhandling NULL EOF BUFSIZ NAN INFINITY"
     " MAXFLOAT CHAR_BIT WORD_BIT LONG_BIT BYTE_ORDER BIG_ENDIAN LITTLE_ENDIAN NZERO PIPE_BUF MAX_INPUT FD_SETSIZE"
-    " M_E M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_2_SQRTPI M_LN2 M_LN10 M_LOG2E M_LOG10E M_SQRT2 M_SQRT1_2 ";
+    " M_E M_El BOOL_WIDTH CHAR_WIDTH SCHAR_WIDTH UCHAR_WIDTH SHRT_WIDTH USHRT_WIDTH INT_WIDTH UINT_WIDTH"
+    " LONG_WIDTH ULONG_WIDTH LLONG_WIDTH ULLONG_WIDTH CLOCKS_PER_SEC L_ctermid L_cuserid L_tmpnam P_tmpdir MAX_CANON"
+    " NFDBITS PDP_ENDIAN TIMER_ABSTIME TIME_UTC WCONTINUED WEXITED WNOHANG WNOWAIT WSTOPPED WUNTRACED ";
 
 /// Of the functions that instructions.cpp writes, and of more macros.
-constexpr std::string_view reservedPrefixes[] = {"ldmatrix_x", "stmatrix_x", "mma_m",      "wgmma_m",   "tma_load_",
-                                                 "tma_store_", "tc_mma_",    "tc_store_x", "tc_load_x", "cuda",
-                                                 "CUDA",       "CU_",        "FP_",        "CLOCK_"};
+constexpr std::string_view reservedPrefixes[] = {
+    "ldmatrix_x", "stmatrix_x", "mma_m",    "wgmma_m",  "tma_load_", "tma_store_", "tc_mma_",
+    "tc_store_x", "tc_load_x",  "cuda",     "CUDA",     "CU_",       "FP_",        "CLOCK_",
+    "ADJ_",       "EXIT_",      "HUGE_VAL", "MATH_ERR", "MOD_",      "NL_",        "PTHREAD_",
+    "RENAME_",    "SEEK_",      "SNAN",     "STA_",     "M_Ef",      "M_PI",       "M_1_PI",
+    "M_2_PI",     "M_2_SQRTPI", "M_LN",     "M_LOG",    "M_SQRT"};
 
 bool isLimitMacro(std::string_view name) {
     return (name.ends_with("_MAX") || name.ends_with("_MIN")) &&

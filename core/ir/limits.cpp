@@ -24,11 +24,11 @@ void checkRank(std::string_view what, const Exprs& extents, const SourceSpan& sp
     }
 }
 
-void checkTile(std::string_view what, const Exprs& extents, const SourceSpan& span) {
+void checkTile(std::string_view what, const Exprs& extents, std::int64_t limit, const SourceSpan& span = {}) {
     checkRank(what, extents, span);
-    if (knownElements(extents) > limits::tileElements) {
+    if (knownElements(extents) > static_cast<double>(limit)) {
         fail("limit", span, "{} has the shape {}, and the limit for one block is {} elements", what, toString(extents),
-             limits::tileElements);
+             limit);
     }
 }
 
@@ -50,7 +50,7 @@ void checkBuffer(const Buffer& buffer) {
     } else if (buffer->scope == Scope::Shared) {
         checkRank("'" + buffer->name + "'", buffer->shape, buffer->span);  // the target's limit says more of its size
     } else {
-        checkTile("'" + buffer->name + "'", buffer->shape, buffer->span);
+        checkTile("'" + buffer->name + "'", buffer->shape, limits::tileElements, buffer->span);
     }
 }
 
@@ -95,13 +95,13 @@ private:
         for (const Expr& arg : stmt->args) {
             checkLimits(arg);
             if (arg->kind == ExprKind::Region && arg->buffer->scope == Scope::Global) {
-                checkTile("this part of '" + arg->buffer->name + "'", extentsOf(arg), {});
+                checkTile("this part of '" + arg->buffer->name + "'", extentsOf(arg), limits::loopElements);
             }
         }
         if (stmt->kind == StmtKind::Alloc) {
             checkBuffer(stmt->buffer);
         } else if (isLoop(stmt, LoopKind::Parallel)) {
-            checkTile("this parallel loop", stmt->args, {});
+            checkTile("this parallel loop", stmt->args, limits::loopElements);
         } else if (isLoop(stmt, LoopKind::Unrolled) || isLoop(stmt, LoopKind::Vectorized)) {
             copies *= knownElements(stmt->args);
             if (copies > limits::unrolledCopies) {

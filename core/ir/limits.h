@@ -14,9 +14,10 @@ constexpr int exprDepth = 500;                // operations within operations
 constexpr std::int64_t exprNodes = 20'000;    // in one expression, written out
 constexpr int rank = 16;                      // dimensions of a buffer or of a Parallel loop
 
-constexpr std::int64_t tileElements = 1 << 22;   // of a Parallel loop, a tile operation, or a buffer that is not global
-constexpr std::int64_t tensorBytes = 1LL << 48;  // of a global buffer
-constexpr std::int64_t unrolledCopies = 1 << 16;  // of one statement, by the unrolled loops around it
+constexpr std::int64_t tileElements = 1 << 22;    // of a fragment, a local array or tensor memory
+constexpr std::int64_t loopElements = 1 << 30;    // of a Parallel loop or a tile operation
+constexpr std::int64_t tensorBytes = 1LL << 48;   // of a global buffer
+constexpr std::int64_t unrolledCopies = 1 << 14;  // of one statement, by the unrolled loops around it
 
 }  // namespace tilescope::limits
 

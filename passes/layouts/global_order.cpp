@@ -41,7 +41,8 @@ class BarrierFinder {
 public:
     explicit BarrierFinder(Decisions& decisions) : m_decisions(decisions) {}
 
-    void walk(const Block& block, Unordered& unordered) {
+    /// `again` in a loop's second round, where the loops inside it have already been held against themselves.
+    void walk(const Block& block, Unordered& unordered, bool again = false) {
         for (const Stmt& stmt : block) {
             if (isCall(stmt, Op::SyncThreads)) {
                 unordered.clear();
@@ -49,17 +50,17 @@ public:
                 visitLoop(stmt, unordered);
             } else if (roleOf(stmt)) {
                 Unordered own;
-                walk(stmt->body, own);
-                walk(stmt->orElse, own = {});
+                walk(stmt->body, own, again);
+                walk(stmt->orElse, own = {}, again);
             } else {
                 // A body may be skipped, and a loop's runs after itself.
-                const bool repeats = stmt->kind != StmtKind::If;
                 Unordered inBody = unordered;
                 Unordered inElse = unordered;
-                for (int round = 0; round < (repeats ? 2 : 1); ++round) {
-                    walk(stmt->body, inBody);
+                walk(stmt->body, inBody, again);
+                if (stmt->kind != StmtKind::If && !again) {
+                    walk(stmt->body, inBody, true);
                 }
-                walk(stmt->orElse, inElse);
+                walk(stmt->orElse, inElse, again);
                 merge(inBody, unordered);
                 merge(inElse, unordered);
             }

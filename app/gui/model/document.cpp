@@ -3,18 +3,21 @@
 #include <QtCore>
 
 #include "app/session/script.h"
+#include "core/system/files.h"
 
 namespace tilescope::gui {
 namespace {
 
 constexpr int typingPauseMs = 600;
-constexpr int diskPauseMs = 80;  // editors save in several steps
+constexpr int diskPauseMs = 15;
+constexpr int secondLookMs = 300;  // editors save in several steps, between which the file is empty or gone
 constexpr auto byteOrderMark = "\xef\xbb\xbf";
 
 }  // namespace
 
 Document::Document() {
-    for (const auto& [timer, interval] : {std::pair{&m_typingPause, typingPauseMs}, {&m_diskPause, diskPauseMs}}) {
+    for (const auto& [timer, interval] :
+         {std::pair{&m_typingPause, typingPauseMs}, {&m_diskPause, diskPauseMs}, {&m_secondLook, secondLookMs}}) {
         timer->setSingleShot(true);
         timer->setInterval(interval);
     }
@@ -22,7 +25,8 @@ Document::Document() {
         storeDraft();
         emit settled();
     });
-    connect(&m_diskPause, &QTimer::timeout, this, &Document::followDisk);
+    connect(&m_diskPause, &QTimer::timeout, this, [this] { followDisk(false); });
+    connect(&m_secondLook, &QTimer::timeout, this, [this] { followDisk(true); });
     connect(&m_watcher, &QFileSystemWatcher::fileChanged, &m_diskPause, qOverload<>(&QTimer::start));
     connect(&m_watcher, &QFileSystemWatcher::directoryChanged, &m_diskPause, qOverload<>(&QTimer::start));
 }
@@ -32,12 +36,8 @@ Document::~Document() {
 }
 
 Document::Content Document::read(const QString& path) {
-    QFile file(path);
-    if (!file.open(QIODevice::ReadOnly)) {
-        throw UsageError(QString("cannot read %1: %2").arg(path, file.errorString()).toStdString());
-    }
     const bool notebook = path.endsWith(".ipynb");
-    const QByteArray bytes = notebook ? QByteArray::fromStdString(sourceTextOf(path.toStdString())) : file.readAll();
+    const QByteArray bytes = QByteArray::fromStdString(sourceTextOf(path.toStdString()));
     QStringDecoder decoder(QStringDecoder::Utf8);
     QString text = decoder(bytes);
     text.replace("\r\n", "\n");
@@ -50,12 +50,14 @@ void Document::open(const QString& path) {
     Content content = read(path);
     storeDraft();
     m_typingPause.stop();
+    m_secondLook.stop();
+    m_missing = false;
     m_path = QFileInfo(path).absoluteFilePath();
     m_disk = std::move(content);
 
-    const QStringList draft = QSettings().value(draftKey()).toStringList();
-    m_text = draft.value(0, m_disk.text);
-    m_conflict = draft.value(1, m_disk.text) != m_disk.text;
+    m_draft = QSettings().value(draftKey()).toStringList();
+    m_text = m_draft.value(0, m_disk.text);
+    m_conflict = m_draft.value(1, m_disk.text) != m_disk.text;
 
     if (const QStringList watched = m_watcher.files() + m_watcher.directories(); !watched.isEmpty()) {
         m_watcher.removePaths(watched);
@@ -83,36 +85,68 @@ void Document::revert() {
 }
 
 QString Document::save() {
+    // A change made on another machine, to a shared folder, raises no event here.
+    const bool warned = isInConflict();
+    followDisk(true);
+    if (isInConflict() && !warned) {
+        return "the file has changed on disk; save again to replace it";
+    }
     if (!isModified()) {
         return {};
     }
+    if (!isEditable()) {
+        return "the window shows only a reading of this file";
+    }
     const QByteArray bytes = (m_disk.byteOrderMark ? byteOrderMark : "") +
                              QString(m_text).replace("\n", m_disk.crlf ? "\r\n" : "\n").toUtf8();
-    QSaveFile file(m_path);
-    if (!file.open(QIODevice::WriteOnly) || file.write(bytes) < 0 || !file.commit()) {
-        return file.errorString();
+    try {
+        QFileInfo(m_path).dir().mkpath(".");
+        writeFile(m_path.toStdString(), bytes.toStdString());
+    } catch (const std::system_error& error) {
+        return QString::fromStdString(error.code().message());
     }
     m_disk.text = m_text;
-    m_conflict = false;
+    m_conflict = m_missing = false;
     storeDraft();
     emit stateChanged();
     return {};
 }
 
-void Document::followDisk() {
-    Content content;
-    try {
-        content = read(m_path);
-    } catch (const std::exception&) {
-        return;  // half written or gone: the text stays until the file is back
-    }
-    m_watcher.addPath(m_path);  // saving by renaming ends the old watch
-    if (content.text == m_disk.text) {
+bool Document::secure() {
+    return storeDraft() && !(m_missing && isEditable());
+}
+
+/// Unless `settled`, a file that is empty or gone may be in the middle of being saved.
+void Document::followDisk(bool settled) {
+    if (m_path.isEmpty()) {
         return;
     }
-    m_conflict = isModified();
-    m_disk = std::move(content);
-    m_conflict ? emit stateChanged() : revert();
+    std::optional<Content> content;
+    try {
+        content = read(m_path);
+        m_watcher.addPaths({m_path, QFileInfo(m_path).path()});  // saving by renaming ends the old watch
+    } catch (const UsageError&) {
+        content.reset();
+    }
+    if (!content || (content->text.isEmpty() && !settled)) {
+        if (!m_secondLook.isActive()) {
+            m_secondLook.start();  // and on, since a folder that has gone reports nothing more
+        }
+        if (settled && !std::exchange(m_missing, true)) {
+            emit stateChanged();
+        }
+        return;
+    }
+    m_secondLook.stop();
+    const bool wasMissing = std::exchange(m_missing, false);
+    const bool changed = content->text != m_disk.text;
+    m_conflict = changed ? isEdited() : m_conflict;
+    m_disk = std::move(*content);
+    if (changed && !m_conflict) {
+        revert();
+    } else if (changed || wasMissing) {
+        emit stateChanged();
+    }
 }
 
 QString Document::draftKey() const {
@@ -120,12 +154,20 @@ QString Document::draftKey() const {
 }
 
 /// With the text that it was based on, or with nothing if that is already gone from the disk.
-void Document::storeDraft() const {
-    if (isModified()) {
-        QSettings().setValue(draftKey(), QStringList{m_text, m_conflict ? "" : m_disk.text});
-    } else if (!m_path.isEmpty()) {
-        QSettings().remove(draftKey());
+/// Another window's draft of the same file is left alone.
+bool Document::storeDraft() {
+    const QStringList draft = isEdited() ? QStringList{m_text, m_conflict ? "" : m_disk.text} : QStringList();
+    const QStringList previous = std::exchange(m_draft, draft);
+    if (draft.isEmpty()) {
+        if (!previous.isEmpty() && QSettings().value(draftKey()).toStringList() == previous) {
+            QSettings().remove(draftKey());
+        }
+        return true;
     }
+    QSettings settings;
+    settings.setValue(draftKey(), draft);
+    settings.sync();
+    return settings.status() == QSettings::NoError;
 }
 
 }  // namespace tilescope::gui

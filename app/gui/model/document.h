@@ -18,17 +18,23 @@ public:
 
     const QString& path() const { return m_path; }
     const QString& text() const { return m_text; }
-    bool isModified() const { return m_text != m_disk.text; }
+    bool isModified() const { return isEdited() || m_missing; }
     bool isEditable() const { return m_disk.editable; }
 
     /// The file changed on disk under unsaved edits.
-    bool isInConflict() const { return m_conflict && isModified(); }
+    bool isInConflict() const { return m_conflict && isEdited(); }
+
+    /// The file has gone from the disk, or can no longer be read. Saving makes it again.
+    bool isMissing() const { return m_missing; }
 
     void edit(const QString& text);
     void revert();
 
     /// What went wrong, or nothing.
     QString save();
+
+    /// Stores the draft now. False if the text would be lost with the program: the file or room for a draft is missing.
+    bool secure();
 
 signals:
     void replaced();  // the text changed, and not by `edit`
@@ -44,17 +50,21 @@ private:
     };
 
     static Content read(const QString& path);
-    void followDisk();
-    void storeDraft() const;
+    bool isEdited() const { return m_text != m_disk.text; }
+    void followDisk(bool settled);
+    bool storeDraft();
     QString draftKey() const;
 
     QString m_path;
     QString m_text;
     Content m_disk;
     bool m_conflict = false;
+    bool m_missing = false;
+    QStringList m_draft;  // as this window last stored or found it
     QFileSystemWatcher m_watcher;
     QTimer m_typingPause;
     QTimer m_diskPause;
+    QTimer m_secondLook;
 };
 
 }  // namespace tilescope::gui

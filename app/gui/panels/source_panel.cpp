@@ -14,6 +14,11 @@ namespace {
 
 constexpr int linesAboveKernel = 3;
 
+/// A single & would mark a shortcut.
+QString tabTitleOf(std::string_view path) {
+    return QFileInfo(qs(path)).fileName().replace("&", "&&");
+}
+
 class SourcePanel : public Panel {
 public:
     SourcePanel(Workspace& workspace, Debugging& debugging)
@@ -55,7 +60,7 @@ private:
         auto* editor = new Editor(Syntax::Python);
         editor->setReadOnly(true);
         m_shown.push_back({path, editor});
-        m_files->addTab(editor, QFileInfo(qs(path)).fileName());
+        m_files->addTab(editor, tabTitleOf(path));
         connect(editor, &Editor::picked, this, &SourcePanel::pick);
         connect(editor, &Editor::markClicked, this, &SourcePanel::followMark);
         connect(editor, &Editor::numberClicked, this, &SourcePanel::toggleBreak);
@@ -68,7 +73,7 @@ private:
             m_editor->replaceText(m_document.text());
         } else {
             m_editor->startText(m_document.text());
-            m_files->setTabText(0, QFileInfo(qs(path)).fileName());
+            m_files->setTabText(0, tabTitleOf(path));
             m_kernelInView.reset();
         }
         m_editor->setReadOnly(!m_document.isEditable());
@@ -76,9 +81,11 @@ private:
 
     void showState() {
         m_banner->setVisible(m_document.isModified());
-        m_state->setText(m_document.isInConflict() ? "The file changed on disk too. Save replaces it with this text."
-                                                   : "Edited; not saved");
-        m_state->setStyleSheet(m_document.isInConflict() ? "color: " + theme().error.name() : "");
+        m_state->setText(m_document.isMissing()      ? "The file is gone from the disk. Save makes it again."
+                         : m_document.isInConflict() ? "The file changed on disk too. Save replaces it with this text."
+                                                     : "Edited; not saved");
+        m_state->setStyleSheet(m_document.isMissing() || m_document.isInConflict() ? "color: " + theme().error.name()
+                                                                                   : "");
     }
 
     void save() {

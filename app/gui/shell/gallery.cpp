@@ -133,7 +133,7 @@ void Gallery::addSection(const QString& title, const QStringList& paths) {
         auto* card = new QListWidgetItem(QFileInfo(path).fileName(), m_cards);
         card->setData(pathRole, path);
         card->setData(summaryRole, summaryOf(path));
-        card->setToolTip(path.toHtmlEscaped());
+        card->setToolTip(Qt::convertFromPlainText(path, Qt::WhiteSpacePre));
     }
 }
 

@@ -275,7 +275,17 @@ void MainWindow::showActivity() {
     }
 }
 
-void MainWindow::closeEvent(QCloseEvent* /*event*/) {
+void MainWindow::closeEvent(QCloseEvent* event) {
+    if (Document& document = m_workspace.document(); !document.secure()) {
+        const auto answer = QMessageBox::warning(this, "Tilescope", "This text is not on the disk. Save it?",
+                                                 QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel);
+        if (answer == QMessageBox::Save) {
+            save();
+        }
+        if (answer != QMessageBox::Discard && document.isModified()) {
+            return event->ignore();
+        }
+    }
     QSettings().setValue("geometry", saveGeometry());
     QSettings().setValue("docks", m_showsGallery ? m_dockState : saveState(dockLayoutVersion));
 }

@@ -42,6 +42,7 @@ private:
 
     // In menus.cpp.
     void addTools();
+    void offerGpus(QComboBox* choice, QAction* place);
     void addMenus();
     void addFileMenu();
     void addViewMenu();

@@ -7,6 +7,7 @@
 #include "app/gui/widgets/parts.h"
 #include "app/gui/widgets/theme.h"
 #include "app/session/environment.h"
+#include "core/launch/gpu.h"
 
 namespace tilescope::gui {
 
@@ -42,6 +43,8 @@ void MainWindow::addTools() {
     addChoice("Target", m_targets);
     m_toolBar->addWidget(spacer);
     addChoice("Run on", m_devices);
+    auto* gpus = new QComboBox;
+    offerGpus(gpus, m_toolBar->addWidget(gpus));
     addRunButton("Check", "Look for races, bad accesses and deadlocks on the simulator (F6)", &Runs::check);
     addRunButton("Verify", "Run the kernel and compare its results with the reference (F5)", &Runs::verify);
 
@@ -53,6 +56,26 @@ void MainWindow::addTools() {
     connect(m_devices, &QComboBox::activated, this, [this](int index) {
         m_settings.device = static_cast<Device>(index);
         m_workspace.setDevice(m_settings.device);
+    });
+}
+
+/// Only where there are several. The driver takes a while to start, so a job asks it.
+void MainWindow::offerGpus(QComboBox* choice, QAction* place) {
+    choice->setObjectName("gpu");
+    choice->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+    place->setVisible(false);
+    m_workspace.jobs().restart(
+        "gpus", [](const JobContext&) { return allGpus(); },
+        [choice, place](const std::vector<Gpu>& gpus) {
+            for (const Gpu& gpu : gpus) {
+                choice->addItem(qformat("{}: {}", gpu.ordinal, gpu.name));
+            }
+            choice->setCurrentIndex(chosenGpu());
+            place->setVisible(gpus.size() > 1);
+        });
+    connect(choice, &QComboBox::activated, this, [this](int ordinal) {
+        useGpu(ordinal);
+        m_workspace.reload();  // the target and the script's tensors follow
     });
 }
 

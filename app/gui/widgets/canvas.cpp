@@ -99,9 +99,12 @@ QByteArray Canvas::svg() {
 }
 
 bool Canvas::save(const QString& path) {
+    QSaveFile file(path);
+    if (!file.open(QIODevice::WriteOnly)) {
+        return false;
+    }
     if (path.endsWith(".svg", Qt::CaseInsensitive)) {
-        QSaveFile file(path);
-        return file.open(QIODevice::WriteOnly) && file.write(svg()) >= 0 && file.commit();
+        return file.write(svg()) >= 0 && file.commit();
     }
     const View whole = wholeView();
     QImage image(sizeOf(whole), QImage::Format_RGB32);
@@ -109,7 +112,7 @@ bool Canvas::save(const QString& path) {
     QPainter painter(&image);
     draw(painter, whole);
     painter.end();
-    return image.save(path, "PNG");
+    return image.save(&file, "PNG") && file.commit();
 }
 
 void Canvas::askToSave() {

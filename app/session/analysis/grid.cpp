@@ -26,7 +26,7 @@ Color mix(Color a, Color b, double shareOfB) {
 std::string escaped(std::string_view text) {
     std::string result;
     for (const char c : text) {
-        result += c == '<' ? "&lt;" : c == '&' ? "&amp;" : std::string(1, c);
+        result += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
     }
     return result;
 }

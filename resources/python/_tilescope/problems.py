@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
+import traceback
 
 from _tilescope import frames, library, own_check, parent
+
+_LONGEST_MESSAGE = 4000
 
 
 @functools.cache  # the tests of a suite often fail alike
@@ -43,9 +46,22 @@ def report(error: BaseException) -> None:
         message = str(error).partition(" (/")[0]
         report_error(library.Diagnostic("unsupported", f"Tilescope does not provide this: {message}", span))
     elif not isinstance(error, SystemExit):
-        report_stop(library.Diagnostic("python", f"the script stopped: {type(error).__name__}: {error}", span))
+        report_stop(library.Diagnostic("python", _describe_stop(error), span))
     elif error.code:
-        report_stop(library.Diagnostic("python", f"the script exited with status {error.code}", span))
+        report_stop(library.Diagnostic("python", _describe_exit(error), span))
+
+
+def _describe_stop(error: BaseException) -> str:
+    advice = "; only `tilescope run` gives a script standard input" if isinstance(error, EOFError) else ""
+    return f"the script stopped: {type(error).__name__}: {str(error)[:_LONGEST_MESSAGE]}{advice}"
+
+
+def _describe_exit(error: SystemExit) -> str:
+    if not isinstance(error.code, int):
+        return f"the script exited: {str(error.code)[:_LONGEST_MESSAGE]}"
+    modules = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)}
+    advice = "; its own arguments go after `--`" if "argparse" in modules else ""
+    return f"the script exited with status {error.code}{advice}"
 
 
 def of_syntax(error: SyntaxError) -> library.Diagnostic:

@@ -11,6 +11,7 @@ import warnings
 from typing import NamedTuple
 
 _STARTS_STATEMENT = re.compile(r"(?!(else|elif|except|finally)\b)[^\s#)\]}]")
+_MOST_ERRORS = 100  # a file with more is no Python, and each costs a parse
 _DEFINES = re.compile(r"\s*(@|def |with |class )")
 
 
@@ -61,7 +62,9 @@ def split(text: str, file: str) -> Source:
     first, end = _longest_run(lines, 0, file)
     in_definition = bool(_DEFINES.match("".join(lines[end : end + 1])))
     kept, runs = lines[:end], [first]
-    while end < len(lines):
+    for _ in range(_MOST_ERRORS):
+        if end == len(lines):
+            break
         start = next((line for line in range(end + 1, len(lines)) if _STARTS_STATEMENT.match(lines[line])), len(lines))
         run, end = _longest_run(lines, start, file)
         kept += ["\n"] * (start - len(kept)) + lines[start:end]
