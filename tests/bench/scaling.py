@@ -103,8 +103,12 @@ COMMANDS = {
 
 
 def cpu_milliseconds(*arguments):
+    """With an empty cache."""
+    command = [TILESCOPE, *arguments, "--arch", "sm_90a"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    process = subprocess.run([TILESCOPE, *arguments, "--arch", "sm_90a"], capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "TILESCOPE_CACHE_DIR": cache}
+        process = subprocess.run(command, env=environment, capture_output=True, text=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if process.returncode != 0:
         raise RuntimeError(f"{' '.join(map(str, arguments))} failed:\n{process.stdout[-1000:]}{process.stderr[-1000:]}")

@@ -92,19 +92,15 @@ class Waiting:
         return cold, cached
 
     def cubin(self):
-        def medians(sides, *parts):
-            return [milliseconds([sum(run[part] for part in parts) for run in runs]) for runs in sides]
-
         measured = {file: self._to_cubin(file) for file in self.examples}
-        for label, parts in (("", ["compile"]), (" and with the compiler's import", ["import", "compile"])):
-            rows = [medians(cold, *parts) for cold, _ in measured.values()]
-            own, *peer = (statistics.geometric_mean(side) for side in zip(*rows, strict=True))
-            beside = f"TileLang {peer[0]:,.0f} ms | {peer[0] / own:.1f}×" if peer else "|"
-            print(f"| Source to cubin, cold{label}: geometric mean of {len(rows)} | {own:,.0f} ms | {beside} |")
-        for file, (cold, _) in measured.items():
-            print_row(f"… `{file.name}`", *medians(cold, "compile"))
+        rows = {file: [milliseconds(side) for side in cold] for file, (cold, _) in measured.items()}
+        own, *peer = (statistics.geometric_mean(side) for side in zip(*rows.values(), strict=True))
+        beside = f"TileLang {peer[0]:,.0f} ms | {peer[0] / own:.1f}×" if peer else "|"
+        print(f"| Source to cubin, cold: geometric mean of {len(rows)} | {own:,.0f} ms | {beside} |")
+        for file, row in rows.items():
+            print_row(f"… `{file.name}`", *row)
         first = self.examples[0]
-        print_row(f"Source to cubin from the disk cache, `{first.name}`", *medians(measured[first][1], "compile"))
+        print_row(f"The same from the disk cache, `{first.name}`", *map(milliseconds, measured[first][1]))
 
     def _in_window(self, file, saves, *more):
         """The seconds to each kind of result that bench_saving saw."""

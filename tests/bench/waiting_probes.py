@@ -13,11 +13,12 @@ from pathlib import Path
 import torch
 
 IS_OURS = "TILESCOPE_LIBRARY" in os.environ
+OUTPUT = os.dup(1)  # a script may run pytest, which takes the standard output
 SAMPLES = Path(__file__).resolve().parents[2] / "samples"
 
 
 def finish(seconds):
-    print("\n" + json.dumps(seconds), file=sys.__stdout__, flush=True)
+    os.write(OUTPUT, f"\n{json.dumps(seconds)}\n".encode())
     os._exit(0)
 
 
@@ -42,24 +43,23 @@ class WithoutData(torch.overrides.TorchFunctionMode):
 
 
 def first_cubin(script):
-    """The import of the compiler, and the way from the script's first call of a factory to that kernel's cubin."""
-    start = time.perf_counter()
+    """From the script's first call of a factory to that kernel's cubin. Importing the compiler does not count."""
+    os.environ["TILELANG_DEFAULT_TARGET"] = json.dumps({"kind": "cuda", "arch": "sm_90a"})
     from tilelang.jit import JITImpl
 
-    imported = time.perf_counter() - start
-    compile_kernel = JITImpl.compile
+    compile_kernel, is_available = JITImpl.compile, torch.cuda.is_available
 
     def timed_compile(factory, *args, **kwargs):
-        if not IS_OURS:
-            factory.target = {"kind": "cuda", "arch": "sm_90a"}
+        torch.cuda.is_available = is_available
         start = time.perf_counter()
         kernel = compile_kernel(factory, *args, **kwargs)
         if IS_OURS:
             kernel.export_ptx(os.devnull)  # NVRTC makes the cubin with it
-        finish({"import": imported, "compile": time.perf_counter() - start})
+        finish(time.perf_counter() - start)
 
     JITImpl.compile = timed_compile
     if not IS_OURS:
+        torch.cuda.is_available, torch.cuda.current_device = lambda: True, lambda: 0
         torch.cuda.get_device_capability = lambda *_: (9, 0)
     with WithoutData():
         run_script(script)
