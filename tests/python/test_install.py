@@ -125,6 +125,10 @@ def test_a_clone_installs_without_qt_and_can_then_be_removed(root, build, user, 
     for binary in ("bin/tilescope", "lib/libtilescope.so"):
         shutil.copy(build / binary, clone / "build" / binary)
     run("cmake", "--install", clone / "build", "--prefix", tmp_path / "prefix")
+    quickly = ["-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF"]
+    run("cpack", "--config", clone / "build/CPackConfig.cmake", "-G", "DEB", "-B", tmp_path, *quickly)
+    (package,) = tmp_path.glob("*.deb")
+    assert "python3-numpy" in run("dpkg-deb", "--field", package, "Depends")
     shutil.rmtree(clone)
     expect_to_work(tmp_path / "prefix", user, window=False)
 
