@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t worstCount = 20;
 constexpr std::size_t magnitudeSamples = 32;
-constexpr double hugeMagnitude = 1e29;  // a mask that stands for infinity, or a value on its way there
+constexpr double smallestMask = 64;     // exp() of minus this is as good as zero
+constexpr double hugeMagnitude = 1e29;  // a value that has grown this far is on its way to overflow
 
 /// Rows differ in size (the first rows of a causal attention do), so each has its own typical magnitude.
 std::int64_t typicalRunOf(const Shape& shape) {
@@ -34,19 +35,40 @@ float quantileOf(std::vector<float>& magnitudes, double share) {
     return *chosen;
 }
 
+/// Masks are left out: large values that fill much of the run and are all but equal.
 float typicalOf(std::span<double> values) {
-    double mask = hugeMagnitude;
-    for (const double value : values) {
-        mask = std::isfinite(value) ? std::max(mask, std::abs(value)) : mask;
-    }
-    const auto dropped = std::ranges::remove_if(values, [&](double x) { return x == 0 || !(std::abs(x) < mask); });
-    const std::size_t usable = values.size() - dropped.size();
     std::vector<float> magnitudes;
     magnitudes.reserve(magnitudeSamples + 1);
-    for (std::size_t index = 0; index < usable; index += (usable / magnitudeSamples) | 1) {
-        magnitudes.push_back(static_cast<float>(std::abs(values[index])));
+    for (double mask = INFINITY;;) {
+        const auto dropped = std::ranges::remove_if(values, [&](double x) { return x == 0 || !(std::abs(x) < mask); });
+        values = values.first(values.size() - dropped.size());
+        magnitudes.clear();
+        for (std::size_t index = 0; index < values.size(); index += (values.size() / magnitudeSamples) | 1) {
+            magnitudes.push_back(static_cast<float>(std::abs(values[index])));
+        }
+        const float typical = quantileOf(magnitudes, 0.75);
+        const auto isAlike = [&](float magnitude) { return std::abs(magnitude - typical) <= typical / 128; };
+        const auto alike = std::ranges::count_if(magnitudes, isAlike);
+        const bool isMask = typical >= smallestMask && alike > 1 && alike * 4 >= std::ssize(magnitudes);
+        if (!isMask && std::isfinite(typical)) {
+            return typical;
+        }
+        mask = std::min<double>(typical, std::numeric_limits<float>::max()) * 127 / 128;
     }
-    return quantileOf(magnitudes, 0.75);
+}
+
+/// Whether the values grow until they overflow, as those of an unstable recurrence do.
+bool overflows(const Comparison& comparison) {
+    if (std::ranges::none_of(comparison.typical, [](float typical) { return typical >= hugeMagnitude; })) {
+        return false;
+    }
+    const HostTensor& expected = comparison.expected;
+    for (std::int64_t position = 0; position < expected.size(); ++position) {
+        if (!std::isfinite(expected.at(position)) && !isPoison(expected.type, expected.address(position))) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void measureTypical(Comparison& comparison) {
@@ -75,6 +97,11 @@ void measureTypical(Comparison& comparison) {
 double allowedError(const Tolerance& tolerance, double expected, double typical) {
     const double magnitude = std::isfinite(expected) ? std::abs(expected) : 0;
     return tolerance.relative * magnitude + tolerance.ofTypical * typical + tolerance.absolute;
+}
+
+/// Infinity and NaN are too.
+bool isHuge(double value) {
+    return !(std::abs(value) < hugeMagnitude);
 }
 
 bool sameBits(const HostTensor& a, const HostTensor& b, std::int64_t position) {
@@ -109,7 +136,7 @@ public:
           m_poisonIsUnmistakable(isFloat(comparison.actual.type) || bytesOf(comparison.actual.type) >= 4),
           m_exceedsDouble(comparison.actual.type == comparison.expected.type && isInteger(comparison.actual.type) &&
                           bytesOf(comparison.actual.type) == 8),
-          m_largestTypical(comparison.typical.empty() ? 0 : std::ranges::max(comparison.typical)) {}
+          m_overflows(overflows(comparison)) {}
 
     void compareRun(std::int64_t first, std::int64_t count) {
         m_expected.resize(count);
@@ -161,10 +188,8 @@ private:
         }
         const double error = std::abs(actual - expected);
         if (!std::isfinite(error)) {
-            // This close to the limit, the order of a sum decides whether it overflows on the way.
-            const double finite = std::isfinite(actual) ? actual : expected;
-            const double magnitude = std::isfinite(finite) ? std::abs(finite) : m_largestTypical;
-            if (m_result.tolerance.ofTypical > 0 && magnitude >= hugeMagnitude) {
+            // This close to the limit, the order of a sum decides whether it overflows on the way, and to what.
+            if (m_overflows && isHuge(actual) && isHuge(expected) && !m_expectedIsPoison(expected, position)) {
                 ++m_result.ties;
                 return ElementState::Tie;
             }
@@ -180,7 +205,7 @@ private:
     PoisonTest m_expectedIsPoison;
     bool m_poisonIsUnmistakable;  // a short integer holds the poison's value by chance
     bool m_exceedsDouble;
-    double m_largestTypical;
+    bool m_overflows;
     std::vector<double> m_actual;
     std::vector<double> m_expected;
     std::vector<double> m_before;
@@ -270,9 +295,12 @@ void markTies(Comparison& comparison, const HostTensor& baseline, const HostTens
         const bool within =
             isFloat(comparison.actual.type) && std::isfinite(movement) && error <= element.allowed + 1.5 * movement;
         const bool flipsAlike = movement > 0 && moved == element.actual;
-        const bool overflows = std::abs(element.expected) >= hugeMagnitude && std::isfinite(element.expected) &&
-                               !std::isfinite(moved) && !isPoison(disturbed.type, disturbed.address(position));
-        if (within || flipsAlike || overflows) {
+        // The reference overflows here under one rounding and not under another.
+        const bool onTheLimit = std::isfinite(moved) != std::isfinite(element.expected) &&
+                                !isPoison(disturbed.type, disturbed.address(position)) &&
+                                !isPoison(baseline.type, baseline.address(position));
+        const bool overflowsAlike = onTheLimit && isHuge(element.actual) && isHuge(element.expected) && isHuge(moved);
+        if (within || flipsAlike || overflowsAlike) {
             state = ElementState::Tie;
             ++comparison.ties;
         }

@@ -62,20 +62,30 @@ TEST(Comparison, HugeMaskedValuesDoNotWidenTheTolerance) {
     EXPECT_EQ(compareTensors("C", tensorOf(DType::Float32, values), expected, {.ofTypical = 1e-3}).mismatches, 1);
 }
 
-TEST(Comparison, AnOverflowIsATieOnlyNextToTheLimit) {
-    const Comparison result = compareTensors("C", tensorOf(DType::Float32, {2e38, 5}),
-                                             tensorOf(DType::Float32, {INFINITY, INFINITY}), {.ofTypical = 1e-3});
-    EXPECT_THAT(result.states, ElementsAre(Tie, Wrong));
+TEST(Comparison, AnOverflowIsATieOnlyAmongValuesThatGrowToIt) {
+    const auto statesBeside = [](double first, double growth) {
+        std::vector<double> actual{2e38, 5, NAN, INFINITY, NAN, 2e38};
+        std::vector<double> expected{INFINITY, INFINITY, -INFINITY, 1e35, 7, 0};
+        for (int step = 0; step < 32; ++step) {
+            expected.push_back(actual.emplace_back(first * std::pow(growth, step)));
+        }
+        const HostTensor reference = tensorOf(DType::Float32, expected);
+        poison(reference, 5);
+        auto states = compareTensors("C", tensorOf(DType::Float32, actual), reference, {.ofTypical = 1e-3}).states;
+        states.resize(6);
+        return states;
+    };
+    EXPECT_THAT(statesBeside(1e20, 3), ElementsAre(Tie, Wrong, Tie, Tie, NotANumber, Wrong));
+    for (const auto& states : {statesBeside(1, 1.1), statesBeside(-1e30, 1)}) {
+        EXPECT_THAT(states, ElementsAre(Wrong, Wrong, NotANumber, NotANumber, NotANumber, Wrong));
+    }
 }
 
-TEST(Comparison, NanForInfinityIsATieOnlyInATensorThatOverflows) {
-    const auto stateBeside = [](double value) {
-        return compareTensors("C", tensorOf(DType::Float32, {NAN, value, value / 2}),
-                              tensorOf(DType::Float32, {-INFINITY, value, value / 2}), {.ofTypical = 1e-3})
-            .states[0];
-    };
-    EXPECT_EQ(stateBeside(1e37), Tie);
-    EXPECT_EQ(stateBeside(10), NotANumber);
+TEST(Comparison, AReferenceThatMayOverflowExcusesNoSmallValue) {
+    const HostTensor expected = tensorOf(DType::Float32, {3e38, 3e38});
+    Comparison result = compareTensors("C", tensorOf(DType::Float32, {NAN, 0}), expected, {.relative = 1e-3});
+    markTies(result, expected, tensorOf(DType::Float32, {INFINITY, INFINITY}));
+    EXPECT_THAT(result.states, ElementsAre(Tie, Wrong));
 }
 
 TEST(Comparison, ASampleCountsOnlyWhatTheReferenceWrote) {

@@ -131,6 +131,29 @@ TEST(Verify, AFlipWithinRoundingErrorIsATieAndTruncationIsNot) {
     EXPECT_FALSE(verifyKernel(miscompiled(source, "100.0", "99.0"), {}, onSimulator).passed);
 }
 
+TEST(Verify, MasksHideNoMistake) {
+    struct Mistake {
+        std::string value, from, to;
+    };
+    const std::string minusInfinity = R"(float32("-inf"))";
+    const std::vector<Mistake> mistakes{
+        {"row[i] * 0.75 if i < bx else -1e30", "-1e+30", R"(float32("nan"))"},
+        {"row[i] * 0.75 if i < bx else -1e30", "-1e+30", R"(float32("inf"))"},
+        {"row[i] * 0.75 if i < bx else " + minusInfinity, minusInfinity, "3e38"},
+        {"row[i] * 0.75 if i < bx else " + minusInfinity, minusInfinity, "-3.4028234e38"},
+        {minusInfinity + " if i < 8 else row[i] + (-1e30 if i < 64 else -2e30)", minusInfinity, R"(float32("nan"))"},
+        {"row[i] * 0.75 if i < bx else -1e9", "0.75", "7.5"},
+        {"row[i] * 0.75 if i < bx else (-1e30 if i < 96 else -3e38)", "0.75", "7.5"},
+        {"row[i] * 0.75 - (0.0 if i < bx else 50000.0)", "0.75", "0.76"},
+    };
+    for (const auto& [value, from, to] : mistakes) {
+        const Module source =
+            rowKernel("Y = tensor(float32, (64, 128))", "    for i in parallel(128):\n        Y[bx, i] = " + value);
+        EXPECT_TRUE(verifyKernel(compile(source), {}, onSimulator).passed) << value;
+        EXPECT_FALSE(verifyKernel(miscompiled(source, from, to), {}, onSimulator).passed) << value << " with " << to;
+    }
+}
+
 TEST(Verify, ALargeGridIsSampledThroughItsBlockOrder) {
     VerifyOptions options = onSimulator;
     options.settings.budgetSeconds = 0;
