@@ -32,11 +32,9 @@ int run(const CommonOptions& options, const RunOptions& own) {
         ((canLookAhead && isModuleText(sourceTextOf(request.file))) || !request.arguments.empty())) {
         return verifyFile(options, {.at = own.at});
     }
-    const Json task{{"task", "run"},
-                    {"file", request.file.string()},
-                    {"module", own.module},
-                    {"script_arguments", request.scriptArguments}};
-    Command command = hostCommand(task, request.settings, own.at);
+    Command command = hostCommand({{"task", "run"}, {"is_module", !own.module.empty()}}, request.settings, own.at);
+    command.words.push_back(own.module.empty() ? request.file.string() : own.module);
+    command.words.insert(command.words.end(), request.scriptArguments.begin(), request.scriptArguments.end());
     if (own.wait) {
         command.variables.insert({{waitVariable, "1"}, {"CUDA_LAUNCH_BLOCKING", "0"}});
     }

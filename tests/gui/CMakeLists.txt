@@ -5,7 +5,7 @@ add_executable(gui_tests ${sources})
 target_link_libraries(gui_tests PRIVATE tilescope_window tilescope_test_support Qt6::Test)
 target_compile_options(gui_tests PRIVATE -O0)
 tilescope_precompile(gui_tests qt)
-add_dependencies(gui_tests tilescope_cli tilescope_gui)
+add_dependencies(gui_tests tilescope_cli tilescope_gui mocks)
 add_test(NAME gui COMMAND gui_tests)
 
 if(TILESCOPE_TSAN)

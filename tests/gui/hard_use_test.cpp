@@ -138,6 +138,29 @@ TEST_F(HardUse, AnEditEndsAScriptThatLoopsAndSoDoesClosing) {
     EXPECT_TRUE(ends(second));
 }
 
+/// The driver is opened once in a process, so this runs again in one that finds the mock.
+TEST_F(HardUse, AmongSeveralGpusTheChosenOneRunsTheKernel) {
+    const QString log = qEnvironmentVariable("MOCK_LOG");
+    if (log.isEmpty()) {
+        const QString mock = QApplication::applicationDirPath() + "/../mock/driver/lib";
+        const QString test = testing::UnitTest::GetInstance()->current_test_info()->name();
+        EXPECT_EQ(QProcess::execute("env", {"-u", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH=" + mock, "MOCK_GPUS=90,90",
+                                            "MOCK_LOG=" + m_folder.filePath("launches"),
+                                            QApplication::applicationFilePath(), "--gtest_filter=*." + test}),
+                  0);
+        EXPECT_TRUE(QFile::exists(m_folder.filePath("launches")));
+        return;
+    }
+    openFile(write("kernel.tile", transpose()), Device::Gpu);
+    for (const QString gpu : {"0", "1"}) {
+        QFile::remove(log);
+        choose("gpu", gpu + ": Mock GPU");
+        click("Verify");
+        EXPECT_THAT(textOf("verdict"), HasSubstr("Mock GPU " + gpu.toStdString()));
+        EXPECT_EQ(contentOf(log).left(5), "GPU " + gpu);
+    }
+}
+
 TEST_F(HardUse, TheUsersTextIsNeverMarkup) {
     const QString markup = "<h1>&lt;</h1>";
     open(transpose().replace("transpose", markup) + "    device_assert(tid < 0, message=\"" + markup + "\")\n",

@@ -1,4 +1,4 @@
-"""Tilescope starts this folder as a program, with one argument: its task, as JSON."""
+"""Tilescope starts this folder as a program, whose first argument is its task, as JSON."""
 
 import sys
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import ctypes
+import faulthandler
 import importlib
 import json
 import os
@@ -86,12 +87,12 @@ def _run_file(file: str, as_main: bool = True) -> dict[str, Any]:
 
 
 def _run(task: dict[str, Any]) -> None:
-    sys.argv = [task["module"] or task["file"], *task["script_arguments"]]
-    if task["module"]:
+    del sys.argv[:2]  # the script and its arguments follow the task, since JSON holds only UTF-8
+    if task["is_module"]:
         sys.path.insert(0, os.getcwd())
-        _exit_as_python_would(lambda: runpy.run_module(task["module"], run_name="__main__", alter_sys=True))
+        _exit_as_python_would(lambda: runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True))
     else:
-        _exit_as_python_would(lambda: _run_file(task["file"]))
+        _exit_as_python_would(lambda: _run_file(sys.argv[0]))
 
 
 def _compile_watched(tree: ast.Module, file: str, is_script: bool = False) -> types.CodeType:
@@ -165,6 +166,7 @@ def _load_what_is_sent() -> None:
     warm.begin(os.path.dirname(os.path.realpath(file)))
     sys.argv = [task["file"], *task["script_arguments"]]
     sys.dont_write_bytecode = True
+    faulthandler.enable(all_threads=False)  # a crash then shows the script's line
     for folder in imports.site_folders():
         parent.send("site-packages", folder=folder)
     own_check.install()

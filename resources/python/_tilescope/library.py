@@ -84,4 +84,4 @@ def declare(name: str, *argtypes: Any) -> Callable[..., Any]:
 
 def call(name: str, request: Any) -> Any:
     """Calls a C function whose only argument is JSON text."""
-    return declare(name, ctypes.c_char_p)(json.dumps(request).encode())
+    return declare(name, ctypes.c_char_p)(json.dumps(request, ensure_ascii=False).encode(errors="replace"))

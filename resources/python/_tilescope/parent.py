@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import json
 import os
@@ -37,14 +38,19 @@ def receive() -> Any:
     return library.declare("parent_receive")()
 
 
+def flush_output() -> None:
+    """The script may have closed its streams, or replaced them with anything."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
 def send(kind: str, data: int | None = None, /, **fields: Any) -> None:
     """`data` is the address of the elements that the field `tensor` describes."""
     if mode == "run":
         return
     # The parent may end this process at any message, and what was printed before belongs to the user.
-    for stream in (sys.stdout, sys.stderr):
-        if not getattr(stream, "closed", True):
-            stream.flush()
+    flush_output()
     body = json.dumps({"type": kind, **fields}, ensure_ascii=False).encode(errors="replace")
     library.declare("parent_send", ctypes.c_char_p, ctypes.c_void_p)(body, data)
 

@@ -189,7 +189,7 @@ def _end_if_gpu_is_lost(error: library.CompileError) -> None:
     if error.diagnostic.kind not in ("gpu-fault", "gpu-hang"):
         return
     if parent.mode == "run":
-        sys.stdout.flush()
+        parent.flush_output()
         advice = "tilescope: `tilescope check` on this file looks for the cause on the simulator"
         print(error, advice, sep="\n", file=sys.__stderr__, flush=True)
     else:
@@ -358,7 +358,7 @@ class CompiledKernel:
         copies = _aligned_copies(given)
         for slot, copy in copies.items():
             addresses[slot.slot] = tensors.address(copy)
-        sys.stdout.flush()
+        parent.flush_output()
         launch = library.declare("call_launch", _POINTER, _POINTER, _POINTER, ctypes.c_bool)
         outcome = launch(call.handle, addresses, call.stream(), own_check.results_are_real)
         call.quick = call.quick or outcome["quick"]
