@@ -23,6 +23,7 @@ def parts(examples, tilelang_python):
         "gemm": under_tilescope(HERE / "gemm_vs_cublas.py"),
         "attention": under_tilescope(HERE / "attention_vs_cudnn.py"),
         "bandwidth": under_tilescope(HERE / "bandwidth_vs_torch.py"),
+        "waiting": [sys.executable, HERE / "waiting.py", "--examples", examples, *tilelang],
     }
 
 
