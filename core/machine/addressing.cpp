@@ -134,6 +134,42 @@ void requireDefinedIndices(Warp& warp, const Place& place, LaneMask lanes) {
     }
 }
 
+TILESCOPE_WIDE_VECTORS void addressEvenly(std::byte* start, std::int64_t step, std::int64_t count,
+                                          std::byte** addresses) {
+    for (std::int64_t index = 0; index < count; ++index) {
+        addresses[index] = start + index * step;
+    }
+}
+
+/// False, with nothing done, if an offset from `data + origin` is outside `last`.
+TILESCOPE_WIDE_VECTORS bool addressByTable(const std::int32_t* offsets, std::int64_t count, std::byte* data,
+                                           std::int64_t origin, std::int64_t last, std::byte** addresses) {
+    std::int64_t signs = 0;
+    for (std::int64_t index = 0; index < count; ++index) {
+        signs |= (origin + offsets[index]) | (last - origin - offsets[index]);
+    }
+    for (std::int64_t index = 0; signs >= 0 && index < count; ++index) {
+        addresses[index] = data + origin + offsets[index];
+    }
+    return signs >= 0;
+}
+
+/// Addresses a run of consecutive elements with one check for all, as most rows of a tile allow. False if it cannot.
+bool addressRun(const View& view, const Bounds& bounds, std::byte* data, std::int64_t origin, std::int64_t first,
+                std::span<std::byte*> addresses) {
+    const std::int64_t count = std::ssize(addresses);
+    if (const Placement* placement = view.placement.get()) {
+        return !view.placementIsBases && first >= 0 && first <= std::ssize(placement->offsets) - count &&
+               addressByTable(&placement->offsets[first], count, data, origin, bounds.last, addresses.data());
+    }
+    const std::int64_t start = byteOffset(view, first, origin);
+    if (!bounds.hold(start) || !bounds.hold(start + (count - 1) * view.elementBytes)) {
+        return false;
+    }
+    addressEvenly(data + start, view.elementBytes, count, addresses.data());
+    return true;
+}
+
 /// The index of the view's element that lies at `address`, if there is one and the view's shape is known.
 std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::byte* address) {
     if (!view.origin || view.shape.size() != view.strides.size()) {
@@ -308,8 +344,16 @@ Tile addressTile(Warp& warp, const Place& place, int lane, bool clipped) {
     bool wild = overhangs && !clipped && count > 0;
     tile.addresses.resize(rows.size() * terms.back().size());
     std::byte** address = tile.addresses.data();
+    const Shape& columns = terms.back();
+    const bool consecutive = !columns.empty() && std::ranges::count(columns, nowhere) == 0 &&
+                             (columns.size() == 1 || multiplyAdd(-1, columns[0], columns[1]) == 1);
     for (const std::int64_t row : rows) {
-        for (const std::int64_t term : terms.back()) {
+        if (consecutive && row != nowhere &&
+            addressRun(view, bounds, data, origin, multiplyAdd(1, row, columns[0]), {address, columns.size()})) {
+            address += columns.size();
+            continue;
+        }
+        for (const std::int64_t term : columns) {
             if (row != nowhere && term != nowhere) {
                 const std::int64_t offset = byteOffset(view, multiplyAdd(1, row, term), origin);
                 *address = bounds.hold(offset) ? data + offset : nullptr;

@@ -142,14 +142,14 @@ def calls():
         return y
 
     gemm = runpy.run_path(SAMPLES / "gemm.py")["gemm"]
-    with using_gpu(alone=False):
+    allocating, in_place = gemm(), tilelang.compile(gemm.get_tir())
+    doubled.compile(rows=256, columns=256)
+    with using_gpu(alone=True):
         a, b, c = (random_halves(256, 256) for _ in range(3))
-        allocating, in_place = gemm(), tilelang.compile(gemm.get_tir())
         in_place(a, b, c)
         for product in (c, allocating(a, b)):
             require_product(product, a, b)
         torch.testing.assert_close(doubled(a), a * 2)
-    with using_gpu(alone=True):
         finish(
             {
                 "a GEMM with all tensors given": seconds_on_cpu(lambda: in_place(a, b, c)),

@@ -108,8 +108,9 @@ def remember_arguments(factories: list[dict[str, Any]], file: str, frames: Itera
     """Takes as each parameter's value what the factory among `frames` was first called with."""
     for frame in frames:
         for factory in factories:
-            within = frame.f_code.co_filename == file and factory["line"] <= frame.f_lineno <= factory["end_line"]
-            if within and frame.f_code.co_name in factory["functions"] and not factory.get("seen"):
+            named = frame.f_code.co_filename == file and frame.f_code.co_name in factory["functions"]
+            # Python finds a frame's line by walking its code, which for a whole module is long.
+            if named and factory["line"] <= frame.f_lineno <= factory["end_line"] and not factory.get("seen"):
                 factory["seen"] = True
                 for parameter in factory["parameters"]:
                     parameter[1] = _as_text(frame.f_locals.get(parameter[0], ...)) or parameter[1]
