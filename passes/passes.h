@@ -21,6 +21,7 @@ extern const Pass prefetchPass;
 extern const Pass overlapGemmsPass;
 extern const Pass scheduleBlocksPass;
 extern const Pass overlapStoresPass;
+extern const Pass overlapLaunchesPass;
 extern const Pass lowerCopiesPass;
 extern const Pass lowerGemmsPass;
 extern const Pass lowerReductionsPass;

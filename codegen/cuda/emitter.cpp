@@ -54,6 +54,32 @@ bool needsExactTarget(const Kernel& kernel) {
     });
 }
 
+/// What the kernel before this one could notice or change, and an exit, by which a thread would never wait for it.
+bool reachesOutsideBlock(const Stmt& stmt) {
+    return hasCall({stmt}, {Op::TmaLoad, Op::TmaStore, Op::Print, Op::Assert, Op::SyncGrid}) ||
+           anyStmt({stmt}, [](const Stmt& part) { return part->kind == StmtKind::Return; }) ||
+           anyExpr({stmt}, [](const Expr& expr) { return expr->buffer && expr->buffer->scope == Scope::Global; });
+}
+
+/// A loop that only narrows floats, of which one instruction makes two. Left to pack two halves by itself, under a
+/// condition, ptxas serialises the wgmmas that they come from.
+bool convertsPairs(const Stmt& loop, const Target& target, const Analyzer& analyzer) {
+    if (loop->loop != LoopKind::Unrolled || asInt(loop->args[0]).value_or(1) % 2 != 0 || loop->body.size() != 1 ||
+        loop->body[0]->kind != StmtKind::Store) {
+        return false;
+    }
+    const Expr& element = loop->body[0]->args[0];
+    const Expr& value = loop->body[0]->args[1];
+    const Buffer& result = element->buffer;
+    if (!isNarrowFloat(result->type) || (isFp8(result->type) && !target.hasFp8) || result->scope != Scope::Local ||
+        value->kind != ExprKind::Cast || value->args[0]->type != DType::Float32) {
+        return false;
+    }
+    const Expr start = analyzer.simplify(analyzer.expandLets(offsetOf(result, element->args)) - loop->vars[0]);
+    return !usesVar(start, loop->vars[0]) && analyzer.isMultipleOf(start, 2) && !involvesOtherLanes(value) &&
+           !reads(loop->body, result);
+}
+
 /// An array stays in registers only if unrolling makes all its indices constant.
 bool walksRegisters(const Stmt& loop) {
     const auto trips = asInt(loop->args[0]);
@@ -93,12 +119,20 @@ public:
             line("require_exact_target();");
         }
         printIndices();
-        printStatements(m_kernel.body);
+        const Block& body = m_kernel.body;
+        const auto firstOutside = std::ranges::find_if(body, reachesOutsideBlock);
+        printStatements({body.begin(), firstOutside});
+        if (startsEarly()) {
+            line("wait_for_previous_kernel();");
+        }
+        printStatements({firstOutside, body.end()});
         --m_depth;
         line("}");
     }
 
 private:
+    bool startsEarly() const { return m_kernel.attrs.flag("starts_early"); }
+
     void line(const std::string& text) {
         std::string indented;
         for (int level = 0; level < m_depth; ++level) {
@@ -124,6 +158,9 @@ private:
         line(fmt::format("// Launch with a grid of {}, {} threads and {} bytes of dynamic shared memory.",
                          oneLine(toString(Exprs(m_kernel.grid.begin(), m_kernel.grid.end()))), m_kernel.threads,
                          m_kernel.attrs.integer("shared_bytes")));
+        if (startsEarly()) {
+            line("// It may be launched with programmatic stream serialization.");
+        }
         for (const std::size_t index : inputsOf(m_module, m_kernel).tensorMaps) {
             const TensorMap& map = m_module.tensorMaps[index];
             line(oneLine(fmt::format(
@@ -147,6 +184,7 @@ private:
     }
 
     /// A caller may pass one tensor twice, so a pointer is __restrict__ only if no write can reach its memory.
+    /// The CUDA compiler may move a load through such a pointer above the wait for the previous kernel.
     std::vector<std::string> parameters() {
         Module alone = m_module;
         alone.kernels = {m_kernel};
@@ -167,7 +205,7 @@ private:
             if (!uses[index].written) {
                 m_readOnly.insert(param.buffer);
             }
-            const bool restricted = !uses[index].written && (fresh[index] || !writesCallersMemory);
+            const bool restricted = !startsEarly() && !uses[index].written && (fresh[index] || !writesCallersMemory);
             declarations.push_back(fmt::format("{} {}{}", pointerType(param.buffer), restricted ? "__restrict__ " : "",
                                                m_exprs.declare(param.buffer)));
         }
@@ -193,6 +231,8 @@ private:
             }
         }
         declare(m_kernel.threadIndex, "threadIdx.x");
+        // Launch bounds do not tell the optimiser this, and without it every guard of an unrolled loop stays a branch.
+        line(fmt::format("__builtin_assume(threadIdx.x < {});", m_kernel.threads));
         if (m_kernel.threads % warpSize == 0 && hasCall(m_kernel.body, {Op::Wgmma, Op::TcMma})) {
             declare(m_exprs.useWarpIndex(), "warp_index()");  // their descriptors go in uniform registers
         }
@@ -333,11 +373,27 @@ private:
             line("#pragma unroll 1");  // copies of a pipeline's body only make it slower to compile
         }
         const std::string condition = m_exprs.text(lt(var, end));
-        line(fmt::format("for ({}; {}; ++{}) {{", start, condition, name));
+        const bool inPairs = convertsPairs(loop, targetOf(m_module.arch), m_exprs.ranges());
+        line(fmt::format("for ({}; {}; {}) {{", start, condition, inPairs ? name + " += 2" : "++" + name));
         m_exprs.ranges().bindLoop(var, extent);
-        printBody(loop->body);
+        if (inPairs) {
+            printPair(loop->body[0], var);
+        } else {
+            printBody(loop->body);
+        }
         m_exprs.names().leaveScope();
         line("}");
+    }
+
+    void printPair(const Stmt& store, const Var& var) {
+        const Expr& value = store->args[1]->args[0];
+        m_helpers.use(fmt::format("convert_pair_{}", nameOf(store->args[0]->type)));
+        ++m_depth;
+        printList(
+            "convert_pair",
+            {m_exprs.text(value), m_exprs.text(substitute(value, {{var, var + 1}})), m_exprs.address(store->args[0])},
+            ";");
+        --m_depth;
     }
 
     const Module& m_module;

@@ -56,8 +56,7 @@ std::optional<Driver> openDriver() {
     find(api.moduleUnload, "cuModuleUnload");
     find(api.moduleGetFunction, "cuModuleGetFunction");
     find(api.funcSetAttribute, "cuFuncSetAttribute");
-    find(api.launchKernel, "cuLaunchKernel");
-    find(api.launchCooperativeKernel, "cuLaunchCooperativeKernel");
+    find(api.launchKernel, "cuLaunchKernelEx");
     find(api.tensorMapEncodeTiled, "cuTensorMapEncodeTiled");
     find(api.memAlloc, "cuMemAlloc_v2");
     find(api.memGetInfo, "cuMemGetInfo_v2");

@@ -3,6 +3,7 @@
 // The part of the CUDA driver API that we use. The library is opened at run time and declared here, so building
 // needs no CUDA toolkit, and a machine with no driver still does everything else.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -18,6 +19,22 @@ struct Driver {
     static constexpr Result outOfMemory = 2;
     static constexpr Result noDevice = 100;
     static constexpr Result notReady = 600;
+
+    /// A setting that is on or off. The driver's has a union of 64 bytes where this has `on`.
+    struct LaunchAttribute {
+        int id = 0;
+        alignas(8) int on = 1;
+        std::array<std::byte, 60> unused{};
+    };
+
+    struct LaunchConfig {
+        std::array<unsigned, 3> grid;
+        std::array<unsigned, 3> block;
+        unsigned sharedBytes;
+        Handle stream;
+        const LaunchAttribute* attributes;
+        unsigned attributeCount;
+    };
 
     Result (*init)(unsigned flags);
     Result (*getErrorName)(Result, const char** name);
@@ -36,12 +53,7 @@ struct Driver {
     Result (*moduleUnload)(Handle module);
     Result (*moduleGetFunction)(Handle* function, Handle module, const char* name);
     Result (*funcSetAttribute)(Handle function, int attribute, int value);
-    Result (*launchKernel)(Handle function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
-                           unsigned blockY, unsigned blockZ, unsigned sharedBytes, Handle stream, void** params,
-                           void** extra);
-    Result (*launchCooperativeKernel)(Handle function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
-                                      unsigned blockY, unsigned blockZ, unsigned sharedBytes, Handle stream,
-                                      void** params);
+    Result (*launchKernel)(const LaunchConfig* config, Handle function, void** params, void** extra);
     Result (*tensorMapEncodeTiled)(void* map, int type, unsigned rank, void* address, const std::uint64_t* shape,
                                    const std::uint64_t* strideBytes, const std::uint32_t* box,
                                    const std::uint32_t* elementStrides, int interleave, int swizzle, int l2Promotion,

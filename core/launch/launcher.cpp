@@ -12,6 +12,8 @@ namespace tilescope {
 namespace {
 
 constexpr int maxDynamicSharedAttribute = 8;
+constexpr int cooperativeLaunch = 2;
+constexpr int dependentLaunch = 6;  // "programmatic stream serialization"
 constexpr int promoteTo128Bytes = 2;
 constexpr std::size_t largestMapRank = 5;
 constexpr std::array unreadableCode{200, 209, 222};  // an invalid image, no binary for the GPU, too new a PTX
@@ -108,7 +110,8 @@ Launcher::Launcher(const Gpu& gpu, const Module& module, const std::vector<std::
         Function function{.inputs = inputsOf(module, kernel),
                           .threads = static_cast<unsigned>(kernel.threads),
                           .sharedBytes = static_cast<unsigned>(kernel.attrs.integer("shared_bytes")),
-                          .cooperative = anyStmt(kernel.body, [](const Stmt& s) { return isCall(s, Op::SyncGrid); })};
+                          .cooperative = anyStmt(kernel.body, [](const Stmt& s) { return isCall(s, Op::SyncGrid); }),
+                          .startsEarly = kernel.attrs.flag("starts_early")};
         checkDriver(driver().moduleGetFunction(&function.handle, m_code.get(), kernelNames.at(index).c_str()),
                     fmt::format("find the extern \"C\" kernel '{}'", kernelNames[index]));
         checkDriver(driver().funcSetAttribute(function.handle, maxDynamicSharedAttribute, function.sharedBytes),
@@ -144,15 +147,16 @@ void Launcher::launchOne(std::size_t kernel, const BoundCall& call, std::span<vo
         params.push_back(&maps[slot]);
     }
     const auto [x, y, z] = call.grids[kernel];
-    if (function.cooperative) {
-        checkDriver(driver().launchCooperativeKernel(function.handle, x, y, z, function.threads, 1, 1,
-                                                     function.sharedBytes, stream, params.data()),
-                    "launch all blocks at once, as a grid sync needs");
-    } else {
-        checkDriver(driver().launchKernel(function.handle, x, y, z, function.threads, 1, 1, function.sharedBytes,
-                                          stream, params.data(), nullptr),
-                    "launch the kernel");
-    }
+    const Driver::LaunchAttribute attribute{function.cooperative ? cooperativeLaunch : dependentLaunch};
+    const Driver::LaunchConfig config{
+        .grid = {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)},
+        .block = {function.threads, 1, 1},
+        .sharedBytes = function.sharedBytes,
+        .stream = stream,
+        .attributes = &attribute,
+        .attributeCount = function.cooperative || function.startsEarly ? 1U : 0U};
+    checkDriver(driver().launchKernel(&config, function.handle, params.data(), nullptr),
+                function.cooperative ? "launch all blocks at once, as a grid sync needs" : "launch the kernel");
 }
 
 }  // namespace tilescope

@@ -27,6 +27,7 @@ private:
         unsigned threads = 0;
         unsigned sharedBytes = 0;
         bool cooperative = false;
+        bool startsEarly = false;
     };
 
     void launchOne(std::size_t kernel, const BoundCall& call, std::span<void* const> addresses, Stream stream) const;

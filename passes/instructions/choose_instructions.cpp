@@ -185,10 +185,13 @@ private:
         }
         const std::int64_t bytes = std::max<std::int64_t>(minCpAsyncBytes, bytesOf(tensor->type));
         if (bytes > bytesOf(tensor->type)) {
-            if (Obstacle rows = rowAlignmentObstacle(transfer.global, bytes, m_kernel, m_analyzer); !rows.empty()) {
+            // Rows whose length the call decides are tested as they are copied.
+            const bool tested = !asShape(stridesOf(tensor)) || !asInt(tensor->shape.back());
+            const std::int64_t proven = tested ? bytesOf(tensor->type) : bytes;
+            if (Obstacle rows = rowAlignmentObstacle(transfer.global, proven, m_kernel, m_analyzer); !rows.empty()) {
                 return rows;
             }
-            if (!m_analyzer.isMultipleOf(tensor->shape.back(), bytes / bytesOf(tensor->type)) ||
+            if (!m_analyzer.isMultipleOf(tensor->shape.back(), proven / bytesOf(tensor->type)) ||
                 !hasRunsOf(transfer.shared, tileDims(transfer.shared).back(), bytes, m_analyzer)) {
                 return "cp.async needs whole, aligned runs of 4 bytes";
             }

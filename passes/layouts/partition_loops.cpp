@@ -20,6 +20,7 @@ namespace {
 
 /// A loop without fragments is unrolled this far: enough accesses in flight to cover the latency of memory.
 constexpr std::int64_t mostUnrolledSteps = 16;
+constexpr std::int64_t mostUnrolledSingles = 64;  // where each step takes one element
 
 /// What is seen outside the thread, and so must happen once however many replicas run an iteration.
 bool hasSharedEffect(const Stmt& stmt) {
@@ -156,7 +157,7 @@ private:
             steps *= isVector ? 1 : digit.radix;
             if (isVector) {
                 level.kind = LoopKind::Vectorized;
-            } else if (site.fragments.empty() && steps > mostUnrolledSteps) {
+            } else if (site.fragments.empty() && steps > (vectorized ? mostUnrolledSteps : mostUnrolledSingles)) {
                 level.kind = LoopKind::Serial;
             }
             levels.insert(isVector ? levels.end() : levels.begin(), level);

@@ -26,6 +26,14 @@ __device__ __forceinline__ void sync_grid() {
     __syncthreads();
 }
 
+// == wait_for_previous_kernel
+// Until the kernel before this one in the stream has ended and its writes can be seen.
+__device__ __forceinline__ void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // == mbarrier
 using mbarrier = uint64;
 

@@ -167,6 +167,34 @@ struct float8_e5m2 {
     __device__ __forceinline__ operator float() const { return bit_cast<float16>(uint16(bits << 8)); }
 };
 
+// == convert_pair_float16
+__device__ __forceinline__ void convert_pair(float first, float second, float16* results) {
+    uint32 pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    memcpy(results, &pair, sizeof pair);
+}
+
+// == convert_pair_bfloat16
+__device__ __forceinline__ void convert_pair(float first, float second, bfloat16* results) {
+    uint32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    memcpy(results, &pair, sizeof pair);
+}
+
+// == convert_pair_float8_e4m3fn
+__device__ __forceinline__ void convert_pair(float first, float second, float8_e4m3fn* results) {
+    uint16 pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    memcpy(results, &pair, sizeof pair);
+}
+
+// == convert_pair_float8_e5m2
+__device__ __forceinline__ void convert_pair(float first, float second, float8_e5m2* results) {
+    uint16 pair;
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+    memcpy(results, &pair, sizeof pair);
+}
+
 // == round_to_odd
 // A float whose last bit records that it is inexact, so that rounding it to a narrower type does not round twice.
 template <typename Wide>

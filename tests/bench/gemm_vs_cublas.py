@@ -60,9 +60,10 @@ TYPES = {
 }
 PROBLEMS = [
     *(Problem(dtype, size, size, size) for dtype in ("float16", "bfloat16") for size in (1024, 4096, 8192)),
-    Problem("float16", 3000, 5000, 2008),
-    Problem("float16", 4000, 4100, 4056),  # the rows of B and C are aligned to 8 bytes,
-    Problem("float16", 4001, 4098, 4054),  # all rows to 4,
+    Problem("float16", 3000, 5008, 2000),  # rows that are aligned to 32 bytes,
+    Problem("float16", 3000, 5000, 2008),  # to 16,
+    Problem("float16", 4000, 4100, 4056),  # those of B and C to 8,
+    Problem("float16", 4001, 4098, 4054),  # all to 4,
     Problem("float16", 4001, 4099, 4055),  # and to 2
     Problem("int8", 4096, 4096, 4096),
     Problem("float8_e4m3fn", 4096, 4096, 4096),
@@ -74,6 +75,7 @@ LARGE_TILES = [
     (128, 192, 64, 4, 256),
     (128, 256, 64, 3, 256),
     (128, 256, 64, 4, 256),
+    (192, 256, 64, 3, 384),
     (256, 128, 64, 4, 256),
 ]
 SMALL_TILES = [(128, 128, 32, 3, 128), (128, 64, 64, 6, 256), (64, 128, 64, 6, 128), (64, 128, 128, 4, 128)]

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "codegen/cuda/nvrtc.h"
+#include "passes/pipeline.h"
 #include "tests/support/kernels.h"
 
 namespace tilescope {
@@ -81,6 +82,35 @@ TEST(Emitter, PointersAreRestrictedOnlyIfNoWriteCanReachThem) {
                 HasSubstr("(const int* __restrict__ X, int* Y)"));
 }
 
+TEST(Emitter, AKernelThatStartsEarlyWaitsBeforeItReachesOutside) {
+    for (const std::string_view reach : {"m: int32 = X[0]", "if n > 0:\n        return", "print(n, format=\"%d\")"}) {
+        Module module = kernelOf(fmt::format("own: int32 = tid + n\n    {}\n    Y[own] = X[1]", reach), twoVectors,
+                                 ", outputs=[1]");
+        module.kernels[0].attrs = Attrs().withFlag("starts_early");
+        EXPECT_THAT(cudaOf(module), AllOf(HasSubstr("own = tid + n;\n    wait_for_previous_kernel();"),
+                                          Not(HasSubstr("__restrict__"))));
+        EXPECT_EQ(errorOf(module).message, "");
+    }
+}
+
+TEST(Emitter, AlignedPairsAreNarrowedTogether) {
+    const auto narrowing = [](std::string_view index) {
+        return kernelOf(fmt::format(R"(small = local(float8_e5m2, (16,))
+    for i in unrolled(4):
+        small[{}] = float8_e5m2(float32(X[i]))
+    Y[tid] = int32(float32(small[4])))",
+                                    index));
+    };
+    EXPECT_THAT(cudaOf(narrowing("i + 2")), HasSubstr("convert_pair(float(X[i]), float(X[i + 1]), &small[i + 2]);"));
+    EXPECT_EQ(errorOf(narrowing("i + 2")).message, "");
+    EXPECT_THAT(cudaOf(narrowing("i + 1")), Not(HasSubstr("convert_pair")));
+    EXPECT_THAT(cudaOf(narrowing("i * 2")), Not(HasSubstr("convert_pair")));
+}
+
+TEST(Emitter, TheCompilerLearnsHowManyThreadsThereAre) {
+    EXPECT_THAT(cudaOf(kernelOf("Y[tid] = 1")), HasSubstr("__builtin_assume(threadIdx.x < 64);"));
+}
+
 TEST(Emitter, OnlyTheHelpersInUseArePasted) {
     EXPECT_THAT(cudaOf(kernelOf("Y[tid] = float16(X[tid])")),
                 AllOf(HasSubstr("struct float16"), Not(HasSubstr("bfloat16")), Not(HasSubstr("#include"))));
@@ -132,6 +162,21 @@ TEST(Nvrtc, AccumulatorsStayInRegistersAndWgmmaIsNotSerialised) {
         EXPECT_EQ(binary.kernels.at(0).stackBytes, 0);
         EXPECT_GT(binary.kernels.at(0).registers, 32);
     }
+}
+
+TEST(Nvrtc, GuardedStoresOfAResultDoNotSerialiseItsWgmmas) {
+    const Module source = loadTestKernel("gemm", {{"ARCH", "sm_90a"},
+                                                  {"M", "100"},
+                                                  {"N", "104"},
+                                                  {"K", "512"},
+                                                  {"BM", "64"},
+                                                  {"BN", "64"},
+                                                  {"BK", "64"},
+                                                  {"STAGES", "4"},
+                                                  {"THREADS", "128"}});
+    const Module module = lower(source, {.disabledPasses = {"stage-outputs"}}).snapshots.back().module;
+    EXPECT_THAT(cudaOf(module), HasSubstr("wgmma_wait<1>();"));
+    EXPECT_THAT(compileCuda(module, emitCuda(module)).warnings, IsEmpty());
 }
 
 TEST(Nvrtc, AnArrayWithARunTimeIndexShowsAsStack) {

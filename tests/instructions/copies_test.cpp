@@ -33,7 +33,14 @@ TEST(Copies, TmaTakesPointDimensionsAndRaggedEdges) {
 TEST(Copies, TmaTakesADynamicShapeOnlyWithKnownStrides) {
     EXPECT_THAT(choices(pipelinedLoad("n = size(int32)\nA = tensor(float16, (n, 64))")), HasSubstr("by TMA"));
     EXPECT_THAT(choices(pipelinedLoad("n = size(int32)\nA = tensor(float16, (64, n))")),
-                HasSubstr("by the threads (the stride n of A"));
+                HasSubstr("by cp.async (the stride n of A"));
+}
+
+TEST(Copies, CpAsyncTestsDynamicRowsAtRunTime) {
+    const Module module = pipelinedLoad("n = size(int32)\nA = tensor(float16, (64, n))");
+    for (const double length : {64, 40, 61}) {
+        expectSnapshotsAgree(module, {.inputs = {.scalars = {{"n", length}}}, .checked = true});
+    }
 }
 
 TEST(Copies, CpAsyncTakesWhatIsAlignedToLessThanTmaNeeds) {

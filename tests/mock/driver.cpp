@@ -9,6 +9,7 @@
 //   MOCK_FAULT=3         that launch, from 1, faults; MOCK_HANG likewise
 //   MOCK_LOG=PATH        gets a line for each launch
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
@@ -160,8 +161,8 @@ Result cuModuleLoadData(void** module, const void*) {
 Result cuModuleUnload(void*) { return usable(); }
 Result cuModuleGetFunction(void** function, void* module, const char*) { return give(function, module, usable()); }
 Result cuFuncSetAttribute(void*, int, int) { return usable(); }
-Result cuLaunchKernel(void* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void* stream, void**, void**) { return launch(function, stream); }
-Result cuLaunchCooperativeKernel(void* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void* stream, void**) { return launch(function, stream); }
+struct LaunchConfig { std::array<unsigned, 7> sizes; void* stream; };
+Result cuLaunchKernelEx(const LaunchConfig* config, void* function, void**, void**) { return launch(function, config->stream); }
 #ifndef BEFORE_CUDA_12
 Result cuTensorMapEncodeTiled() { return usable(); }
 #endif

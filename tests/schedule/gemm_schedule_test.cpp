@@ -60,6 +60,24 @@ TEST(SpecializeWarps, AWarpgroupHandsOverItsRegisters) {
     EXPECT_THAT(bodyOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("wgmma_wait(1)"));
 }
 
+TEST(OverlapLaunches, OnlyShortLaunchesOnHopperStartEarly) {
+    const auto startsEarly = [](const Gemm& gemm) {
+        return runPass("overlap-launches", moduleOf(gemm)).module.kernels.front().attrs.flag("starts_early");
+    };
+    EXPECT_TRUE(startsEarly({.m = 1024}));
+    EXPECT_FALSE(startsEarly({.m = 8192}));
+    EXPECT_FALSE(startsEarly({.m = 1024, .arch = "sm_89"}));
+}
+
+TEST(OverlapGemms, TwoWarpgroupsThatOutrunTheirLoadsFreeEachSlotAtOnce) {
+    const auto decisions = [](int stages) {
+        const Lowering lowering = lowerWhole(moduleOf({.m = 1024, .n = 1024, .stages = stages, .threads = 256}));
+        return decisionsOf(snapshotAfter(lowering, "overlap-gemms"));
+    };
+    EXPECT_THAT(decisions(3), HasSubstr("the warpgroups keep the tensor cores busy in turn"));
+    EXPECT_THAT(decisions(4), HasSubstr("stay in flight"));
+}
+
 TEST(Prefetch, AnAmpereGemmHasOneBarrierInItsLoop) {
     const Lowering lowering = lowerWhole(moduleOf({.arch = "sm_80"}));
     const std::string body = bodyOf(lowering.snapshots.back());
