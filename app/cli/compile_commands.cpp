@@ -1,9 +1,9 @@
 // `passes` and `emit`.
 
-#include <fstream>
-
 #include "app/cli/command.h"
+#include "app/session/timeline/clocks.h"
 #include "codegen/cuda/nvrtc.h"
+#include "core/system/files.h"
 
 namespace tilescope {
 namespace {
@@ -12,16 +12,19 @@ struct PassesOptions {
     std::filesystem::path dump;
     bool assemble = false;
     bool decisions = false;
+    bool recordClocks = false;
 };
+
+void addClocksFlag(CLI::App& app, bool& flag) {
+    app.add_flag("--record-clocks", flag, "Also runs record-clocks, the pass that `timeline` measures with");
+}
 
 void dumpSnapshots(const Lowering& lowering, const std::filesystem::path& folder) {
     std::filesystem::create_directories(folder);
     for (std::size_t index = 0; index < lowering.snapshots.size(); ++index) {
         const Snapshot& snapshot = lowering.snapshots[index];
         const std::filesystem::path file = folder / fmt::format("{:02}-{}.tile", index, snapshot.pass);
-        if (!(std::ofstream(file) << printModule(snapshot.module) << std::flush)) {
-            throw UsageError(fmt::format("cannot write {}", file.string()));
-        }
+        writeFile(file, printModule(snapshot.module), Durability::Unsynced);
     }
 }
 
@@ -37,6 +40,8 @@ void printPasses(const ChosenKernel& kernel, bool withDecisions) {
     }
     if (!kernel.compiled.lowering.failedPass.empty()) {
         fmt::print("  {:<22} failed\n", kernel.compiled.lowering.failedPass);
+    } else if (!profile::recordsClocks(kernel.compiled)) {
+        fmt::print("  {:<22} off\n", profile::recordClocksPass.name);
     }
 }
 
@@ -79,7 +84,10 @@ std::optional<Diagnostic> assemble(const Compiled& compiled, const CommonOptions
 int listPasses(const CommonOptions& options, const PassesOptions& own) {
     OrderedJson kernels = OrderedJson::array();
     int status = exitSuccess;
-    const auto onKernel = [&](const ChosenKernel& kernel) {
+    const auto onKernel = [&](ChosenKernel kernel) {
+        if (own.recordClocks) {
+            kernel.compiled = profile::withClocks(std::move(kernel.compiled));
+        }
         const Lowering& lowering = kernel.compiled.lowering;
         if (!options.json) {
             printPasses(kernel, own.decisions);
@@ -112,14 +120,16 @@ CommandAction setUpPasses(CLI::App& app) {
     app.add_option("--dump", own->dump, "Writes each snapshot there as a .tile file")->type_name("DIR");
     app.add_flag("--decisions", own->decisions, "Shows what each pass chose, and why");
     app.add_flag("--assemble", own->assemble, "Also compiles the CUDA with NVRTC");
+    addClocksFlag(app, own->recordClocks);
     addExamples(app, {{"tilescope passes samples/gemm.py --decisions", "Why this instruction, layout and pipeline"},
                       {"tilescope passes samples/gemm.py --arch sm_80 --dump snapshots",
                        "Writes snapshots/00-source.tile and so on; each is a valid FILE"}});
     return [own](const CommonOptions& options) { return listPasses(options, *own); };
 }
 
-int emit(const CommonOptions& options, bool asPtx) {
-    const Compiled compiled = compileChosenKernel(options);
+int emit(const CommonOptions& options, bool asPtx, bool recordClocks) {
+    const Compiled compiled =
+        recordClocks ? profile::withClocks(compileChosenKernel(options)) : compileChosenKernel(options);
     const std::string text = asPtx ? compileCuda(compiled.last(), *compiled.cuda).ptx : compiled.cuda->listing.text();
     if (options.json) {
         printJson({{"name", compiled.source().name},
@@ -133,10 +143,12 @@ int emit(const CommonOptions& options, bool asPtx) {
 
 CommandAction setUpEmit(CLI::App& app) {
     const CLI::Option* ptx = app.add_flag("--ptx")->description("Prints the PTX instead");
+    const auto recordClocks = std::make_shared<bool>();
+    addClocksFlag(app, *recordClocks);
     addExamples(app, {{"tilescope emit samples/gemm.py > gemm.cu", "A complete file, which nvcc compiles"},
                       {"tilescope emit samples/gemm.py --kernel gemm --arg M=4096 --arg stages=4",
                        "The kernel that this function makes from these arguments"}});
-    return [ptx](const CommonOptions& options) { return emit(options, ptx->count() > 0); };
+    return [=](const CommonOptions& options) { return emit(options, ptx->count() > 0, *recordClocks); };
 }
 
 const RegisterCommand passesCommand("passes", "Lists the passes, and dumps their snapshots", setUpPasses);

@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <fstream>
 
 #include "app/cli/command.h"
+#include "app/cli/help.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"
+#include "core/system/files.h"
 
 namespace tilescope {
 namespace {
@@ -17,12 +18,6 @@ struct TimelineOptions {
     std::string instrumented;
     std::size_t launch = 0;
 };
-
-void writeFile(const std::string& path, const std::string& text) {
-    if (!path.empty() && !(std::ofstream(path) << text << std::flush)) {
-        throw UsageError(fmt::format("cannot write {}", path));
-    }
-}
 
 bool showsThreads(const Timeline& timeline, const LabelTotal& total) {
     return timeline.basis != Basis::Planned && timeline.labels[total.label].kind <= SpanKind::Stuck;
@@ -72,8 +67,13 @@ OrderedJson jsonOfTimeline(const Timeline& timeline) {
 }
 
 OrderedJson jsonOfMeasurement(const Measurement& measurement) {
+    const Overhead& overhead = measurement.overhead;
     OrderedJson json{{"microseconds", measurement.microseconds},
-                     {"instrumented_microseconds", measurement.instrumentedMicroseconds},
+                     {"instrumented_microseconds", measurement.microseconds * (1 + overhead.median)},
+                     {"overhead",
+                      {{"median", overhead.median},
+                       {"quartiles", {overhead.lowerQuartile, overhead.upperQuartile}},
+                       {"pairs", overhead.pairs}}},
                      {"verified", measurement.verdict.passed}};
     if (const auto& roofline = measurement.roofline) {
         json["roofline"] = {{"flops", roofline->timing.flops},
@@ -131,7 +131,9 @@ int showTimelines(const CommonOptions& options, const TimelineOptions& own) {
     const ChosenKernels chosen = loadChosenKernels(options, {.onlyFirst = true});
     const ChosenKernel& kernel = chosen.kernels.front();
     const Report report = makeReport(options, kernel, own.launch);
-    writeFile(own.trace, toChromeTrace(report.timelines));
+    if (!own.trace.empty()) {
+        writeFile(own.trace, toChromeTrace(report.timelines));
+    }
     if (!own.instrumented.empty() && !kernel.compiled.lowering.error) {
         writeFile(own.instrumented, printModule(ClockRecording(kernel.compiled.last(), own.launch).module()));
     }
@@ -159,6 +161,8 @@ CommandAction setUpTimeline(CLI::App& app) {
     app.add_option("--instrumented", own->instrumented, "Writes the snapshot that the record-clocks pass makes")
         ->type_name("OUT.tile");
     app.add_option("--launch", own->launch, "Which of the function's launches, from 0");
+    addExamples(app, {{"tilescope timeline samples/gemm.py --trace gemm.json",
+                       "Prints what each role waits for, and writes a trace that Perfetto opens"}});
     return [own](const CommonOptions& options) { return showTimelines(options, *own); };
 }
 

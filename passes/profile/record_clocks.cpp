@@ -1,165 +1,137 @@
-// The tensor holds the traced block's index; then rows with one record, `clock << 32 | site + 1`, for each lane of each
-// watched warp; then for each block its SM, its start, and the end of each watched warp.
-//
-// A branch and a store at every probe would cost a warp over 100 cycles. So a probe only reads the clock, and one lane,
-// chosen by the site, keeps the record in a register. The lanes store what they hold once in each iteration of a loop.
+// The tensor holds the traced block's index; then for each block its SM, its start, and the end of each watched thread;
+// then a stream of batches for each watched thread of the traced block. Times are the low halves of their clocks.
 
 #include "passes/profile/record_clocks.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 
-#include "core/ir/effects.h"
 #include "core/ir/verify.h"
 #include "core/ir/visit.h"
 
 namespace tilescope::profile {
 namespace {
 
-using enum DType;
-
-constexpr int recordsPerLane = 8192;
+constexpr int streamWords = 1 << 18;
 constexpr int recordedBlocks = 16384;
-constexpr int firstRecord = 32;  // rows are aligned
+constexpr int firstBlockWord = Batch::wordsPerStore;  // so that the streams are aligned
 
-class Prober {
+/// Where things are in the tensor.
+struct Places {
+    int threads = 0;
+
+    int wordsPerBlock() const { return 2 + threads; }
+    int streams() const { return firstBlockWord + recordedBlocks * wordsPerBlock(); }
+    int stride() const { return threads * Batch::wordsPerStore; }
+    int end() const { return streams() + threads * streamWords; }
+};
+
+class Instrumenter {
 public:
-    Prober(const Kernel& kernel, const std::vector<Watched>& watched)
-        : m_kernel(kernel),
-          m_watched(watched),
-          m_warps(static_cast<int>(watched.size())),
-          m_words(makeBuffer("clock_records", UInt64, Scope::Global, {endOfRecords() + recordedBlocks * (2 + m_warps)},
-                             kernel.origin.span)),
-          m_cursor(makeBuffer("record_cursor", Int32, Scope::Local, {}, kernel.origin.span)),
-          m_held(makeBuffer("held_record", UInt64, Scope::Local, {}, kernel.origin.span)) {}
+    Instrumenter(const Kernel& kernel, const std::vector<Watched>& watched) : m_kernel(kernel), m_watched(watched) {}
 
     const Buffer& words() const { return m_words; }
 
-    /// A lane that does not record has no room from the start.
-    Block prologue() const {
-        const Origin& origin = m_kernel.origin;
-        const Expr traced = eq(blockIndex(), gridSize(0) * gridSize(1) * gridSize(2) / 2);
-        const Expr column = rank() * warpSize + lane() + firstRecord;
-        const Block first{makeStore(origin, m_words, {blockWord(0)}, intrinsic(ExprKind::SmId)),
-                          makeStore(origin, m_words, {blockWord(1)}, intrinsic(ExprKind::GlobalTimer))};
-        return {
-            makeAlloc(origin, m_cursor),
-            makeStore(origin, m_cursor, {}, select(both(traced, ge(rank(), 0)), column, endOfRecords())),
-            makeAlloc(origin, m_held),
-            makeStore(origin, m_held, {}, 0),
-            makeIf(origin, both(eq(m_kernel.threadIndex, 0), lt(blockIndex(), recordedBlocks)), first),
-            makeIf(origin, both(eq(m_kernel.threadIndex, 0), traced), {makeStore(origin, m_words, {0}, blockIndex())})};
+    /// The probed body. A thread that does not record has no room from the start.
+    Block traced(const Module& module, Probes& probes) const {
+        const Buffer cursor = makeBuffer("record_cursor", DType::Int32, Scope::Local, {}, m_origin.span);
+        const Expr first = rank() * Batch::wordsPerStore + m_places.streams();
+        Block out{
+            makeAlloc(m_origin, cursor),
+            makeStore(m_origin, cursor, {}, select(both(m_isTraced, ge(rank(), 0)), first, m_places.end())),
+            makeIf(m_origin, both(m_isTraced, isLastThread()), {makeStore(m_origin, m_words, {0}, blockIndex())})};
+        append(out, probedBody(module, m_kernel, {m_words, cursor, m_places.stride()}, probes));
+        return out;
     }
 
-    void probe(int index, const Site& site, ThreadRange role, Block& out) {
-        const Origin& origin = site.origin;
-        const Var record = makeVar("record", UInt64);
-        out.push_back(makeLet(origin, record, intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, index + 1)));
-        // A role of less than a warp has one lane for all its records. It stores them before it waits, and not after.
-        const bool alone = role.begin % warpSize != 0 || role.size() < warpSize;
-        const bool endsWait = std::exchange(m_lastWaits, isWait(site.activity)) && !isWait(site.activity);
-        const Expr holds = alone ? eq(m_kernel.threadIndex, role.begin) : eq(lane(), index % warpSize);
-        if (alone ? !endsWait : index > 0 && index % warpSize == 0) {
-            storeHeld(origin, out);
-        }
-        out.push_back(makeStore(origin, m_held, {}, select(holds, record, load(m_held, {}))));
-        if (alone && isWait(site.activity)) {
-            storeHeld(origin, out);
-        }
+    /// `traced` after a copy of the kernel's own body, which the other blocks run and return from.
+    Block sparingOthers(Block traced) const {
+        const auto isArena = [](const Stmt& stmt) {
+            return stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Shared && !stmt->buffer->base;
+        };
+        Block out;
+        Block own;
+        std::ranges::partition_copy(m_kernel.body, std::back_inserter(out), std::back_inserter(own), isArena);
+        own.push_back(makeJump(m_origin, StmtKind::Return));
+        out.push_back(makeIf(m_origin, !m_isTraced, duplicate(own)));
+        std::erase_if(traced, isArena);
+        append(out, traced);
+        return out;
     }
 
-    /// `probed` with the held records stored wherever a probe could otherwise come round again, and before a return.
-    Block storingHeld(const Block& probed, int endSite) const {
-        return mapStmts(probed, [&](const Stmt& stmt) {
-            Block before;
-            if ((stmt->kind == StmtKind::For || stmt->kind == StmtKind::While) && writes(stmt->body, m_held)) {
-                return Block{withBody(stmt, storingOnce(stmt))};
-            }
-            if (stmt->kind == StmtKind::Return) {
-                epilogue(endSite, before);
-            }
-            before.push_back(stmt);
-            return before;
-        });
-    }
-
-    void epilogue(int endSite, Block& out) const {
-        const Origin& origin = m_kernel.origin;
-        const Expr watched = both(ge(rank(), 0), eq(lane(), 0));
-        storeHeld(origin, out);
-        out.push_back(store(origin, intrinsic(ExprKind::Clock) << 32 | intImm(UInt64, endSite + 1), boolImm(true)));
-        out.push_back(makeIf(origin, both(watched, lt(blockIndex(), recordedBlocks)),
-                             {makeStore(origin, m_words, {blockWord(2) + rank()}, intrinsic(ExprKind::GlobalTimer))}));
+    /// `body` between the records of the block's start and end. The first thread has enough to do at the start.
+    Block timed(const Block& body) const {
+        const Expr word = blockIndex() * m_places.wordsPerBlock() + firstBlockWord;
+        const Expr hasRoom = lt(blockIndex(), recordedBlocks);
+        const Expr now = intrinsic(ExprKind::GlobalTimer);
+        Block out{makeLet(m_origin, m_isTraced,
+                          eq(blockIndex(), shownBlock(m_kernel, gridSize(0) * gridSize(1) * gridSize(2)))),
+                  makeIf(m_origin, both(isLastThread(), hasRoom),
+                         {makeStore(m_origin, m_words, {word}, intrinsic(ExprKind::SmId) + 1),
+                          makeStore(m_origin, m_words, {word + 1}, now)})};
+        append(out, endingWith(body, {makeIf(m_origin, both(ge(rank(), 0), hasRoom),
+                                             {makeStore(m_origin, m_words, {word + 2 + rank()}, now)})}));
+        return out;
     }
 
 private:
-    /// A warp has time to spare while it waits for an iteration's only wgmmas. Of several waits, any may be urgent.
-    Block storingOnce(const Stmt& loop) const {
-        const Block& body = loop->body;
-        const auto isWgmmaWait = [](const Stmt& stmt) { return isCall(stmt, Op::WgmmaWait); };
-        const auto idle = std::ranges::find_if(body, isWgmmaWait);
-        const bool reached = std::ranges::count_if(body, isWgmmaWait) == 1 &&
-                             !anyStmt(body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Continue; });
-        const auto position = reached ? idle : body.begin();
-        Block stored(body.begin(), position);
-        storeHeld(loop->origin, stored);
-        stored.insert(stored.end(), position, body.end());
-        return stored;
-    }
-
-    Stmt store(const Origin& origin, const Expr& record, const Expr& condition) const {
-        const Expr cursor = load(m_cursor, {});
-        return makeIf(origin, condition & lt(cursor, endOfRecords()),
-                      {makeStore(origin, m_words, {cursor}, record),
-                       makeStore(origin, m_cursor, {}, cursor + m_warps * warpSize)});
-    }
-
-    void storeHeld(const Origin& origin, Block& out) const {
-        const Expr held = load(m_held, {});
-        append(out, {store(origin, held, ne(cast(Int32, held), 0)), makeStore(origin, m_held, {}, 0)});
-    }
-
-    int endOfRecords() const { return firstRecord + recordsPerLane * m_warps * warpSize; }
-    Expr blockWord(int field) const { return blockIndex() * (2 + m_warps) + (endOfRecords() + field); }
-    Expr lane() const { return m_kernel.threadIndex % warpSize; }
     static Expr gridSize(int axis) { return intrinsic(ExprKind::GridDim, {axis}); }
+    Expr isLastThread() const { return eq(m_kernel.threadIndex, m_kernel.threads - 1); }
 
     Expr blockIndex() const {
         const auto& [x, y, z] = m_kernel.blockIndex;
         return (z * gridSize(1) + y) * gridSize(0) + x;
     }
 
-    /// The warp's position among the watched, or -1.
+    /// The thread's position among the watched, or -1.
     Expr rank() const {
         Expr position = -1;
-        for (int i = m_warps; i-- > 0;) {
-            position = select(eq(m_kernel.threadIndex / warpSize, m_watched[i].thread / warpSize), i, position);
+        for (int i = m_places.threads; i-- > 0;) {
+            position = select(eq(m_kernel.threadIndex, m_watched[i].thread), i, position);
         }
         return position;
     }
 
     const Kernel& m_kernel;
+    const Origin& m_origin = m_kernel.origin;
     const std::vector<Watched>& m_watched;
-    int m_warps;
-    Buffer m_words;
-    Buffer m_cursor;
-    Buffer m_held;
-    bool m_lastWaits = false;  // the site that was probed last
+    Var m_isTraced = makeVar("is_traced", DType::Bool);
+    Places m_places{static_cast<int>(m_watched.size())};
+    Buffer m_words = makeBuffer("clock_records", DType::UInt32, Scope::Global, {m_places.end()}, m_origin.span);
 };
 
-std::vector<BlockRecord> readBlocks(std::span<const std::uint64_t> words, std::size_t wordsPerBlock) {
-    std::vector<BlockRecord> blocks;
-    for (std::size_t first = 0; first < words.size(); first += wordsPerBlock) {
-        const auto fields = words.subspan(first, wordsPerBlock);
-        if (const std::uint64_t end = std::ranges::max(fields.subspan(2)); end != 0) {
-            blocks.push_back({static_cast<std::int64_t>(first / wordsPerBlock), static_cast<int>(fields[0]),
-                              static_cast<std::int64_t>(fields[1]), static_cast<std::int64_t>(end)});
-        }
+/// Turns the low halves of a clock's readings into times from the first. Each must be within 2^31 of the one before.
+class Unwrapper {
+public:
+    std::int64_t operator()(std::uint32_t reading) {
+        m_time += static_cast<std::int32_t>(reading - m_last.value_or(reading));
+        m_last = reading;
+        return m_time;
     }
-    const std::int64_t start =
-        blocks.empty() ? 0 : std::ranges::min(blocks, {}, &BlockRecord::beginNanoseconds).beginNanoseconds;
+
+private:
+    std::optional<std::uint32_t> m_last;
+    std::int64_t m_time = 0;
+};
+
+std::vector<BlockRecord> readBlocks(std::span<const std::uint32_t> words, const Places& places) {
+    std::vector<BlockRecord> blocks;
+    Unwrapper unwrap;
+    std::int64_t start = 0;
+    for (int index = 0; index < recordedBlocks; ++index) {
+        const auto fields = words.subspan(firstBlockWord + index * places.wordsPerBlock(), places.wordsPerBlock());
+        if (fields[0] == 0) {
+            break;
+        }
+        std::uint32_t life = 0;
+        for (const std::uint32_t end : fields.subspan(2)) {
+            life = std::max<std::uint32_t>(life, std::max(static_cast<std::int32_t>(end - fields[1]), 0));
+        }
+        const std::int64_t begin = unwrap(fields[1]);
+        blocks.push_back({index, static_cast<int>(fields[0]) - 1, begin, begin + life});
+        start = std::min(start, begin);
+    }
     for (BlockRecord& block : blocks) {
         block.beginNanoseconds -= start;
         block.endNanoseconds -= start;
@@ -167,68 +139,122 @@ std::vector<BlockRecord> readBlocks(std::span<const std::uint64_t> words, std::s
     return blocks;
 }
 
+std::vector<std::uint32_t> streamOf(std::span<const std::uint32_t> words, const Places& places, int thread) {
+    std::vector<std::uint32_t> stream;
+    for (int at = places.streams() + thread * Batch::wordsPerStore; at < places.end(); at += places.stride()) {
+        stream.insert(stream.end(), &words[at], &words[at] + Batch::wordsPerStore);
+    }
+    return stream;
+}
+
+/// `start` has been given the first reading of each earlier thread.
+std::vector<ClockRecord> readStream(std::span<const std::uint32_t> words, const std::vector<Batch>& batches,
+                                    Unwrapper& start) {
+    // Near the end, a batch may have been dropped while a smaller one after it found room.
+    const int reserve = 2 * std::ranges::max(batches, {}, &Batch::words).words;
+    const auto half = [&](int index) { return index < 0 ? 0 : words[index / 2] >> (index % 2 * 16) & 0xffff; };
+    std::vector<ClockRecord> records;
+    std::optional<Unwrapper> unwrap;
+    while (std::ssize(words) > reserve && half(0) > 0 && half(0) <= batches.size()) {
+        const Batch& batch = batches[half(0) - 1];
+        for (const auto& [site, clockWord, operandHalf] : batch.probes) {
+            const auto operand = static_cast<std::int32_t>(half(operandHalf));
+            if (clockWord >= 0 && words[clockWord] != 0) {
+                if (!unwrap) {
+                    start(words[clockWord]);
+                    unwrap = start;
+                }
+                records.push_back({site, (*unwrap)(words[clockWord]), std::max(operand - 1, 0)});
+            } else if (operand != 0 && !records.empty()) {
+                records.push_back({site, records.back().cycle, operand - 1});
+            }
+        }
+        words = words.subspan(batch.words);
+    }
+    return records;
+}
+
+Decisions describe(const Kernel& kernel, const ClockRecording& recording, const Probes& probes) {
+    std::vector<std::string> names;
+    std::ranges::transform(recording.watched(), std::back_inserter(names), &Watched::name);
+    Decisions decisions{
+        {kernel.origin, kernel.name, isPersistent(kernel) ? "traces the last block" : "traces the middle block",
+         isPersistent(kernel) ? "the grid is persistent, and that block has the fewest tiles"
+                              : "it runs on a full GPU"},
+        {kernel.origin, kernel.name,
+         recording.sparesOtherBlocks() ? "the other blocks run a copy with no probes" : "all blocks run the same code",
+         recording.sparesOtherBlocks() ? "they only record their SM, start and end"
+                                       : "no loop waits, so the probes are few"},
+        {kernel.origin, "clock_records",
+         fmt::format("{} probes and {} marks, recorded by the first thread of {}", probes.firstMark,
+                     std::ssize(probes.table.sites) - probes.firstMark, listNames(names)),
+         "probes stand before and after waits, and marks at loads and arrivals"}};
+    for (int loop = 0; loop < std::ssize(probes.table.loops); ++loop) {
+        const Stmt& stmt = probes.table.loops[loop];
+        decisions.push_back({stmt->origin, stmt->vars.empty() ? "while loop" : "loop " + stmt->vars[0]->name,
+                             fmt::format("{} probes and marks in each iteration",
+                                         std::ranges::count(probes.table.sites, loop, &Site::loop))});
+    }
+    return decisions;
+}
+
 }  // namespace
 
 ClockRecording::ClockRecording(const Module& module, std::size_t kernel)
     : m_module(module), m_watched(watchedThreads(module.kernels.at(kernel))) {
     const Kernel& original = module.kernels[kernel];
-    Prober prober(original, m_watched);
-    const Block probed = insertProbes(
-        module, original, Grain::Coarse,
-        [&](int index, const Site& site, ThreadRange role, Block& out) { prober.probe(index, site, role, out); },
-        m_table);
-    const int endSite = static_cast<int>(m_table.sites.size());
-    Block body = prober.prologue();
-    append(body, prober.storingHeld(probed, endSite));
-    prober.epilogue(endSite, body);
-    m_module.kernels[kernel].body = std::move(body);
-    m_module.params.push_back({prober.words(), {}, ParamKind::Scratch});
+    const Instrumenter instrumenter(original, m_watched);
+    Block traced = instrumenter.traced(module, m_probes);
+    m_module.kernels[kernel].body =
+        instrumenter.timed(sparesOtherBlocks() ? instrumenter.sparingOthers(traced) : traced);
+    m_module.params.push_back({instrumenter.words(), {}, ParamKind::Scratch});
     verify(m_module);
     m_module = numberStatements(std::move(m_module), module);
-    m_decisions.push_back(
-        {original.origin, prober.words()->name,
-         fmt::format("{} probes, read by {} warps of the grid's middle block", endSite, m_watched.size()),
-         "one before and after each wait, and none among the wgmmas of a group"});
+    m_decisions = describe(original, *this, m_probes);
 }
 
-ClockReadings ClockRecording::read(std::span<const std::uint64_t> words) const {
-    const std::size_t rowWords = m_watched.size() * warpSize;
-    const auto records = words.subspan(firstRecord, recordsPerLane * rowWords);
-    ClockReadings readings{.threads = std::vector<std::vector<ClockRecord>>(m_watched.size()),
-                           .blocks = readBlocks(words.subspan(firstRecord + records.size()), 2 + m_watched.size()),
-                           .tracedBlock = static_cast<std::int64_t>(words[0])};
-    // Only the low 32 bits of the clock are kept, so times are differences from one of the records.
-    const auto cycleOf = [&](std::uint64_t record) {
-        return static_cast<std::int32_t>((record >> 32) - (records[0] >> 32));
-    };
+ClockReadings ClockRecording::read(std::span<const std::uint32_t> words) const {
+    const Places places{static_cast<int>(m_watched.size())};
+    ClockReadings readings{.blocks = readBlocks(words, places), .tracedBlock = words[0]};
+    Unwrapper start;
+    std::vector<std::vector<ClockRecord>> threads;
     std::int64_t earliest = 0;
     std::int64_t cut = std::numeric_limits<std::int64_t>::max();
-    for (std::size_t column = 0; column < rowWords; ++column) {
-        for (std::size_t at = column; at < records.size() && records[at] != 0; at += rowWords) {
-            const auto site =
-                std::min<std::uint32_t>(static_cast<std::uint32_t>(records[at]) - 1, m_table.sites.size());
-            const ClockRecord record{static_cast<int>(site), cycleOf(records[at])};
-            readings.threads[column / warpSize].push_back(record);
-            earliest = std::min(earliest, record.cycle);
-            if (at + rowWords >= records.size()) {
+    for (int thread = 0; thread < places.threads; ++thread) {
+        const std::vector<ClockRecord>& records =
+            threads.emplace_back(readStream(streamOf(words, places, thread), m_probes.batches, start));
+        if (!records.empty()) {
+            earliest = std::min(earliest, records.front().cycle);
+            if (records.back().site != m_probes.firstMark - 1) {
                 readings.truncated = true;
-                cut = std::min(cut, record.cycle);
+                cut = std::min(cut, records.back().cycle);
             }
         }
     }
-    for (std::vector<ClockRecord>& thread : readings.threads) {
-        std::erase_if(thread, [&](const ClockRecord& record) { return record.cycle > cut; });
-        std::ranges::sort(thread, {}, [](const ClockRecord& record) { return std::pair(record.cycle, record.site); });
-        // Lanes that have nothing to do end before the others, so only the last end counts.
-        if (!thread.empty()) {
-            const auto isEnd = [&](const ClockRecord& record) { return record.site == std::ssize(m_table.sites); };
-            thread.erase(std::remove_if(thread.begin(), thread.end() - 1, isEnd), thread.end() - 1);
-        }
-        for (ClockRecord& record : thread) {
-            record.cycle -= earliest;
+    for (const std::vector<ClockRecord>& records : threads) {
+        ThreadReadings& thread = readings.threads.emplace_back();
+        for (const auto& [site, cycle, operand] : records) {
+            if (cycle <= cut) {
+                (site < m_probes.firstMark ? thread.sites : thread.marks).push_back({site, cycle - earliest, operand});
+            }
         }
     }
     return readings;
 }
+
+const Pass recordClocksPass{.name = "record-clocks",
+                            .summary = "Reads the clock around waits, issues and compute, for a measured timeline.",
+                            .run =
+                                [](const Module& module, Decisions& decisions) {
+                                    Module probed = module;
+                                    for (std::size_t kernel = 0; kernel < module.kernels.size(); ++kernel) {
+                                        const ClockRecording recording(probed, kernel);
+                                        decisions.insert(decisions.end(), recording.decisions().begin(),
+                                                         recording.decisions().end());
+                                        probed = recording.module();
+                                    }
+                                    return probed;
+                                },
+                            .optional = true};
 
 }  // namespace tilescope::profile

@@ -11,27 +11,12 @@ namespace {
 constexpr int eventsPerWarp = 1 << 16;
 constexpr int fieldCount = 4;
 
-Expr addressOf(const Expr& region) {
-    return intrinsic(ExprKind::SharedAddress, {load(region->buffer, cornerOf(region))});
-}
-
-/// WarpEvent's `barrier` and `value`.
-std::array<Expr, 2> operandsOf(const Stmt& call) {
-    if (!call || call->args.empty()) {
-        return {0, 0};
-    }
-    const Exprs& args = call->args;
-    switch (call->op) {
-        case Op::BarrierSync:
-        case Op::BarrierArrive: return {args[0], args[1]};
-        case Op::TmaLoad:
-        case Op::CpAsync: return {addressOf(args[1]), 0};
-        default:
-            if (useOf(call->op, 0) != Use::Barrier) {
-                return {0, 0};
-            }
-            return {addressOf(args[0]), args.size() > 1 ? args[1] : 0};
-    }
+/// WarpEvent's `value`.
+Expr valueOperand(const Stmt& call) {
+    const bool hasValue =
+        call && call->args.size() > 1 &&
+        (call->op == Op::BarrierSync || call->op == Op::BarrierArrive || useOf(call->op, 0) == Use::Barrier);
+    return hasValue ? call->args[1] : 0;
 }
 
 /// The first of the lanes that reach a site logs it for them all.
@@ -39,11 +24,11 @@ void logEvent(const Kernel& kernel, const Buffer& log, int site, const Origin& o
     const Expr warp = kernel.threadIndex / warpSize;
     const Var active = makeVar("active", DType::UInt32);
     const Var row = makeVar("row");
-    const auto [barrier, value] = operandsOf(call);
+    const Expr barrier = barrierOperand(call);
     Block body{makeLet(origin, row, minimum(load(log, {warp, 0, 0}) + 1, eventsPerWarp)),
                makeStore(origin, log, {warp, 0, 0}, row)};
     int field = 0;
-    for (const Expr& entry : {Expr(site), math("popcount", {active}), barrier, value}) {
+    for (const Expr& entry : {Expr(site), math("popcount", {active}), barrier ? barrier : 0, valueOperand(call)}) {
         body.push_back(makeStore(origin, log, {warp, row, field++}, entry));
     }
     out.push_back(makeLet(origin, active, intrinsic(ExprKind::ActiveMask)));

@@ -211,7 +211,8 @@ private:
     }
 
     Site siteOf(const Stmt& call, const Block& following) const {
-        Site site{.origin = call->origin, .call = call, .work = estimateWork(call, m_fastMath)};
+        Site site{
+            .filled = loadedIn({call}), .origin = call->origin, .call = call, .work = estimateWork(call, m_fastMath)};
         std::tie(site.activity, site.object) = describe(call, following);
         return site;
     }
@@ -304,6 +305,30 @@ void collectRoles(const Block& block, std::vector<Role>& roles) {
 
 Block insertProbes(const Module& module, const Kernel& kernel, Grain grain, const Probe& probe, SiteTable& table) {
     return Divider(module, kernel, grain, probe, table).divide(kernel.body);
+}
+
+Expr barrierOperand(const Stmt& call) {
+    if (!call || call->args.empty()) {
+        return {};
+    }
+    if (isOneOf(call, {BarrierSync, BarrierArrive})) {
+        return call->args[0];
+    }
+    const bool loads = isOneOf(call, {TmaLoad, CpAsync});
+    if (!loads && useOf(call->op, 0) != Use::Barrier) {
+        return {};
+    }
+    const Expr& region = call->args[loads ? 1 : 0];
+    return intrinsic(ExprKind::SharedAddress, {load(region->buffer, cornerOf(region))});
+}
+
+bool isPersistent(const Kernel& kernel) {
+    return anyExpr(kernel.grid[0], [](const Expr& part) { return part->kind == ExprKind::SmCount; });
+}
+
+/// The middle block runs on a full GPU. So does every block of a persistent grid, whose last has the fewest tiles.
+Expr shownBlock(const Kernel& kernel, const Expr& blocks) {
+    return isPersistent(kernel) ? blocks - 1 : blocks / 2;
 }
 
 std::vector<Watched> watchedThreads(const Kernel& kernel) {

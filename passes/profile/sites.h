@@ -25,7 +25,8 @@ inline bool isWait(Activity activity) {
 
 struct Site {
     Activity activity = Activity::Computes;
-    std::string object;  // what it waits for, issues or computes: "A_shared and B_shared"
+    std::string object;               // what it waits for, issues or computes: "A_shared and B_shared"
+    std::vector<std::string> filled;  // by its call, and by the loads that this one stands for
     Origin origin;
     Stmt call;  // if it is a single operation
     Work work;
@@ -48,6 +49,15 @@ using Probe = std::function<void(int index, const Site& site, ThreadRange role, 
 
 /// The body of `kernel`, a last snapshot, with a probe before each site. Fills `table`.
 Block insertProbes(const Module& module, const Kernel& kernel, Grain grain, const Probe& probe, SiteTable& table);
+
+/// The shared address of a call's mbarrier, or the id of its named barrier. For cp.async, the address that it fills.
+/// Null for other calls.
+Expr barrierOperand(const Stmt& call);
+
+bool isPersistent(const Kernel& kernel);
+
+/// The linear index of the block that timelines show, among `blocks`.
+Expr shownBlock(const Kernel& kernel, const Expr& blocks);
 
 /// The threads that a timeline shows: the first of each role that waits, and of each warpgroup.
 struct Watched {

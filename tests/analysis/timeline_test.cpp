@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "app/session/timeline/clocks.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"
 #include "codegen/cuda/nvrtc.h"
@@ -167,31 +168,94 @@ def main(bx, by, bz, tid):
     EXPECT_EQ(last.end, timeline.duration);
 }
 
+/// What the probes record on the simulator, whose clock counts its readings.
+MeasuredTimelines simulatedProbes(const Compiled& compiled) {
+    const ClockRecording recording(compiled.last(), 0);
+    Module module = recording.module();
+    module.params.back().kind = ParamKind::Argument;
+    const HostTensor words = HostTensor::allocate(DType::UInt32, shapeOf(module.params.back().buffer));
+    HostArguments arguments = makeInputs(compiled.source());
+    arguments.emplace_back(words);
+    simulate(module, arguments);
+    const ClockReadings readings = recording.read(
+        {reinterpret_cast<const std::uint32_t*>(words.address(0)), static_cast<std::size_t>(words.size())});
+    MeasuredTimelines timelines = measuredTimelines(module, compiled.last().kernels[0], recording, readings, "a test");
+    expectWellFormed(timelines.block);
+    expectWellFormed(timelines.grid);
+    return timelines;
+}
+
 TEST(Probes, LeaveTheResultsAloneAndReadBackInOrder) {
     for (const char* arch : {"sm_80", "sm_90a"}) {
         const Compiled compiled = Gemm{.arch = arch, .tile = 64}.compiled();
-        const ClockRecording recording(compiled.last(), 0);
-        const Compiled instrumented = withSnapshot(compiled, recording);
+        const Compiled instrumented = withClocks(compiled);
         EXPECT_THAT(compileCuda(instrumented.last(), *instrumented.cuda).warnings, IsEmpty());
+        EXPECT_THAT(findingsOf(instrumented.last()), IsEmpty());
         const Verdict verdict = verifyKernel(instrumented, {}, {.settings = {.device = Device::Sim}});
         EXPECT_TRUE(verdict.passed) << verdict.summary;
+        EXPECT_EQ(withoutClocks(instrumented).cuda->listing.text(), compiled.cuda->listing.text());
 
-        Module module = recording.module();
-        module.params.back().kind = ParamKind::Argument;
-        const HostTensor words = HostTensor::allocate(DType::UInt64, shapeOf(module.params.back().buffer));
-        HostArguments arguments = makeInputs(compiled.source());
-        arguments.emplace_back(words);
-        simulate(module, arguments);
-        const ClockReadings readings = recording.read(
-            {reinterpret_cast<const std::uint64_t*>(words.address(0)), static_cast<std::size_t>(words.size())});
-        const auto [block, grid] = measuredTimelines(module, compiled.last().kernels[0], recording, readings, "a test");
-        expectWellFormed(block);
-        expectWellFormed(grid);
-        EXPECT_EQ(readings.blocks.size(), 4);
-        EXPECT_EQ(readings.tracedBlock, 2);
+        const auto [block, grid, slowdown] = simulatedProbes(compiled);
+        EXPECT_THAT(grid.title, StartsWith("4 blocks"));
         EXPECT_EQ(block.mainLoop->iterations, 8);
-        EXPECT_THAT(textsOf(block, block.lanes.back().name), Contains("waits for A_shared and B_shared, iteration 7"));
+        EXPECT_THAT(textsOf(block, block.lanes[0].name == "producer" ? "consumer 0" : "threads 0-127"),
+                    Contains("waits for A_shared and B_shared, iteration 7"));
+        EXPECT_THAT(laneNames(block), Contains(StartsWith("A_shared, B_shared: slot ")).Times(3)) << arch;
+        EXPECT_THAT(textsOf(block, "A_shared, B_shared: slot 1"),
+                    IsSupersetOf({"being read, iteration 1", "being read, iteration 4", "being read, iteration 7"}))
+            << arch;
     }
+}
+
+TEST(Probes, AnArrowRunsFromTheReleaseOfASlotToTheProducersWait) {
+    const Timeline block = simulatedProbes(Gemm{.stages = 2, .tile = 64}.compiled()).block;
+    int releases = 0;
+    for (const Arrow& arrow : block.arrows) {
+        const Span& wait = block.lanes[arrow.toLane].between(arrow.to - 0.5, arrow.to - 0.5)[0];
+        EXPECT_EQ(wait.end, arrow.to);
+        if (block.labels[wait.label].text.starts_with("waits for a free slot")) {
+            const Lane& slot = laneNamed(block, fmt::format("A_shared, B_shared: slot {}", wait.ordinal % 2));
+            const Span& read = slot.between(arrow.from - 0.5, arrow.from - 0.5)[0];
+            EXPECT_EQ(block.describe(read), fmt::format("being read, iteration {}", wait.ordinal - 2));
+            EXPECT_EQ(read.end, arrow.from);
+            ++releases;
+        }
+    }
+    EXPECT_GT(releases, 0);
+}
+
+TEST(Probes, FollowJumpsAndSayWhenTheyRunOutOfRoom) {
+    const auto blockOf = [](int lastTrip) {
+        return simulatedProbes(compile(parseModule(fmt::format(R"(module(name="jumps")
+X = tensor(float32, (32,))
+@kernel(grid=(1, 1, 1), threads=32)
+def main(bx, by, bz, tid):
+    for k in range(100000):
+        sync_threads()
+        if k % 2 == 0:
+            continue
+        if k == {}:
+            return
+        X[tid] = X[tid] + 1.0
+)",
+                                                               lastTrip))))
+            .block;
+    };
+    const auto isCut = Contains(HasSubstr("only its beginning"));
+    const Timeline brief = blockOf(9);
+    EXPECT_EQ(brief.mainLoop->iterations, 10);
+    EXPECT_THAT(brief.notes, testing::Not(isCut));
+    const Timeline endless = blockOf(-1);
+    EXPECT_GT(endless.mainLoop->iterations, 10000);
+    EXPECT_THAT(endless.notes, isCut);
+}
+
+TEST(Probes, TheirOverheadIsBlindToADriftingClock) {
+    const std::vector<double> plain{100, 110, 120, 130, 140};
+    const ProbedTimes times = comparePairs(plain, std::vector<double>{102, 112.2, 160, 132.6, 142.8});
+    EXPECT_EQ(times.plainMicroseconds, 120);
+    EXPECT_NEAR(times.overhead.median, 0.02, 1e-9);
+    EXPECT_NEAR(times.overhead.upperQuartile, 0.02, 1e-9);
 }
 
 TEST(Probes, MeasureOnAGpu) {

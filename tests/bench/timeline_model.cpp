@@ -1,35 +1,57 @@
-// The modelled main loop against the measured one, and what the probes cost. Needs an H100.
-// The cost table was set from the "fitted" configurations alone.
+// The modelled main loop against the measured one, and what the probes cost, as a table. Needs an H100.
+// The cost table was set from the "fitted" configurations alone. An argument keeps the rows whose names contain it.
 
-#include <benchmark/benchmark.h>
+#include <fmt/format.h>
 
+#include <future>
+
+#include "app/session/timeline/clocks.h"
 #include "app/session/timeline/profile.h"
 #include "app/session/verify/inputs.h"
+#include "codegen/cuda/nvrtc.h"
 #include "core/launch/gpu.h"
 #include "tests/support/kernels.h"
 
 namespace tilescope::profile {
 namespace {
 
-void compareWithTheGpu(benchmark::State& state, const Module& module) {
-    const Compiled compiled = compile(module);
-    for ([[maybe_unused]] const auto iteration : state) {
-        const double modelled = modelKernel(compiled, {}, {}).timeline.value().mainLoop->cyclesPerIteration();
-        if (findGpu() == nullptr || !findGpu()->canRun(module.arch)) {
-            return state.SkipWithError(
-                fmt::format("modelled {:.0f}, but there is no GPU for sm_90a", modelled).c_str());
-        }
-        const Measurement measurement = measureKernel(compiled, {}, {.judged = false});
-        if (!measurement.timelines) {
-            return state.SkipWithError(toString(measurement.diagnostics.at(0)).c_str());
-        }
-        const double measured = measurement.timelines->block.mainLoop->cyclesPerIteration();
-        state.SetIterationTime(measurement.microseconds * 1e-6);
-        state.SetLabel(
-            fmt::format("cycles an iteration: modelled {:.0f}, measured {:.0f} ({:+.0f}%); probes {:+.1f}%; {:.0f} MHz",
-                        modelled, measured, 100 * (modelled / measured - 1), 100 * measurement.overhead(),
-                        measurement.timelines->block.cyclesPerMicrosecond));
+struct Configuration {
+    std::string name;
+    Module module;
+};
+
+std::vector<Configuration> configurations;
+
+/// All that needs no GPU.
+struct Prepared {
+    std::string name;
+    Compiled compiled;
+    Evidence evidence;
+    double modelled = 0;
+};
+
+Prepared prepare(const Configuration& configuration, bool forGpu) {
+    Prepared prepared{configuration.name, compile(configuration.module)};
+    prepared.modelled = modelKernel(prepared.compiled, {}, {}).timeline.value().mainLoop.value().cyclesPerIteration();
+    if (forGpu) {
+        const Compiled probed = withClocks(prepared.compiled);
+        compileCuda(probed.last(), *probed.cuda);
+        prepared.evidence.calls = {trialCalls(configuration.module, {}, 0).front().call};
     }
+    return prepared;
+}
+
+std::string measure(const Prepared& prepared) {
+    const Measurement measurement = measureKernel(prepared.compiled, prepared.evidence, {.judged = false});
+    if (!measurement.timelines) {
+        return toString(measurement.diagnostics.at(0));
+    }
+    const double measured = measurement.timelines->block.mainLoop.value().cyclesPerIteration();
+    const Overhead& overhead = measurement.overhead;
+    return fmt::format("{:.0f} | {:+.0f}% | {:.1f} | {:+.1f}% ({:+.1f} to {:+.1f}) | {:+.0f}%", measured,
+                       100 * (prepared.modelled / measured - 1), measurement.microseconds, 100 * overhead.median,
+                       100 * overhead.lowerQuartile, 100 * overhead.upperQuartile,
+                       100 * measurement.timelines->slowdown.value_or(0));
 }
 
 void add(const std::string& name, const std::string& kernel, const std::map<std::string, int>& numbers,
@@ -40,10 +62,7 @@ void add(const std::string& name, const std::string& kernel, const std::map<std:
     }
     Module module = loadTestKernel(kernel, values);
     module.options = module.options.withFlag("disable_wgmma", !wgmma).withFlag("disable_tma", !wgmma);
-    benchmark::RegisterBenchmark(name.c_str(), compareWithTheGpu, module)
-        ->Iterations(1)
-        ->UseManualTime()
-        ->Unit(benchmark::kMicrosecond);
+    configurations.push_back({name, module});
 }
 
 void addGemm(std::string_view set, int size, std::array<int, 3> tile, int threads, int stages, bool wgmma = true) {
@@ -74,7 +93,7 @@ void addAttention(std::string_view set, int dim, int queries, int keys, int thre
          {"KEYS", length / keys}});
 }
 
-bool addAll() {
+void addAll() {
     addGemm("fitted", 4096, {128, 128, 32}, 128, 3);
     addGemm("fitted", 4096, {128, 256, 64}, 256, 3);
     addGemm("fitted", 4096, {128, 256, 64}, 256, 1);
@@ -95,10 +114,30 @@ bool addAll() {
     addGemm("held_out", 1536, {192, 96, 64}, 384, 2);
     addGemm("held_out", 2048, {128, 256, 32}, 256, 4, false);
     addAttention("held_out", 128, 128, 64, 256);
-    return true;
 }
 
-const bool added = addAll();
+void printTable(std::string_view filter) {
+    const bool hasGpu = findGpu() != nullptr && findGpu()->canRun(Arch::Sm90a);
+    addAll();
+    std::vector<std::future<Prepared>> rows;
+    for (const Configuration& configuration : configurations) {
+        if (configuration.name.find(filter) != std::string::npos) {
+            rows.push_back(std::async(std::launch::async, prepare, configuration, hasGpu));
+        }
+    }
+    std::ranges::for_each(rows, &std::future<Prepared>::wait);
+    fmt::print("| Kernel | Modelled | Measured | Error | Call, µs | Probes (quartiles) | Traced block |\n");
+    for (std::future<Prepared>& row : rows) {
+        std::fflush(stdout);
+        const Prepared prepared = row.get();
+        fmt::print("| {} | {:.0f} | {} |\n", prepared.name, prepared.modelled,
+                   hasGpu ? measure(prepared) : "there is no GPU for sm_90a");
+    }
+}
 
 }  // namespace
 }  // namespace tilescope::profile
+
+int main(int argc, char** argv) {
+    tilescope::profile::printTable(argc > 1 ? argv[1] : "");
+}

@@ -1,5 +1,6 @@
 #include <QtWidgets>
 
+#include "app/gui/model/pass_list_model.h"
 #include "app/gui/timeline/timeline_view.h"
 #include "core/launch/gpu.h"
 #include "tests/gui/window_test.h"
@@ -84,12 +85,61 @@ TEST_F(TimelineTest, ShowsTheSchedule) {
     EXPECT_EQ(focus().span.line, 14);
 }
 
-TEST_F(TimelineTest, MeasuringLaysTheGpusTimelineBesideTheModelOrSaysWhyNot) {
+bool hasHopper() {
+    return findGpu() != nullptr && findGpu()->canRun(Arch::Sm90a);
+}
+
+TEST_F(TimelineTest, MeasuringSaysThatItNeedsAGpu) {
+    if (hasHopper()) {
+        GTEST_SKIP() << "there is a GPU";
+    }
     openTimeline();
     click("measure");
-    const bool possible = findGpu() != nullptr && findGpu()->canRun(Arch::Sm90a);
-    EXPECT_EQ(m_view->timelines().size(), possible ? 2 : 1);
-    EXPECT_THAT(textOf("bottleneck"), HasSubstr(possible ? "with the probes" : "GPU"));
+    EXPECT_EQ(m_view->timelines().size(), 1);
+    EXPECT_THAT(textOf("bottleneck"), HasSubstr("GPU"));
+}
+
+TEST_F(TimelineTest, MeasuringLaysTheGpusTimelineBesideTheModel) {
+    if (!hasHopper()) {
+        GTEST_SKIP() << "there is no GPU for sm_90a";
+    }
+    openTimeline();
+    click("measure");
+    ASSERT_EQ(m_view->timelines().size(), 2) << textOf("bottleneck");
+    EXPECT_THAT(textOf("bottleneck"), testing::AllOf(HasSubstr("measured: "), HasSubstr("modelled: "),
+                                                     HasSubstr("with the probes"), HasSubstr("With them: Passed")));
+    EXPECT_FALSE(m_view->timelines().front()->arrows.empty());
+    EXPECT_THAT(m_view->timelines().front()->lanes.back().name, HasSubstr("slot"));
+    click(m_view->viewport(), pointOn("waits for A_shared and B_shared"));
+    EXPECT_EQ(focus().span.line, 15);
+
+    clickLink("bottleneck", "Show the probes");
+    EXPECT_EQ(currentPass(), "record-clocks");
+    show("timeline");
+    EXPECT_EQ(m_view->timelines().size(), 2);
+    find<QTabBar>("timelinePages")->setCurrentIndex(2);
+    EXPECT_THAT(textOf("bottleneck"), HasSubstr("waves"));
+}
+
+TEST_F(TimelineTest, TheClockPassIsListedAndStepsLikeTheOthers) {
+    openTimeline();
+    const TimelineRef modelled = m_view->timelines().front();
+    auto* list = find<QTreeView>("passes");
+    const QModelIndex row = list->model()->index(list->model()->rowCount() - 1, 0);
+    EXPECT_EQ(row.data().toString(), "record-clocks");
+    EXPECT_EQ(row.siblingAtColumn(PassListModel::Time).data().toString(), "off");
+    list->setCurrentIndex(row);
+    press("passes", Qt::Key_Return);
+    EXPECT_EQ(currentPass(), "record-clocks");
+    EXPECT_THAT(textOf("pass"), HasSubstr("probes"));
+    EXPECT_THAT(find<CodeView>("diff")->rows().code().after->text(), HasSubstr("clock()"));
+    EXPECT_THAT(workspace().build()->cuda->text(), HasSubstr("sm_clock()"));
+    show("timeline");
+    EXPECT_EQ(m_view->timelines().front(), modelled);
+
+    workspace().setPassEnabled("record-clocks", false);
+    settle();
+    EXPECT_THAT(workspace().build()->cuda->text(), Not(HasSubstr("sm_clock()")));
 }
 
 TEST_F(TimelineTest, ASweepsCandidateOpensAsADiff) {

@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/parts.h"
 #include "app/gui/widgets/theme.h"
+#include "app/session/timeline/clocks.h"
 
 namespace tilescope::gui {
 
@@ -15,7 +16,7 @@ void PassListModel::reset() {
 }
 
 bool PassListModel::isIdle(int row) const {
-    if (row == 0 || isFailure(row)) {
+    if (row == 0 || !hasSnapshot(row)) {
         return false;
     }
     const Snapshot& snapshot = m_build->snapshots()[row];
@@ -26,15 +27,19 @@ int PassListModel::rowCount(const QModelIndex& parent) const {
     if (parent.isValid() || !m_build) {
         return 0;
     }
-    return static_cast<int>(m_build->steps.size()) + (m_build->lowering().failedPass.empty() ? 0 : 1);
+    const bool offersClocks = !m_build->lowering().error && !profile::recordsClocks(m_build->compiled);
+    return static_cast<int>(m_build->steps.size()) + (offersClocks || !m_build->lowering().failedPass.empty() ? 1 : 0);
 }
 
 int PassListModel::columnCount(const QModelIndex& parent) const {
     return parent.isValid() ? 0 : ColumnCount;
 }
 
-const std::string& PassListModel::nameAt(int row) const {
-    return isFailure(row) ? m_build->lowering().failedPass : m_build->snapshots()[row].pass;
+std::string_view PassListModel::nameAt(int row) const {
+    if (hasSnapshot(row)) {
+        return m_build->snapshots()[row].pass;
+    }
+    return isFailure(row) ? m_build->lowering().failedPass : profile::recordClocksPass.name;
 }
 
 QString PassListModel::textAt(int row, int column) const {
@@ -42,8 +47,8 @@ QString PassListModel::textAt(int row, int column) const {
         const bool edited = row == m_workspace.editedSnapshot();
         return qs(nameAt(row)) + (isFailure(row) ? "  ✖ failed" : edited ? "  (edited)" : "");
     }
-    if (isFailure(row) || row == 0 || column == Enabled) {
-        return {};
+    if (!hasSnapshot(row) || row == 0 || column == Enabled) {
+        return column == Time && row > 0 && !isFailure(row) ? "off" : "";
     }
     const Snapshot& snapshot = m_build->snapshots()[row];
     const auto& diff = m_build->steps[row].diff;
@@ -64,23 +69,21 @@ QColor PassListModel::colorAt(int row, int column) const {
     if (isFailure(row)) {
         return theme().error;
     }
-    return row == 0 || m_build->snapshots()[row].changed ? theme().text : theme().faint;
+    return row == 0 || (hasSnapshot(row) && m_build->snapshots()[row].changed) ? theme().text : theme().faint;
 }
 
 QVariant PassListModel::data(const QModelIndex& index, int role) const {
-    const Pass* pass = findPass(nameAt(index.row()));
+    const Pass* pass = profile::findAnyPass(nameAt(index.row()));
     const bool optional = pass && pass->optional;
     switch (role) {
         case Qt::DisplayRole: return textAt(index.row(), index.column());
         case Qt::ForegroundRole: return colorAt(index.row(), index.column());
         case Qt::TextAlignmentRole: return headerData(index.column(), Qt::Horizontal, role);
         case Qt::ToolTipRole:
-            return pass ? "<p>" + html(pass->summary) + (optional ? " Clear the box to compile without it." : "")
-                        : QVariant();
+            return pass ? "<p>" + html(pass->summary) + (optional ? " The box turns it on and off." : "") : QVariant();
         case Qt::CheckStateRole:
             if (index.column() == Enabled && optional) {
-                const auto& disabled = m_workspace.request().settings.disabledPasses;
-                return std::ranges::count(disabled, pass->name) > 0 ? Qt::Unchecked : Qt::Checked;
+                return m_workspace.isPassEnabled(pass->name) ? Qt::Checked : Qt::Unchecked;
             }
             return {};
         default: return {};
@@ -104,7 +107,7 @@ bool PassListModel::setData(const QModelIndex& index, const QVariant& value, int
     if (role != Qt::CheckStateRole || !index.isValid()) {
         return false;
     }
-    m_workspace.setPassEnabled(nameAt(index.row()), value.toInt() == Qt::Checked);
+    m_workspace.setPassEnabled(std::string(nameAt(index.row())), value.toInt() == Qt::Checked);
     emit dataChanged(index, index);
     return true;
 }

@@ -6,7 +6,8 @@
 
 namespace tilescope::gui {
 
-/// A row for each snapshot, and one for the pass that failed. Passes that a kernel can do without have a check box.
+/// A row for each snapshot, and one for the pass that failed or else for record-clocks while it is off.
+/// Passes that a kernel can do without have a check box.
 class PassListModel : public QAbstractTableModel {
 public:
     enum Column : std::uint8_t { Name, Added, Removed, Time, Enabled, ColumnCount };
@@ -18,6 +19,8 @@ public:
     /// Whether the row's pass ran, changed nothing and had nothing to say.
     bool isIdle(int row) const;
 
+    bool isFailure(int row) const { return !hasSnapshot(row) && m_build->lowering().error; }
+
     int rowCount(const QModelIndex& parent = {}) const override;
     int columnCount(const QModelIndex& parent = {}) const override;
     QVariant data(const QModelIndex& index, int role) const override;
@@ -26,8 +29,8 @@ public:
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
 
 private:
-    bool isFailure(int row) const { return row >= std::ssize(m_build->steps); }
-    const std::string& nameAt(int row) const;
+    bool hasSnapshot(int row) const { return row < std::ssize(m_build->steps); }
+    std::string_view nameAt(int row) const;
     QString textAt(int row, int column) const;
     QColor colorAt(int row, int column) const;
 

@@ -51,6 +51,11 @@ void Selection::setSnapshot(int snapshot) {
     }
 }
 
+void Selection::seekPass(std::string_view pass) {
+    setSnapshot(m_build ? m_build->snapshotNamed(pass) : -1);
+    m_pass = pass;
+}
+
 void Selection::step(int direction) {
     int next = m_snapshot + direction;
     while (m_build && next > 0 && next < std::ssize(m_build->steps) && !m_build->snapshots()[next].changed) {

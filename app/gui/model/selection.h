@@ -37,6 +37,9 @@ public:
     int snapshot() const { return m_snapshot; }
     void setSnapshot(int snapshot);
 
+    /// Goes to that pass, now or once a build has it.
+    void seekPass(std::string_view pass);
+
     /// Goes to the next snapshot in `direction` that differs from the one before it.
     void step(int direction);
 

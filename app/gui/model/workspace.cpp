@@ -3,11 +3,17 @@
 #include <QtCore>
 
 #include "app/session/process/warm_python.h"
+#include "app/session/timeline/clocks.h"
 
 namespace tilescope::gui {
 namespace {
 
 constexpr int importedPauseMs = 30;  // editors save in several steps
+
+BuildRef buildOf(Compiled compiled, bool recordsClocks) {
+    return std::make_shared<const Build>(recordsClocks ? profile::withClocks(std::move(compiled))
+                                                       : std::move(compiled));
+}
 
 }  // namespace
 
@@ -160,10 +166,24 @@ void Workspace::setFactory(std::string factory, std::vector<std::pair<std::strin
 
 void Workspace::setPassEnabled(const std::string& pass, bool enabled) {
     std::erase(m_request.settings.disabledPasses, pass);
-    if (!enabled) {
+    if (pass == profile::recordClocksPass.name) {
+        m_recordsClocks = enabled;
+    } else if (!enabled) {
         m_request.settings.disabledPasses.push_back(pass);
     }
     compileKernel();
+}
+
+bool Workspace::isPassEnabled(std::string_view pass) const {
+    return pass == profile::recordClocksPass.name ? m_recordsClocks
+                                                  : std::ranges::count(m_request.settings.disabledPasses, pass) == 0;
+}
+
+void Workspace::showClocks() {
+    m_selection.seekPass(profile::recordClocksPass.name);
+    if (!m_recordsClocks) {
+        setPassEnabled(std::string(profile::recordClocksPass.name), true);
+    }
 }
 
 void Workspace::compileKernel() {
@@ -172,9 +192,8 @@ void Workspace::compileKernel() {
     }
     m_jobs.restart(
         "compile",
-        [module = m_kernels[m_kernelIndex], disabled = m_request.settings.disabledPasses](const JobContext&) {
-            return std::make_shared<const Build>(compile(module, {.disabledPasses = disabled}));
-        },
+        [module = m_kernels[m_kernelIndex], disabled = m_request.settings.disabledPasses, clocks = m_recordsClocks](
+            const JobContext&) { return buildOf(compile(module, {.disabledPasses = disabled}), clocks); },
         [this, saved = m_request.text ? std::nullopt : std::optional(m_document.text())](BuildRef build) {
             if (m_savedText && m_savedText != saved) {
                 m_saved = m_build;
@@ -189,11 +208,10 @@ void Workspace::compileKernel() {
 void Workspace::editSnapshot(int snapshot, std::string text, JobRunner::Failed rejected) {
     m_jobs.restart(
         "compile",
-        [build = m_build, snapshot, text = std::move(text),
-         disabled = m_request.settings.disabledPasses](const JobContext&) {
+        [build = m_build, snapshot, text = std::move(text), disabled = m_request.settings.disabledPasses,
+         clocks = m_recordsClocks](const JobContext&) {
             const std::string name = build->snapshots()[snapshot].pass + ".tile";
-            return std::make_shared<const Build>(
-                compileEdited(build->compiled, snapshot, text, name, {.disabledPasses = disabled}));
+            return buildOf(compileEdited(build->compiled, snapshot, text, name, {.disabledPasses = disabled}), clocks);
         },
         [this, snapshot](BuildRef build) {
             m_editedSnapshot = snapshot;

@@ -30,6 +30,8 @@ public:
     void setDevice(Device device) { m_request.settings.device = device; }
     void setFactory(std::string factory, std::vector<std::pair<std::string, std::string>> arguments);
     void setPassEnabled(const std::string& pass, bool enabled);
+    bool isPassEnabled(std::string_view pass) const;
+    void showClocks();  // turns record-clocks on, and steps to it
 
     const std::vector<Module>& kernels() const { return m_kernels; }
     const std::vector<Factory>& factories() const { return m_factories; }
@@ -101,6 +103,7 @@ private:
     std::vector<Factory> m_factories;
     int m_kernelIndex = -1;
     bool m_foundWanted = false;
+    bool m_recordsClocks = false;
 
     BuildRef m_build;
     BuildRef m_pinned;

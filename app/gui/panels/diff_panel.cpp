@@ -4,12 +4,16 @@
 
 #include "app/gui/panels/code_pane.h"
 #include "app/gui/panels/panels.h"
+#include "app/session/timeline/clocks.h"
 
 namespace tilescope::gui {
 namespace {
 
 /// What the snapshot is compared with. Other values of the list are snapshots.
 enum Baseline : std::int8_t { PreviousPass = -1, Nothing = -2, PinnedBuild = -3, SavedBuild = -4 };
+
+/// Laying out more would cost a step its frame.
+constexpr std::size_t decisionsAtFirst = 16;
 
 class DiffPanel : public Panel {
 public:
@@ -89,11 +93,12 @@ private:
     void showSnapshot() override {
         const std::string pass = build() ? build()->snapshots()[m_selection.snapshot()].pass : "";
         showCode(std::exchange(m_shownPass, pass) == pass);
-        m_about->setContent(build() ? describePass(build()->snapshots()[m_selection.snapshot()]) : "");
+        m_about->setContent(build() ? describePass(decisionsAtFirst) : "");
     }
 
-    QString describePass(const Snapshot& snapshot) {
-        const Pass* pass = findPass(snapshot.pass);
+    QString describePass(std::size_t mostDecisions) {
+        const Snapshot& snapshot = build()->snapshots()[m_selection.snapshot()];
+        const Pass* pass = profile::findAnyPass(snapshot.pass);
         QString summary =
             pass ? html(pass->summary) : "The kernel as it was written. The arrow keys step through the passes.";
         if (pass && !snapshot.changed) {
@@ -101,7 +106,17 @@ private:
         }
         const QString title =
             "<p style='margin:0 0 3px 0'><b>" + html(snapshot.pass) + "</b> &nbsp;" + summary + "</p>";
-        return snapshot.decisions.empty() ? title : title + describe(*m_about, snapshot.decisions);
+        const Decisions& all = snapshot.decisions;
+        if (all.size() <= mostDecisions) {
+            return all.empty() ? title : title + describe(*m_about, all);
+        }
+        const auto showAll = [this, count = all.size()] {
+            const int position = m_about->verticalScrollBar()->value();
+            m_about->setContent(describePass(count));
+            m_about->verticalScrollBar()->setValue(position);
+        };
+        return title + describe(*m_about, Decisions(all.begin(), all.begin() + mostDecisions)) +
+               m_about->link(qformat("Show all {} decisions", all.size()), showAll);
     }
 
     ListingRef baselineListing(int baseline) const {

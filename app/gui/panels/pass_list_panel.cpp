@@ -26,7 +26,10 @@ public:
         connect(m_list->selectionModel(), &QItemSelectionModel::currentRowChanged, this,
                 [this](const QModelIndex& row) { m_selection.setSnapshot(row.row()); });
         connect(m_list, &QTreeView::activated, this, [this](const QModelIndex& row) {
-            emit m_workspace.viewWanted(row.row() < std::ssize(build()->steps) ? "passes" : "problems");
+            if (row.row() >= std::ssize(build()->steps) && !m_model->isFailure(row.row())) {
+                m_workspace.showClocks();
+            }
+            emit m_workspace.viewWanted(m_model->isFailure(row.row()) ? "problems" : "passes");
         });
     }
 

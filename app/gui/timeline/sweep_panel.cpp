@@ -97,7 +97,7 @@ private:
                  timing && timing->flops > 0 ? qformat("{:.0f}", timing->teraflopsPerSecond()) : "",
                  candidate.registers > 0 ? QString::number(candidate.registers) : "",
                  candidate.registers > 0 ? qs(describeBytes(candidate.sharedBytes)) : "", qs(candidate.outcome())});
-            row->setToolTip(5, html(candidate.outcome()));
+            row->setToolTip(5, Qt::convertFromPlainText(qs(candidate.outcome()), Qt::WhiteSpaceNormal));
             row->setForeground(5, candidate.verified ? theme().success : theme().warning);
         }
         m_plot->setVisible(!m_plotted.empty());

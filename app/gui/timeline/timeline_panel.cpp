@@ -5,7 +5,7 @@
 #include "app/gui/timeline/panels.h"
 #include "app/gui/timeline/plot.h"
 #include "app/gui/timeline/timeline_view.h"
-#include "app/gui/widgets/code_view.h"
+#include "app/session/timeline/clocks.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"
 
@@ -17,7 +17,7 @@ const std::string measureTag = "measure timeline";
 constexpr std::size_t mostTotals = 300;
 constexpr double leastShare = 0.005;  // of the range, for a row of totals
 
-enum Page : std::uint8_t { OneBlock, Schedule, AllBlocks, Probes };
+enum Page : std::uint8_t { OneBlock, Schedule, AllBlocks };
 
 struct Modelled {
     std::vector<TimelineRef> plans;
@@ -29,7 +29,6 @@ struct Measured {
     std::shared_ptr<const profile::Measurement> measurement;
     TimelineRef block;
     TimelineRef grid;
-    Code probes;
     std::vector<Diagnostic> diagnostics;
 };
 
@@ -44,19 +43,23 @@ Modelled modelledOf(const Compiled& compiled, profile::Modelling modelling) {
     return modelled;
 }
 
-Measured measuredOf(const Compiled& compiled, profile::Measurement result) {
+Measured measuredOf(profile::Measurement result) {
     const auto measurement = std::make_shared<const profile::Measurement>(std::move(result));
-    const auto listed = [](const Compiled& kernel) {
-        return std::make_shared<const Listing>(listModule(kernel.last()));
-    };
-    Measured measured{.measurement = measurement,
-                      .probes = compare(listed(compiled), listed(measurement->instrumented), Syntax::Python),
-                      .diagnostics = measurement->diagnostics};
+    Measured measured{.measurement = measurement, .diagnostics = measurement->diagnostics};
     if (measurement->timelines) {
         measured.block = {measurement, &measurement->timelines->block};
         measured.grid = {measurement, &measurement->timelines->grid};
     }
     return measured;
+}
+
+/// Turning record-clocks on or off changes no timeline.
+bool differOnlyInClocks(const BuildRef& a, const BuildRef& b) {
+    if (!a || !b || profile::recordsClocks(a->compiled) == profile::recordsClocks(b->compiled)) {
+        return a == b;
+    }
+    const std::size_t last = std::min(a->steps.size(), b->steps.size()) - 1;
+    return printModule(a->snapshots()[last].module) == printModule(b->snapshots()[last].module);
 }
 
 LogPlot::Content rooflinePlot(const profile::Roofline& roofline) {
@@ -73,7 +76,7 @@ LogPlot::Content rooflinePlot(const profile::Roofline& roofline) {
 class TimelinePanel : public Panel {
 public:
     explicit TimelinePanel(Workspace& workspace) : Panel(workspace) {
-        for (const char* title : {"One block", "Schedule", "All blocks", "Probes"}) {
+        for (const char* title : {"One block", "Schedule", "All blocks"}) {
             m_pages->addTab(title);
         }
         m_pages->setDrawBase(false);
@@ -81,12 +84,9 @@ public:
         m_view->setObjectName("timeline");
         m_summary->setObjectName("bottleneck");
         m_measure->setObjectName("measure");
-        m_stack->addWidget(m_view);
-        m_stack->addWidget(m_probes);
-        m_probes->setPlaceholder("Measuring runs one more pass, record-clocks. What it inserts is shown here.");
         QToolButton* save = makeButton("Export…", "Save a trace that Perfetto opens", [this] { exportTrace(); });
         QSplitter* parts = makeSplitter(
-            Qt::Vertical, {{m_stack, 3}, {makeSplitter(Qt::Horizontal, {{m_totals, 3}, {m_roofline, 2}}), 2}});
+            Qt::Vertical, {{m_view, 3}, {makeSplitter(Qt::Horizontal, {{m_totals, 3}, {m_roofline, 2}}), 2}});
         makeColumn({makeRow({m_pages, m_launches, nullptr, m_measure, save}), m_summary, parts}, parts, this);
         setFocusProxy(m_view);
 
@@ -104,8 +104,8 @@ private:
 
     void showBuild() override {
         listLaunches(*m_launches);
-        if (m_shown != std::pair(build(), options().launch)) {
-            m_shown = {build(), options().launch};
+        const auto before = std::exchange(m_shown, {build(), options().launch});
+        if (before.second != m_shown.second || !differOnlyInClocks(before.first, build())) {
             m_workspace.jobs().cancel(measureTag);
             m_modelled = {};
             m_measured = {};
@@ -149,7 +149,7 @@ private:
                 chooseDevice(Device::Gpu, compiled.source().arch);
                 const Evidence evidence =
                     gatherEvidence(request, compiled.source(), workspace.eventsFor(job), {job.stop});
-                return measuredOf(compiled, profile::measureKernel(compiled, evidence, options, {job.stop}));
+                return measuredOf(profile::measureKernel(compiled, evidence, options, {job.stop}));
             },
             [this](Measured measured) {
                 m_measured = std::move(measured);
@@ -185,8 +185,6 @@ private:
         const bool measuring = m_workspace.jobs().isRunning(measureTag);
         m_measure->setText(measuring ? "Cancel" : "Measure on the GPU");
         m_measure->setEnabled(build() && build()->compiled.cuda);
-        m_stack->setCurrentIndex(page == Probes ? 1 : 0);
-        m_probes->setCode(m_measured.probes);
         m_view->setPlaceholder(placeholderOf(page));
         m_view->setTimelines(timelinesOf(page));
 
@@ -210,10 +208,15 @@ private:
                 notes += " " + note;
             }
         }
+        QString probes;
         if (m_measured.block) {
-            notes += " " + m_measured.measurement->describeProbes() + " " + roofline;
+            notes += " " + m_measured.measurement->describeProbes() + " " + roofline + " ";
+            probes = m_summary->link("Show the probes", [this] {
+                m_workspace.showClocks();
+                emit m_workspace.viewWanted("passes");
+            });
         }
-        text += notes.empty() ? QString() : paragraph(colored(html(notes), theme().faint));
+        text += notes.empty() ? QString() : paragraph(colored(html(notes), theme().faint) + probes);
         for (const auto* diagnostics : {&m_measured.diagnostics, &m_modelled.diagnostics}) {
             text += diagnostics->empty() ? QString() : describe(*m_summary, diagnostics->front());
         }
@@ -273,9 +276,7 @@ private:
     QToolButton* m_measure =
         makeButton("", "Run the kernel with clock probes, and verify it", [this] { toggleMeasuring(); });
     Prose* m_summary = new Prose(130);
-    QStackedWidget* m_stack = new QStackedWidget;
     TimelineView* m_view = new TimelineView;
-    CodeView* m_probes = new CodeView;
     QTreeWidget* m_totals = makeTable("totals", {"Lane", "Span", "Line", "Share", "Count", "Mean"}, 1);
     LogPlot* m_roofline = new LogPlot;
 

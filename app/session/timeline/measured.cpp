@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "app/session/timeline/costs.h"
-#include "app/session/timeline/thread_lanes.h"
+#include "app/session/timeline/measured_signals.h"
 
 namespace tilescope::profile {
 namespace {
@@ -55,8 +54,24 @@ int residentWith(const BlockRecord& traced, const std::vector<BlockRecord>& bloc
                                      std::max(block.beginNanoseconds, traced.beginNanoseconds);
         shared += block.sm == traced.sm ? std::max<std::int64_t>(overlap, 0) : 0;
     }
-    const std::int64_t life = std::max<std::int64_t>(traced.endNanoseconds - traced.beginNanoseconds, 1);
+    const std::int64_t life = std::max<std::int64_t>(traced.life(), 1);
     return static_cast<int>(std::max<std::int64_t>((shared + life / 2) / life, 1));
+}
+
+/// How much longer the traced block lived than the median of those next to it in the grid.
+std::optional<double> slowdownOf(const BlockRecord& traced, const std::vector<BlockRecord>& blocks) {
+    constexpr int reach = 8;
+    std::vector<std::int64_t> lives;
+    for (const BlockRecord& block : blocks) {
+        if (block.index != traced.index && std::abs(block.index - traced.index) <= reach && block.life() > 0) {
+            lives.push_back(block.life());
+        }
+    }
+    if (lives.empty()) {
+        return std::nullopt;
+    }
+    std::ranges::sort(lives);
+    return static_cast<double>(traced.life()) / static_cast<double>(lives[lives.size() / 2]) - 1;
 }
 
 }  // namespace
@@ -68,7 +83,7 @@ MeasuredTimelines measuredTimelines(const Module& module, const Kernel& kernel, 
                       .title = fmt::format("block {}, on {}", readings.tracedBlock, device),
                       .cyclesPerMicrosecond = costsOf(module.arch).cyclesPerMicrosecond};
     std::vector<Visits> visits;
-    for (const std::vector<ClockRecord>& records : readings.threads) {
+    for (const auto& [records, marks] : readings.threads) {
         Visits& thread = visits.emplace_back();
         for (std::size_t i = 1; i < records.size(); ++i) {
             thread.push_back({records[i - 1].site, static_cast<double>(records[i - 1].cycle),
@@ -82,8 +97,7 @@ MeasuredTimelines measuredTimelines(const Module& module, const Kernel& kernel, 
     constexpr std::int64_t enoughNanoseconds = 5000;
     const auto traced = std::ranges::find(readings.blocks, readings.tracedBlock, &BlockRecord::index);
     const bool found = traced != readings.blocks.end();
-    if (const std::int64_t life = found ? traced->endNanoseconds - traced->beginNanoseconds : 0;
-        life >= enoughNanoseconds && !readings.truncated) {
+    if (const std::int64_t life = found ? traced->life() : 0; life >= enoughNanoseconds && !readings.truncated) {
         timeline.cyclesPerMicrosecond = timeline.duration / static_cast<double>(life) * 1000;
     } else {
         timeline.notes.push_back(fmt::format("Microseconds assume a clock of {} MHz.", timeline.cyclesPerMicrosecond));
@@ -91,11 +105,17 @@ MeasuredTimelines measuredTimelines(const Module& module, const Kernel& kernel, 
     if (readings.truncated) {
         timeline.notes.emplace_back("The block has too many spans, so only its beginning is shown.");
     }
+    const auto slowdown = found && recording.sparesOtherBlocks() ? slowdownOf(*traced, readings.blocks) : std::nullopt;
+    if (slowdown) {
+        timeline.notes.push_back(fmt::format(
+            "This block alone runs the probes, and takes {:+.0f}% against its neighbours.", 100 * *slowdown));
+    }
     addThreadLanes(timeline, table, recording.watched(), visits);
+    addMeasuredSignals(timeline, table, readings, visits, costsOf(module.arch));
     findBottleneck(timeline, module, kernel, table, recording.watched(), visits,
                    found ? residentWith(*traced, readings.blocks) : 1);
     Timeline grid = gridTimeline(kernel, readings.blocks, timeline.cyclesPerMicrosecond, device);
-    return {std::move(timeline), std::move(grid)};
+    return {std::move(timeline), std::move(grid), slowdown};
 }
 
 }  // namespace tilescope::profile

@@ -6,8 +6,9 @@
 namespace tilescope::profile {
 
 struct MeasuredTimelines {
-    Timeline block;  // the traced block, site by site
-    Timeline grid;   // every block on its SM, which shows the waves and the tail
+    Timeline block;                  // the traced block, site by site
+    Timeline grid;                   // every block on its SM, which shows the waves and the tail
+    std::optional<double> slowdown;  // of the traced block against its neighbours, if they run no probes
 };
 
 /// `recording` was made from `kernel`, and `readings` from its run on `device`.

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "app/session/analysis/memory_map.h"
 #include "app/session/process/worker.h"
+#include "app/session/timeline/clocks.h"
 #include "app/session/timeline/model.h"
 #include "app/session/verify/gpu_run.h"
 #include "app/session/verify/inputs.h"
@@ -104,17 +104,19 @@ Modelling modelKernel(const Compiled& compiled, const Evidence& evidence, const 
                       const Job& job) {
     Modelling result;
     attempt(compiled, options.launch, result.diagnostics, [&] {
-        const Module& last = compiled.last();
+        const Compiled bare = withoutClocks(compiled);
+        const Module& last = bare.last();
         const CostTable& costs = costsOf(last.arch);
         const EventRecording recording(withSmCount(last, costs.smCount), options.launch);
         const HostArguments inputs = modelInputs(compiled.source(), evidence, options.settings);
         const BoundCall call = bindCall(last, refsOf(inputs), costs.smCount);
         const auto [width, height, depth] = call.grids[options.launch];
-        LaunchFacts launch{.block = width * height * depth / 2, .blocks = width * height * depth};
+        LaunchFacts launch{.blocks = width * height * depth};
         if (launch.blocks == 0) {
             fail("shape", {}, "the grid has no blocks, so there is none to model");
         }
-        launch.residentBlocks = residentBlocks(compiled, options.launch, launch.blocks);
+        launch.block = *asInt(shownBlock(last.kernels[options.launch], intImm(DType::Int64, launch.blocks)));
+        launch.residentBlocks = residentBlocks(bare, options.launch, launch.blocks);
         launch.tensorBytes =
             workOf(compiled.source(), bindCall(compiled.source(), refsOf(inputs), costs.smCount)).bytes;
 
@@ -141,57 +143,47 @@ Modelling modelKernel(const Compiled& compiled, const Evidence& evidence, const 
     return result;
 }
 
-Compiled withSnapshot(Compiled compiled, const ClockRecording& recording) {
-    compiled.lowering.snapshots.push_back({.pass = std::string(ClockRecording::passName),
-                                           .module = recording.module(),
-                                           .decisions = recording.decisions(),
-                                           .changed = true});
-    compiled.cuda = emitCuda(recording.module());
-    return compiled;
-}
-
 Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
                           const Job& job) {
     const Module& source = compiled.source();
     Settings settings = options.settings;
     settings.device = chooseDevice(Device::Gpu, source.arch);
-    Measurement result{.instrumented = compiled};
+    Measurement result;
     attempt(compiled, options.launch, result.diagnostics, [&] {
-        const ClockRecording recording(compiled.last(), options.launch);
-        result.instrumented = withSnapshot(compiled, recording);
+        const Compiled bare = withoutClocks(compiled);
+        const ClockRecording recording(bare.last(), options.launch);
+        const Compiled instrumented = withClocks(bare, recording);
         const HostArguments inputs = trialCalls(source, evidence, settings.seed).front().call.arguments;
-        const GpuProgram plain = assemble(compiled.last(), *compiled.cuda, job);
-        GpuProgram probed = assemble(recording.module(), *result.instrumented.cuda, job);
-
-        // The clocks drift as the GPU warms, so the plain kernel is timed on both sides of the other.
-        Timing timing = timeKernel(source, plain, inputs, settings, job);
-        result.instrumentedMicroseconds = timeKernel(source, probed, inputs, settings, job).microseconds;
-        result.microseconds =
-            std::midpoint(timing.microseconds, timeKernel(source, plain, inputs, settings, job).microseconds);
-        timing.microseconds = result.microseconds;
+        const GpuProgram plain = assemble(bare.last(), *bare.cuda, job);
+        GpuProgram probed = assemble(recording.module(), *instrumented.cuda, job);
 
         const Recorded recorded(withScratchAsArguments(recording.module(), source),
                                 CallState(source, inputs).forkFor(source).argumentsWithScratch());
         probed.module = recorded.module;
-        for (std::size_t launch = 0; launch <= options.launch; ++launch) {
-            launchInWorker(probed, launch, recorded.arguments, settings, job);
-        }
+        const ProbedTimes times = runProbed(plain, probed, recorded.arguments, settings, job);
+        result.microseconds = times.plainMicroseconds;
+        result.overhead = times.overhead;
         if (options.judged) {
-            result.verdict = verifyKernel(result.instrumented, evidence, {.settings = settings, .timed = false}, job);
+            result.verdict = verifyKernel(instrumented, evidence, {.settings = settings, .timed = false}, job);
             result.diagnostics = result.verdict.diagnostics;
             if (const auto peaks = measurePeaks(settings, job)) {
-                result.roofline = rooflineOf(source, timing, *peaks);
+                const auto work = workOf(source, bindCall(source, refsOf(inputs), findGpu()->smCount));
+                result.roofline = rooflineOf(
+                    source, {.microseconds = result.microseconds, .flops = work.flops, .bytes = work.bytes}, *peaks);
             }
         }
-        result.timelines = measuredTimelines(compiled.last(), compiled.last().kernels[options.launch], recording,
-                                             recording.read(recorded.words<std::uint64_t>()), findGpu()->name);
+        result.timelines = measuredTimelines(bare.last(), bare.last().kernels[options.launch], recording,
+                                             recording.read(recorded.words<std::uint32_t>()), findGpu()->name);
     });
     return result;
 }
 
 std::string Measurement::describeProbes() const {
-    return fmt::format("A call takes {:.1f} µs with the probes and {:.1f} µs without ({:+.1f}%). With them: {}",
-                       instrumentedMicroseconds, microseconds, 100 * overhead(), verdict.summary);
+    return fmt::format(
+        "A call takes {:.1f} µs, and {:+.1f}% with the probes (quartiles {:+.1f}% and {:+.1f}% of {} pairs). With "
+        "them: {}",
+        microseconds, 100 * overhead.median, 100 * overhead.lowerQuartile, 100 * overhead.upperQuartile, overhead.pairs,
+        verdict.summary);
 }
 
 }  // namespace tilescope::profile

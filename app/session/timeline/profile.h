@@ -3,6 +3,7 @@
 // Makes timelines of a compiled kernel, by running it in the worker.
 
 #include "app/session/timeline/measured.h"
+#include "app/session/timeline/probed_run.h"
 #include "app/session/timeline/roofline.h"
 #include "app/session/verify.h"
 
@@ -27,15 +28,12 @@ Modelling modelKernel(const Compiled& compiled, const Evidence& evidence, const 
                       const Job& job = {});
 
 struct Measurement {
-    Compiled instrumented;  // with record-clocks as its last pass
     std::optional<MeasuredTimelines> timelines;
-    double microseconds = 0;  // of one call, without the probes and with them
-    double instrumentedMicroseconds = 0;
+    double microseconds = 0;  // of one call, without the probes
+    Overhead overhead;
     Verdict verdict;  // of the instrumented kernel
     std::optional<Roofline> roofline;
     std::vector<Diagnostic> diagnostics;
-
-    double overhead() const { return instrumentedMicroseconds / microseconds - 1; }
 
     /// What the probes cost, and whether the results were still right.
     std::string describeProbes() const;
@@ -44,8 +42,5 @@ struct Measurement {
 /// Throws a UsageError if no GPU can run the kernel.
 Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
                           const Job& job = {});
-
-/// `compiled` with the recording as one more snapshot.
-Compiled withSnapshot(Compiled compiled, const ClockRecording& recording);
 
 }  // namespace tilescope::profile

@@ -15,6 +15,7 @@ struct Turn {
     double full = never;
     double read = never;
     double free = never;
+    bool awaited = false;  // its first reader had to wait for it
     int iteration = -1;
     Origin load;
     Origin reader;
@@ -25,9 +26,11 @@ struct Slot {
     std::vector<Turn> turns;
     std::optional<std::int32_t> freedBy;  // the mbarrier that the loader waits for before it refills
 
-    void addBuffer(const std::string& name) {
-        if (std::ranges::find(buffers, name) == buffers.end()) {
-            buffers.push_back(name);
+    void addBuffers(const Site& load) {
+        for (const std::string& name : load.filled) {
+            if (std::ranges::find(buffers, name) == buffers.end()) {
+                buffers.push_back(name);
+            }
         }
     }
 };
@@ -62,6 +65,15 @@ struct Stream {
         }
         return times.back().end;
     }
+
+    /// The wait at `i` ends, and the warp starts to read.
+    void startReading(std::size_t i, Turn& turn) const {
+        turn.read = times[i].end;
+        turn.free = nextVisit(i);
+        turn.awaited = times[i].release.time > times[i].begin;
+        turn.iteration = visits[i].iteration;
+        turn.reader = site(i).origin;
+    }
 };
 
 void addTmaFills(const Stream& stream, const Replay& replayed, Slots& slots) {
@@ -72,7 +84,7 @@ void addTmaFills(const Stream& stream, const Replay& replayed, Slots& slots) {
         } else if (stream.is(i, Op::TmaLoad)) {
             Slot& slot = slots[stream.events[i].barrier];
             const double now = stream.times[i].begin;
-            slot.addBuffer(stream.site(i).call->args[0]->buffer->name);
+            slot.addBuffers(stream.site(i));
             if (slot.turns.empty() || slot.turns.back().full <= now) {
                 slot.turns.push_back({.filling = now,
                                       .full = firstAfter(replayed, stream.events[i].barrier, now),
@@ -92,10 +104,7 @@ void addTmaReads(const Stream& stream, Slots& slots) {
         std::vector<Turn>& turns = slot->second.turns;
         const auto later = std::ranges::upper_bound(turns, stream.times[i].end, {}, &Turn::full);
         if (later != turns.begin() && stream.times[i].end < later[-1].read) {
-            later[-1].read = stream.times[i].end;
-            later[-1].free = stream.nextVisit(i);
-            later[-1].iteration = stream.visits[i].iteration;
-            later[-1].reader = stream.site(i).origin;
+            stream.startReading(i, later[-1]);
         }
     }
 }
@@ -116,7 +125,7 @@ void addCpAsyncTurns(const Stream& stream, Slots& slots) {
                 open = {&slot, slot.turns.size()};
                 slot.turns.push_back({.filling = stream.times[i].begin, .load = stream.site(i).origin});
             }
-            open.slot->addBuffer(stream.site(i).call->args[1]->buffer->name);
+            open.slot->addBuffers(stream.site(i));
             open.slot->turns[open.turn].full = stream.times[i].workEnd;
         } else if (stream.is(i, Op::CpAsyncCommit) || stream.is(i, Op::CpAsyncMbarrierArrive)) {
             committed.push_back(open);
@@ -124,11 +133,7 @@ void addCpAsyncTurns(const Stream& stream, Slots& slots) {
         } else if (stream.is(i, Op::CpAsyncWait)) {
             for (; retired + stream.site(i).call->args[0]->intValue < committed.size(); ++retired) {
                 if (const Group& group = committed[retired]; group.slot != nullptr) {
-                    Turn& turn = group.slot->turns[group.turn];
-                    turn.read = stream.times[i].end;
-                    turn.free = stream.nextVisit(i);
-                    turn.iteration = stream.visits[i].iteration;
-                    turn.reader = stream.site(i).origin;
+                    stream.startReading(i, group.slot->turns[group.turn]);
                 }
             }
         }
@@ -149,7 +154,10 @@ Lane laneOf(const Slot& slot, std::string name, const Replay& replayed, Timeline
                 begin = end;
             }
         };
-        add(turn.full, {"filling", SpanKind::Filling, turn.load});
+        if (timeline.basis == Basis::Measured && !turn.awaited) {
+            add(turn.read, {"filling, then full", SpanKind::Full, turn.load});  // no thread saw the load land
+        }
+        add(std::min(turn.full, turn.read), {"filling", SpanKind::Filling, turn.load});
         add(turn.read, {"full", SpanKind::Full, turn.load});
         add(released == never ? turn.free : released, {"being read", SpanKind::BeingRead, turn.reader});
         add(refilled, {"free", SpanKind::Free});
