@@ -2,6 +2,8 @@
 
 #include <QtCore>
 
+#include "app/session/verify/inputs.h"
+
 namespace tilescope::gui {
 namespace {
 
@@ -44,6 +46,7 @@ Debugging::Debugging(Workspace& workspace) : m_workspace(workspace) {
             stop.place.id = 0;  // statements are numbered anew, so the line is all that is left
         }
         m_position = {};
+        m_inputs.reset();
         forget();
         emit breaksChanged();
     });
@@ -96,10 +99,12 @@ void Debugging::start(Work work, Done done) {
     m_remark.clear();
     m_workspace.jobs().restart(
         debugTag,
-        [this, work, build = m_workspace.build(), request = m_workspace.request(),
+        [this, work, build = m_workspace.build(), request = m_workspace.request(), kept = m_inputs,
          snapshot = static_cast<std::size_t>(m_workspace.selection().snapshot())](const JobContext& job) {
-            const Evidence evidence =
-                gatherEvidence(request, build->compiled.source(), m_workspace.eventsFor(job), {job.stop});
+            const Module& source = build->compiled.source();
+            Evidence evidence = kept ? *kept : gatherEvidence(request, source, m_workspace.eventsFor(job), {job.stop});
+            evidence.calls = {trialCalls(source, evidence, request.settings.seed).front().call};
+            job.post([this, evidence] { m_inputs = evidence; });
             return work(DebugTarget{build->compiled, evidence, snapshot, request.settings}, Job{job.stop});
         },
         [this, done](auto result) {

@@ -56,6 +56,7 @@ private:
     std::shared_ptr<const DebugStop> m_stop;
     std::vector<HistoryEntry> m_history;
     std::string m_remark;
+    std::optional<Evidence> m_inputs;  // kept from step to step, since making large random ones takes seconds
 };
 
 /// Any of `block=1,0`, `warp=2` and one `NAME=3`, separated by blanks. Nothing if the text is anything else.

@@ -15,7 +15,6 @@ constexpr double smallestSample = 1.5;  // pixels
 
 constexpr double narrowestPicture = 12;
 constexpr double smallestLinedCell = 7;
-constexpr double smallestBorderGap = 8;
 
 QPointF cornerOf(Cell cell) {
     return {static_cast<double>(cell.column), static_cast<double>(cell.row)};
@@ -87,9 +86,7 @@ void GridView::draw(QPainter& painter, const View& view) {
     painter.setClipRect(view.area.adjusted(-1, -1, 1, 1));
     drawCells(painter, view, range);
     drawLit(painter, view);
-    if (view.scale >= smallestLinedCell) {
-        drawLines(painter, view, range, {1, 1}, withAlpha(theme().base, 110));
-    }
+    drawLines(painter, view, range, {1, 1}, withAlpha(theme().base, 110));
     drawLines(painter, view, range, m_grid.borderEvery,
               theme().dark ? QColor(0, 0, 0, 170) : withAlpha(theme().text, 130));
     if (m_grid.label && view.scale >= naturalScale() * 0.94) {
@@ -145,7 +142,7 @@ void GridView::drawLit(QPainter& painter, const View& view) const {
 void GridView::drawLines(QPainter& painter, const View& view, const Range& range, Cell every, QColor color) const {
     const QRect cells = QRectF(view.toSurface(cornerOf(range.first)), view.toSurface(cornerOf(range.end))).toRect();
     const auto forEachLine = [&](std::int64_t first, std::int64_t end, std::int64_t step, const auto& drawLine) {
-        const bool roomy = step == 1 || static_cast<double>(step) * view.scale >= smallestBorderGap;
+        const bool roomy = static_cast<double>(step) * view.scale >= smallestLinedCell;
         for (std::int64_t at = step > 0 && roomy ? first / step * step : end + 1; at <= end; at += step) {
             drawLine(view.toSurface(cornerOf({at, at})).toPoint());
         }
