@@ -146,10 +146,11 @@ def calls():
     doubled.compile(rows=256, columns=256)
     with using_gpu(alone=True):
         a, b, c = (random_halves(256, 256) for _ in range(3))
-        in_place(a, b, c)
-        for product in (c, allocating(a, b)):
-            require_product(product, a, b)
-        torch.testing.assert_close(doubled(a), a * 2)
+        for _ in range(4):  # repeated calls may take another way than the first
+            in_place(a, b, c.zero_())
+            for product in (c, allocating(a, b)):
+                require_product(product, a, b)
+            torch.testing.assert_close(doubled(a), a * 2)
         finish(
             {
                 "a GEMM with all tensors given": seconds_on_cpu(lambda: in_place(a, b, c)),

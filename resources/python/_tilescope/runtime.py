@@ -24,6 +24,7 @@ from _tilescope import (
     own_check,
     parent,
     problems,
+    repeats,
     tensors,
     testing,
 )
@@ -47,9 +48,6 @@ __tracebackhide__ = True
 _POINTER = ctypes.c_void_p
 _MOST_BOUND_CALLS = 512
 
-_launch_quickly = library.lib.tilescope_call_launch_quickly
-_launch_quickly.argtypes = (_POINTER, _POINTER, _POINTER)
-_launch_quickly.restype = ctypes.c_bool
 _free_call = library.lib.tilescope_call_free
 _free_call.argtypes = (_POINTER,)
 
@@ -139,7 +137,7 @@ class _Call:
         wanted = answer["outputs"] + (answer["scratch"] if self.gpu >= 0 else [])
         allocations = [Allocation(*fields) for fields in wanted]
         self.allocators = {each.slot: tensors.allocator(each, self.use_torch, self.gpu) for each in allocations}
-        self.quick = False
+        self.quick = self.offered_as_repeat = False
         self.last_inputs: list[int | None] | None = None  # their addresses
 
     def __del__(self, free: Callable[..., Any] = _free_call) -> None:
@@ -212,6 +210,7 @@ class CompiledKernel:
         self._inputs = [slot for slot in self._slots if not slot.param.is_output]
         self._accumulates = any(fields["is_written"] and fields["is_read"] for fields in opened["params"])
         self._calls: dict[tuple[Any, ...], _Call] = {}
+        self._repeats = repeats.Repeats()
         self._index: int | None = None
         self._identity = identity.by_text.get(module_text)
         if parent.mode == "run":
@@ -247,6 +246,11 @@ class CompiledKernel:
 
     def __call__(self, *inputs: Any) -> Any:
         """Returns the outputs that it allocates: none, one, or a list."""
+        return self.call(inputs)
+
+    def call(self, inputs: tuple[Any, ...]) -> Any:
+        if (outputs := self._repeats.call(inputs)) is not repeats.MISSED:
+            return outputs
         try:
             return self._call(inputs)
         except library.CompileError as error:
@@ -280,7 +284,12 @@ class CompiledKernel:
         for slot, allocate in call.allocators.items():
             allocated.append(tensor := allocate())
             addresses[slot] = tensor.data_ptr() if call.use_torch else tensors.address(tensor)
-        if not (call.quick and _launch_quickly(call.handle, addresses, call.stream())):
+        if call.quick and repeats.launch_quickly(call.handle, addresses, call.stream()):
+            if not call.offered_as_repeat:
+                call.offered_as_repeat = True
+                slots = {i: each.slot for i, each in enumerate(self._inputs) if each.param.shape is not None}
+                self._repeats.learn(call, inputs, slots, len(addresses))
+        else:
             self._launch(call, values, allocated, addresses)
         if call.output_count < 2:
             return allocated[0] if call.output_count else None
@@ -335,14 +344,15 @@ class CompiledKernel:
     def _bind(self, key: tuple[Any, ...], values: list[Any]) -> _Call:
         if len(self._calls) >= _MOST_BOUND_CALLS:
             self._calls.clear()
+            self._repeats = repeats.Repeats()
         call = self._calls[key] = _Call(self._handle, [slot.param.name for slot in self._inputs], values)
         return call
 
     def _launch(self, call: _Call, values: list[Any], allocated: list[Any], addresses: Any) -> None:
         global _mirrored_microseconds
         inputs = [addresses[slot.slot] for slot in self._inputs]
-        repeats, call.last_inputs = call.last_inputs == inputs and not self._accumulates, inputs
-        if _muted or (_sparing_repeats and repeats):
+        is_repeat, call.last_inputs = call.last_inputs == inputs and not self._accumulates, inputs
+        if _muted or (_sparing_repeats and is_repeat):
             own_check.results_are_real = own_check.results_are_real and not _muted
             for tensor in allocated:
                 tensors.clear(tensor)

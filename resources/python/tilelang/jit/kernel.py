@@ -80,7 +80,7 @@ class JITKernel:
         return cls
 
     def __call__(self, *args: Any, stream: Any = None, skip_tensor_validation: bool = False) -> Any:
-        return self._call_with_bytes(args) if self._has_encoded else self._compiled(*args)
+        return self._call_with_bytes(args) if self._has_encoded else self._compiled.call(args)
 
     def _call_with_bytes(self, args: tuple[Any, ...]) -> Any:
         """Tensors of the types that the IR lacks go in and come out as bytes."""
