@@ -74,7 +74,10 @@ public:
         Block out;
         Block open;  // the statements of the next batch
         for (const Stmt& stmt : block) {
-            if (anyStmt({stmt}, [&](const Stmt& part) { return isJump(part) || repeatsProbes(part); })) {
+            const auto endsBatch = [&](const Stmt& part) {
+                return isJump(part) || repeatsProbes(part) || (part != stmt && isEnd(part));
+            };
+            if (anyStmt({stmt}, endsBatch)) {
                 closeBatch(open, out);
                 Block body = batched(stmt->body);
                 out.push_back(withBodies(stmt, std::move(body), batched(stmt->orElse)));
@@ -103,6 +106,7 @@ private:
     }
 
     bool isClock(const Stmt& stmt) const { return isProbe(stmt) && stmt->args[0]->args[1]->intValue == clockField; }
+    bool isEnd(const Stmt& stmt) const { return isProbe(stmt) && siteOf(stmt) == m_probes.firstMark - 1; }
     static int siteOf(const Stmt& probe) { return static_cast<int>(probe->args[0]->args[0]->intValue); }
 
     /// Notes what marks after `stmt` need to know of it.
@@ -206,6 +210,25 @@ private:
     std::unordered_set<Var> m_probedOnce;  // loops that are marked in their first trip alone
 };
 
+Block withTail(Block block, const Block& ending, const std::vector<Watched>& threads) {
+    if (threads.empty() || (!block.empty() && isJump(block.back()))) {
+        return block;
+    }
+    const auto role = block.empty() ? std::nullopt : roleOf(block.back());
+    if (!role) {
+        append(block, duplicate(ending));
+        return block;
+    }
+    std::vector<Watched> inside;
+    std::vector<Watched> outside;
+    std::ranges::partition_copy(
+        threads, std::back_inserter(inside), std::back_inserter(outside),
+        [&](const Watched& one) { return one.thread >= role->begin && one.thread < role->end; });
+    const Stmt last = block.back();
+    block.back() = withBodies(last, withTail(last->body, ending, inside), withTail(last->orElse, ending, outside));
+    return block;
+}
+
 }  // namespace
 
 Block probedBody(const Module& module, const Kernel& kernel, const ProbeStream& stream, Probes& probes) {
@@ -219,17 +242,23 @@ Block probedBody(const Module& module, const Kernel& kernel, const ProbeStream& 
     prober.probe(static_cast<int>(sites.size()), kernel.origin, nullptr, ending);
     sites.push_back({.origin = kernel.origin});
     probes.firstMark = static_cast<int>(sites.size());
-    return prober.batched(endingWith(prober.marked(probed), ending));
+    return prober.batched(endingWith(prober.marked(probed), ending, watchedThreads(kernel)));
 }
 
-Block endingWith(const Block& body, const Block& ending) {
-    Block ended = mapStmts(body, [&](const Stmt& stmt) {
-        Block replaced = stmt->kind == StmtKind::Return ? duplicate(ending) : Block{};
-        replaced.push_back(stmt);
-        return replaced;
+Block endingWith(const Block& body, const Block& ending, const std::vector<Watched>& threads) {
+    const auto endingBeforeReturn = [&](const Block& block) {
+        const auto leaves = std::ranges::find(block, StmtKind::Return, [](const Stmt& stmt) { return stmt->kind; });
+        if (leaves == block.end()) {
+            return block;
+        }
+        Block ended = withTail({block.begin(), leaves}, ending, threads);
+        ended.push_back(*leaves);
+        return ended;
+    };
+    const Block inner = mapStmts(body, [&](const Stmt& stmt) {
+        return Block{withBodies(stmt, endingBeforeReturn(stmt->body), endingBeforeReturn(stmt->orElse))};
     });
-    append(ended, ending);
-    return ended;
+    return withTail(endingBeforeReturn(inner), ending, threads);
 }
 
 }  // namespace tilescope::profile

@@ -39,7 +39,8 @@ struct ProbeStream {
 /// The body of `kernel`, a last snapshot, with its probes and the stores of their batches. Fills `probes`.
 Block probedBody(const Module& module, const Kernel& kernel, const ProbeStream& stream, Probes& probes);
 
-/// `body` with `ending` at its end and before each return.
-Block endingWith(const Block& body, const Block& ending);
+/// `body` with `ending` where those threads end or return. It goes inside the last roles, since code after them would
+/// keep a producer's idle lanes alive, which slows its loop.
+Block endingWith(const Block& body, const Block& ending, const std::vector<Watched>& threads);
 
 }  // namespace tilescope::profile

@@ -54,7 +54,7 @@ public:
         Block own;
         std::ranges::partition_copy(m_kernel.body, std::back_inserter(out), std::back_inserter(own), isArena);
         own.push_back(makeJump(m_origin, StmtKind::Return));
-        out.push_back(makeIf(m_origin, !m_isTraced, duplicate(own)));
+        out.push_back(makeIf(m_origin, negate(m_isTraced), duplicate(own)));
         std::erase_if(traced, isArena);
         append(out, traced);
         return out;
@@ -70,8 +70,10 @@ public:
                   makeIf(m_origin, both(isLastThread(), hasRoom),
                          {makeStore(m_origin, m_words, {word}, intrinsic(ExprKind::SmId) + 1),
                           makeStore(m_origin, m_words, {word + 1}, now)})};
-        append(out, endingWith(body, {makeIf(m_origin, both(ge(rank(), 0), hasRoom),
-                                             {makeStore(m_origin, m_words, {word + 2 + rank()}, now)})}));
+        append(out, endingWith(body,
+                               {makeIf(m_origin, both(ge(rank(), 0), hasRoom),
+                                       {makeStore(m_origin, m_words, {word + 2 + rank()}, now)})},
+                               m_watched));
         return out;
     }
 

@@ -207,6 +207,18 @@ TEST(Probes, LeaveTheResultsAloneAndReadBackInOrder) {
     }
 }
 
+TEST(Probes, OnlyTheTracedBlockReadsTheClock) {
+    // The simulator's clock counts its readings, so a block that runs no probes has read it just for its start and end.
+    const Timeline grid = simulatedProbes(Gemm{.arch = "sm_80", .tile = 64}.compiled()).grid;
+    std::map<int, double> lives;
+    for (const Lane& lane : grid.lanes) {
+        for (const Span& span : lane.spans) {
+            lives[span.ordinal] = span.end - span.begin;
+        }
+    }
+    EXPECT_GT(lives.at(2), 10 * std::max({lives.at(0), lives.at(1), lives.at(3)}));
+}
+
 TEST(Probes, AnArrowRunsFromTheReleaseOfASlotToTheProducersWait) {
     const Timeline block = simulatedProbes(Gemm{.stages = 2, .tile = 64}.compiled()).block;
     int releases = 0;

@@ -86,7 +86,7 @@ public:
         m_measure->setObjectName("measure");
         QToolButton* save = makeButton("Export…", "Save a trace that Perfetto opens", [this] { exportTrace(); });
         QSplitter* parts = makeSplitter(
-            Qt::Vertical, {{m_view, 3}, {makeSplitter(Qt::Horizontal, {{m_totals, 3}, {m_roofline, 2}}), 2}});
+            Qt::Vertical, {{m_view, 3}, {makeSplitter(Qt::Horizontal, {{m_totals, 3}, {m_roofline, 1}}), 2}});
         makeColumn({makeRow({m_pages, m_launches, nullptr, m_measure, save}), m_summary, parts}, parts, this);
         setFocusProxy(m_view);
 
@@ -277,7 +277,7 @@ private:
         makeButton("", "Run the kernel with clock probes, and verify it", [this] { toggleMeasuring(); });
     Prose* m_summary = new Prose(130);
     TimelineView* m_view = new TimelineView;
-    QTreeWidget* m_totals = makeTable("totals", {"Lane", "Span", "Line", "Share", "Count", "Mean"}, 1);
+    QTreeWidget* m_totals = makeTable("totals", {"Lane", "Span", "Line", "Share", "Count", "Mean"}, 5);
     LogPlot* m_roofline = new LogPlot;
 
     std::pair<BuildRef, std::size_t> m_shown;
