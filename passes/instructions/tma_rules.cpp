@@ -76,6 +76,21 @@ Obstacle orderingObstacle(const Stmt& copy, const Expr& global, const Kernel& ke
     return "";
 }
 
+/// Nor does anything order the threads' reads after a TMA store, which only one of them waits for.
+Obstacle laterReadObstacle(const Expr& stored, const Kernel& kernel, const Analyzer& analyzer) {
+    const auto holder = std::ranges::find_if(kernel.body, [&](const Stmt& stmt) {
+        return anyExpr(Block{stmt}, [&](const Expr& expr) { return expr == stored; });
+    });
+    const Buffer tensor = storageOf(stored->buffer);
+    for (const Access& access : accessesIn({holder, kernel.body.end()})) {
+        if (!access.writes && storageOf(access.buffer()) == tensor &&
+            !areApart(stored, access.place, kernel, analyzer)) {
+            return fmt::format("line {} may read {} afterwards", access.stmt->origin.span.line, tensor->name);
+        }
+    }
+    return "";
+}
+
 Obstacle storeObstacle(const Stmt& copy, const Expr& global, const Analyzer& analyzer) {
     const Buffer& tensor = global->buffer;
     const std::string atomic = copy->attrs.text("atomic");
@@ -208,7 +223,11 @@ Obstacle tensorMapObstacle(const Stmt& copy, const Module& module, const Kernel&
     if (obstacle.empty()) {
         obstacle = transfer.loads ? safeValueObstacle(tensor) : storeObstacle(copy, transfer.global, analyzer);
     }
-    return obstacle.empty() && !requested ? orderingObstacle(copy, transfer.global, kernel, analyzer) : obstacle;
+    if (!obstacle.empty() || requested) {
+        return obstacle;
+    }
+    obstacle = orderingObstacle(copy, transfer.global, kernel, analyzer);
+    return obstacle.empty() && !transfer.loads ? laterReadObstacle(transfer.global, kernel, analyzer) : obstacle;
 }
 
 Obstacle tmaBoxObstacle(const Expr& sharedRegion, const Analyzer& analyzer) {

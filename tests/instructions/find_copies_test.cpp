@@ -54,6 +54,15 @@ TEST(FindCopies, AnEpilogueComputesAndThenCopies) {
     }
 }
 
+TEST(FindCopies, AResultThatIsReadBackIsStoredByTheThreads) {
+    for (const std::string& store : {overResult("Y[i, j] = C[i, j]"), std::string("copy(C, Y[0:+64, 0:+64])")}) {
+        const Module module =
+            productWith(defaultLoad, store + "\n" + overResult("H[i, j] = float16(Y[i, j] + C[i, j])"));
+        EXPECT_THAT(decisionsOf(module, "stage-outputs"), HasSubstr("may read Y afterwards"));
+        expectRightAndRaceFree(module);
+    }
+}
+
 TEST(FindCopies, LeavesLoopsThatAreNoCopies) {
     for (const std::string body : {"Y[j, i] = C[i, j]", "Y[i, 63 - j] = C[i, j]", "Y[i, j] = Y[i, j] + C[i, j]",
                                    "atomic(Y[0, j], C[i, j], kind=\"add\")", "if i < 9:\n        Y[i, j] = C[i, j]",
