@@ -129,7 +129,7 @@ std::optional<Library> findLibrary() {
 Library requireLibrary() {
     const auto library = findLibrary();
     if (!library) {
-        fail("nvrtc-missing", {}, "NVRTC 12.8 or later was not found. {}", nvrtcAdvice());
+        fail("nvrtc-missing", {}, "NVRTC 12.8 or later was not found. {} The simulator needs none.", nvrtcAdvice());
     }
     return *library;
 }

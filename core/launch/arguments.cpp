@@ -222,12 +222,16 @@ private:
                              .box = map.box,
                              .swizzleBytes = map.swizzleBytes};
         for (std::size_t dim = 0; dim + 1 < bound.shape.size(); ++dim) {
+            // A stride that is never taken may be anything in the call, but not for the driver.
+            if (bound.shape[dim] == 1 || product(bound.shape) == 0) {
+                bound.strides[dim] = tensorMapStrideBytes / bytesOf(bound.type);
+            }
             const std::int64_t bytes = bound.strides[dim] * bytesOf(bound.type);
-            if (bound.shape[dim] > 1 && bytes % tensorMapStrideBytes != 0) {
+            if (bytes % tensorMapStrideBytes != 0) {
                 fail("shape", placeOf(map.tensor), "TMA needs strides that are multiples of {} bytes, but '{}' has {}",
                      tensorMapStrideBytes, map.tensor->name, bytes);
             }
-            if (bound.shape[dim] > 1 && bytes >= tensorMapStrideLimit) {
+            if (bytes >= tensorMapStrideLimit) {
                 fail("shape", placeOf(map.tensor), "TMA needs strides below 2^40 bytes, but '{}' has {}",
                      map.tensor->name, bytes);
             }

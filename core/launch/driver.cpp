@@ -61,6 +61,7 @@ std::optional<Driver> openDriver() {
     find(api.memAlloc, "cuMemAlloc_v2");
     find(api.memGetInfo, "cuMemGetInfo_v2");
     find(api.memFree, "cuMemFree_v2");
+    find(api.memsetAsync, "cuMemsetD8Async");
     find(api.memcpyHtoD, "cuMemcpyHtoD_v2");
     find(api.memcpyDtoH, "cuMemcpyDtoH_v2");
     find(api.streamCreate, "cuStreamCreate");

@@ -63,6 +63,7 @@ struct Driver {
     Result (*memAlloc)(void** address, std::size_t bytes);
     Result (*memGetInfo)(std::size_t* free, std::size_t* total);
     Result (*memFree)(void* address);
+    Result (*memsetAsync)(void* address, unsigned char value, std::size_t bytes, Handle stream);
     Result (*memcpyHtoD)(void* device, const void* host, std::size_t bytes);
     Result (*memcpyDtoH)(void* host, const void* device, std::size_t bytes);
 

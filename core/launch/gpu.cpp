@@ -184,6 +184,23 @@ GpuHandle createStream() {
     return {stream, driver().streamDestroy};
 }
 
+void* standInMemory(const Gpu& gpu, bool isWritten, Stream stream) {
+    constexpr std::size_t bytes = 256;
+    static std::mutex mutex;
+    static std::map<std::pair<int, bool>, void*> allocations;  // for good, since a graph may hold the address
+    const std::scoped_lock lock(mutex);
+    void*& address = allocations[{gpu.ordinal, isWritten}];
+    if (address == nullptr) {
+        int mode = relaxedCapture;
+        driver().threadExchangeCaptureMode(&mode);
+        const Driver::Result result = driver().memAlloc(&address, bytes);
+        driver().threadExchangeCaptureMode(&mode);
+        checkDriver(result, "allocate memory on the GPU");
+    }
+    checkDriver(driver().memsetAsync(address, 0, bytes, stream), "clear memory on the GPU");
+    return address;
+}
+
 void copyToGpu(void* device, const void* host, std::int64_t bytes) {
     if (bytes > 0) {
         checkDriver(driver().memcpyHtoD(device, host, bytes), "copy to the GPU");

@@ -71,6 +71,10 @@ using Stream = void*;  // null is the default stream
 GpuHandle allocateOnGpu(std::int64_t bytes, std::string_view name);  // of the tensor, for the error
 GpuHandle createStream();
 
+/// A few bytes to stand in for a tensor with no elements, where something needs memory all the same. Those that are
+/// only read are zero for what follows on `stream`. Works during a capture too.
+void* standInMemory(const Gpu& gpu, bool isWritten, Stream stream);
+
 // Both are complete when they return.
 void copyToGpu(void* device, const void* host, std::int64_t bytes);
 void copyFromGpu(void* host, const void* device, std::int64_t bytes);

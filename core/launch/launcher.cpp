@@ -47,9 +47,6 @@ int swizzleMode(int swizzleBytes) {
 void encode(const BoundTensorMap& map, void* address, EncodedTensorMap& encoded) {
     const std::size_t rank = map.shape.size();
     ensure(rank >= 1 && rank <= largestMapRank, "a tensor map has 1 to 5 dimensions");
-    if (product(map.shape) == 0) {
-        return;  // the driver refuses it, and a kernel has nothing to copy from it
-    }
     std::array<std::uint64_t, largestMapRank> shape{};
     std::array<std::uint64_t, largestMapRank> strideBytes{};
     std::array<std::uint32_t, largestMapRank> box{};
@@ -58,8 +55,7 @@ void encode(const BoundTensorMap& map, void* address, EncodedTensorMap& encoded)
         const std::size_t dim = rank - 1 - inner;
         shape[inner] = map.shape[dim];
         box[inner] = map.box[dim];
-        // A dimension of extent 1 may have any stride, but the driver wants a multiple of 16 all the same.
-        strideBytes[inner] = map.shape[dim] == 1 ? 16 : map.strides[dim] * bytesOf(map.type);
+        strideBytes[inner] = map.strides[dim] * bytesOf(map.type);
     }
     checkDriver(driver().tensorMapEncodeTiled(&encoded, tensorMapType(map.type), rank, address, shape.data(),
                                               strideBytes.data() + 1, box.data(), elementStrides.data(), 0,
@@ -104,7 +100,7 @@ GpuHandle loadCode(const Gpu& gpu, Arch arch, const std::string& cubin, const st
 
 Launcher::Launcher(const Gpu& gpu, const Module& module, const std::vector<std::string>& kernelNames,
                    const std::string& cubin, const std::string& ptx)
-    : m_params(module.params), m_code(loadCode(gpu, module.arch, cubin, ptx)) {
+    : m_gpu(&gpu), m_params(module.params), m_uses(paramUses(module)), m_code(loadCode(gpu, module.arch, cubin, ptx)) {
     for (std::size_t index = 0; index < module.kernels.size(); ++index) {
         const Kernel& kernel = module.kernels[index];
         Function function{.inputs = inputsOf(module, kernel),
@@ -143,7 +139,14 @@ void Launcher::launchOne(std::size_t kernel, const BoundCall& call, std::span<vo
     }
     for (std::size_t slot = 0; slot < maps.size(); ++slot) {
         const BoundTensorMap& map = call.tensorMaps[function.inputs.tensorMaps[slot]];
-        encode(map, addresses[map.param], maps[slot]);
+        if (product(map.shape) > 0) {
+            encode(map, addresses[map.param], maps[slot]);
+        } else {
+            // The driver describes no empty tensor, but loads from one must give zeros, and stores do nothing.
+            BoundTensorMap oneElement = map;
+            std::ranges::fill(oneElement.shape, 1);
+            encode(oneElement, standInMemory(*m_gpu, m_uses[map.param].written, stream), maps[slot]);
+        }
         params.push_back(&maps[slot]);
     }
     const auto [x, y, z] = call.grids[kernel];

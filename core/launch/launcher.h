@@ -32,7 +32,9 @@ private:
 
     void launchOne(std::size_t kernel, const BoundCall& call, std::span<void* const> addresses, Stream stream) const;
 
+    const Gpu* m_gpu;
     std::vector<Param> m_params;
+    std::vector<ParamUse> m_uses;
     GpuHandle m_code;
     std::vector<Function> m_functions;
 };

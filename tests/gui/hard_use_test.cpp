@@ -1,6 +1,9 @@
 // Files that come and go, scripts that misbehave, and text that looks like markup.
 
+#include <sys/resource.h>
+
 #include <QtWidgets>
+#include <csignal>
 
 #include "tests/gui/window_test.h"
 
@@ -79,6 +82,21 @@ TEST_F(HardUse, SaveDoesNotReplaceAChangeThatItHasNotHeardOf) {
     EXPECT_EQ(contentOf(path), "# mine\n");
 }
 
+TEST_F(HardUse, OnAFullDiskTheFileStaysWholeAndClosingAsks) {
+    open(transpose());
+    document().edit(transpose() + "# mine\n");
+    rlimit usual{};
+    getrlimit(RLIMIT_FSIZE, &usual);
+    const rlimit full{100, usual.rlim_max};
+    std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &full);
+    const bool closed = close(QMessageBox::Save);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    EXPECT_FALSE(closed);
+    EXPECT_EQ(contentOf(document().path()), transpose());
+    EXPECT_TRUE(close(QMessageBox::Save));
+}
+
 TEST_F(HardUse, AnotherWindowOnTheSameFileLeavesTheDraft) {
     open(transpose());
     const QString path = document().path();
@@ -115,6 +133,19 @@ TEST_F(HardUse, MegabytesOfOutputLeaveTheirEndWithEveryCharacterWhole) {
     EXPECT_FALSE(output->toPlainText().contains(QChar::ReplacementCharacter));
 }
 
+TEST_F(HardUse, HundredsOfKernelsAreAllOffered) {
+    open(R"(import tilelang, tilelang.language as T
+for n in range(1, 301):
+    @T.prim_func
+    def main(Y: T.Tensor((n,), "int32")):
+        with T.Kernel(1):
+            T.clear(Y)
+)",
+         "many.py");
+    choose("kernel", "main (299)");
+    EXPECT_EQ(shapeOf(workspace().build()->compiled.source().params[0].buffer), Shape{300});
+}
+
 TEST_F(HardUse, AnEditEndsAScriptThatLoopsAndSoDoesClosing) {
     const QString record = m_folder.filePath("pid");
     const QString script = "import os, time, tilelang\nopen('" + record + "', 'w').write(str(os.getpid()))\n" +
@@ -142,7 +173,8 @@ TEST_F(HardUse, AnEditEndsAScriptThatLoopsAndSoDoesClosing) {
 TEST_F(HardUse, AmongSeveralGpusTheChosenOneRunsTheKernel) {
     const QString log = qEnvironmentVariable("MOCK_LOG");
     if (log.isEmpty()) {
-        const QString mock = QApplication::applicationDirPath() + "/../mock/driver/lib";
+        const QString mock =
+            QApplication::applicationDirPath() + "/../mock/driver/lib:" + qEnvironmentVariable("LD_LIBRARY_PATH");
         const QString test = testing::UnitTest::GetInstance()->current_test_info()->name();
         EXPECT_EQ(QProcess::execute("env", {"-u", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH=" + mock, "MOCK_GPUS=90,90",
                                             "MOCK_LOG=" + m_folder.filePath("launches"),

@@ -175,6 +175,7 @@ Result cuMemAlloc_v2(void** address, std::size_t bytes) {
     return give(address, std::aligned_alloc(256, (bytes + 255) / 256 * 256));
 }
 Result cuMemFree_v2(void* address) { std::free(address); return usable(); }
+Result cuMemsetD8Async(void* address, unsigned char value, std::size_t bytes, void*) { std::memset(address, value, bytes); return usable(); }
 Result cuMemcpyHtoD_v2(void* device, const void* host, std::size_t bytes) { return copy(device, host, bytes); }
 Result cuMemcpyDtoH_v2(void* host, const void* device, std::size_t bytes) { return copy(host, device, bytes); }
 

@@ -100,3 +100,24 @@ def test_dlpack_arrays_are_used_in_place_and_results_are_of_their_library(add, k
     assert y.tolist() == (floats() + 2).tolist()
     result = tilelang.compile(add, out_idx=[1])(Foreign(floats()), 3)
     assert result.array.tolist() == (floats() + 3).tolist()
+
+
+def test_tma_reads_zeros_from_an_empty_tensor_and_writes_nothing_to_one():
+    rows, kept = T.dynamic("rows"), T.dynamic("kept")
+
+    @T.prim_func
+    def square(X: T.Tensor((rows, 64), "float16"), Y: T.Tensor((kept, 64), "float16")):
+        with T.Kernel(1, threads=128):
+            tile, total = T.alloc_shared((64, 64), "float16"), T.alloc_fragment((64, 64), "float32")
+            T.fill(total, 1)
+            for step in T.Pipelined(4, num_stages=2):
+                T.copy(X[step * 64, 0], tile)
+                T.gemm(tile, tile, total)
+            T.copy(total, tile)
+            T.copy(tile, Y[0, 0])
+
+    kernel = tilelang.compile(square)
+    empty, y = np.zeros((0, 64), np.float16), np.zeros((64, 64), np.float16)
+    kernel(empty, empty)
+    kernel(empty, y)
+    assert (y == 1).all()

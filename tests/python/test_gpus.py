@@ -60,7 +60,8 @@ def machine(mocks, tmp_path, write):
         variables = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
         variables |= {f"MOCK_{name}": str(value) for name, value in {"LOG": tmp_path / "launches", **settings}.items()}
         variables |= {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
-        return variables | {"LD_LIBRARY_PATH": str(mocks / driver / "lib")}
+        folders = [str(mocks / driver / "lib"), *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+        return variables | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
 
     return environment
 

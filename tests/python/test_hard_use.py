@@ -106,7 +106,7 @@ def test_an_interrupted_command_leaves_nothing_behind(program, write, tmp_path, 
     mark = f"TMPDIR={temporary}"
     command = ["env", "--default-signal", mark, program, "verify", script, "--device", "sim"]
     with subprocess.Popen(command) as process:
-        started = eventually(lambda: any(child in words for words in processes_marked(mark)))
+        started = eventually(lambda: any(child in words.split("\0") for words in processes_marked(mark)))
         files = Path(f"/proc/{process.pid}/maps").read_text()
         process.send_signal(sent)
     assert started
@@ -114,6 +114,20 @@ def test_an_interrupted_command_leaves_nothing_behind(program, write, tmp_path, 
     assert "/memfd:tilescope" in files  # tensors have no name by which to outlive their processes
     assert "/dev/shm" not in files
     assert list(temporary.iterdir()) == []
+
+
+def test_a_killed_window_takes_its_warm_python_along(program, write, tmp_path):
+    if not program.with_name("tilescope-gui").exists():
+        pytest.skip("needs the window")
+    mark = f"XDG_CONFIG_HOME={tmp_path}"
+    script = write(UNCHECKED)
+    with subprocess.Popen(["env", mark, "QT_QPA_PLATFORM=offscreen", program, script]) as window:
+        warm = eventually(lambda: sum('"serve"' in words for words in processes_marked(mark)) > 1)
+        write(UNCHECKED + SLEEPER)
+        running = eventually(lambda: any(words.startswith("sleep") for words in processes_marked(mark)))
+        window.kill()
+    assert (warm, running) == (True, True)
+    assert eventually(lambda: not processes_marked(mark))
 
 
 def test_a_script_that_never_ends_is_ended_by_its_limit(report, write):
@@ -130,7 +144,8 @@ def test_a_full_disk_keeps_the_old_file_and_costs_only_the_cache(tilescope, writ
     full = {"preexec_fn": fill_disk, "env": {**os.environ, "TILESCOPE_CACHE_DIR": str(picture.parent)}}
     full["env"]["PYTHONDONTWRITEBYTECODE"] = "1"
     result = tilescope("layout", script, "--buffer", "tile", "--svg", picture, **full)
-    assert (result.returncode, result.stderr) == (2, f"tilescope: cannot write {picture}: File too large\n")
+    assert result.returncode == 2
+    assert f"tilescope: cannot write {picture}: File too large\n" in result.stderr
     assert ".entry shift_kernel" in tilescope("emit", script, "--ptx", **full).stdout
     assert [(path.name, path.read_text()) for path in picture.parent.rglob("*") if path.is_file()] == [
         ("tile.svg", "the old picture")

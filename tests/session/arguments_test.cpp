@@ -61,6 +61,26 @@ TEST(Arguments, AWrongCallIsRefusedWithItsValues) {
     EXPECT_THAT(calling({x, TensorRef{}, x}), refuses("'factor' is a scalar"));
 }
 
+TEST(Arguments, GridsAndTensorMapsStayWithinCudasLimits) {
+    const Module module = parseModule(R"(module(name="rows", arch="sm_90a")
+n = size(int32)
+pitch = size(int64)
+X = tensor(float32, (n, 8), strides=(pitch, 1))
+map = tensor_map(X, float32, (n, 8), (pitch, 1), box=[1, 8], swizzle=0)
+
+@kernel(grid=(1, n, 1), threads=32)
+def main(bx, by, bz, tid):
+    pass
+)");
+    const auto calling = [&](std::int64_t rows, std::int64_t pitch) {
+        return [=] { bindCall(module, {tensorOf(DType::Float32, {rows, 8}, {pitch, 1})}, 1); };
+    };
+    EXPECT_NO_THROW(calling(65535, 8)());
+    EXPECT_THAT(calling(65536, 8), refuses("65536 blocks along y, and CUDA allows 65535"));
+    EXPECT_THAT(calling(2, 9), refuses("multiples of 16 bytes, but 'X' has 36"));
+    EXPECT_THAT(calling(2, std::int64_t{1} << 38), refuses("below 2^40 bytes"));
+}
+
 TEST(Arguments, OverlappingTensorsShareOneRange) {
     const std::vector<Argument> values{tensorOf(DType::Float32, {8}, {}, 48), 7.0,
                                        tensorOf(DType::Float32, {4}, {}, 80),

@@ -50,7 +50,11 @@ MainWindow::MainWindow(Settings settings) : m_settings(std::move(settings)) {
     addMenus();
     showGallery(true);
 
-    connect(&m_workspace, &Workspace::kernelsChanged, this, &MainWindow::showKernels);
+    // A script may make hundreds of kernels at once, which are then listed once.
+    auto* listing = new QTimer(this);
+    listing->setSingleShot(true);
+    connect(listing, &QTimer::timeout, this, &MainWindow::showKernels);
+    connect(&m_workspace, &Workspace::kernelsChanged, listing, qOverload<>(&QTimer::start));
     connect(&m_workspace, &Workspace::buildChanged, this, &MainWindow::showKernels);
     connect(&m_workspace, &Workspace::problemsChanged, this, &MainWindow::showProblems);
     connect(&m_workspace, &Workspace::viewWanted, this, &MainWindow::showView);
@@ -220,11 +224,16 @@ void MainWindow::start(void (Runs::*run)()) {
 
 void MainWindow::showKernels() {
     const std::vector<Module>& kernels = m_workspace.kernels();
-    m_kernels->clear();
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
-        const bool ambiguous = std::ranges::count(kernels, kernels[i].name, &Module::name) > 1;
-        m_kernels->addItem(ambiguous ? qformat("{} ({})", kernels[i].name, i) : qs(kernels[i].name));
+    std::map<std::string_view, int> counts;
+    for (const Module& kernel : kernels) {
+        ++counts[kernel.name];
     }
+    QStringList titles;
+    for (const Module& kernel : kernels) {
+        titles += counts[kernel.name] > 1 ? qformat("{} ({})", kernel.name, titles.size()) : qs(kernel.name);
+    }
+    m_kernels->clear();
+    m_kernels->addItems(titles);
     m_kernels->setCurrentIndex(m_workspace.kernelIndex());
 
     const Settings& settings = m_workspace.request().settings;

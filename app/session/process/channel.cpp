@@ -25,7 +25,10 @@ struct Header {
     msghdr envelope{.msg_iov = &part, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 
     void enclose(const std::vector<int>& descriptors) {
-        ensure(descriptors.size() <= mostDescriptors, "a call has at most 253 tensors");
+        if (descriptors.size() > mostDescriptors) {
+            fail("limit", {}, "the call has {} separate tensors, and the limit is {}", descriptors.size(),
+                 mostDescriptors);
+        }
         const std::size_t bytes = descriptors.size() * sizeof(int);
         cmsghdr* rights = CMSG_FIRSTHDR(&envelope);
         *rights = {.cmsg_len = CMSG_LEN(bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};

@@ -156,8 +156,9 @@ void checkTensorMap(const TiledTensor& map) {
     }
     for (std::size_t dim = 0; dim < rank; ++dim) {
         const std::int64_t strideBytes = map.strides[dim] * bytesOf(map.type);
-        if (map.shape[dim] < 1 || map.shape[dim] > std::int64_t{1} << 32) {
-            illegal("dimension {} of a tensor map has extent {}, outside 1 to 2^32", dim, map.shape[dim]);
+        // The driver refuses an extent of 0, for which the launcher makes up.
+        if (map.shape[dim] < 0 || map.shape[dim] > std::int64_t{1} << 32) {
+            illegal("dimension {} of a tensor map has extent {}, outside 0 to 2^32", dim, map.shape[dim]);
         }
         if (map.box[dim] < 1 || map.box[dim] > maxBoxExtent) {
             illegal("dimension {} of a TMA box has extent {}, outside 1 to 256", dim, map.box[dim]);
