@@ -225,7 +225,11 @@ Block withTail(Block block, const Block& ending, const std::vector<Watched>& thr
         threads, std::back_inserter(inside), std::back_inserter(outside),
         [&](const Watched& one) { return one.thread >= role->begin && one.thread < role->end; });
     const Stmt last = block.back();
-    block.back() = withBodies(last, withTail(last->body, ending, inside), withTail(last->orElse, ending, outside));
+    Block others = last->orElse;
+    if (others.empty() && !outside.empty()) {
+        others = {makeRole(last->origin, {outside[0].thread, outside[0].thread + 1}, {})};  // only roles may follow one
+    }
+    block.back() = withBodies(last, withTail(last->body, ending, inside), withTail(others, ending, outside));
     return block;
 }
 

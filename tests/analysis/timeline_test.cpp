@@ -262,6 +262,23 @@ def main(bx, by, bz, tid):
     EXPECT_THAT(endless.notes, isCut);
 }
 
+TEST(Probes, SeeTheEndOfThreadsThatTheLastRoleLeavesOut) {
+    const Timeline block = simulatedProbes(compile(parseModule(R"(module(name="roles")
+X = tensor(float32, (64,))
+@kernel(grid=(1, 1, 1), threads=64)
+def main(bx, by, bz, tid):
+    ready = shared(mbarrier, (1,), arrivals=[32])
+    if threads(0, 32):
+        mbarrier_arrive(ready[0])
+    if threads(32, 64):
+        mbarrier_wait(ready[0], 0)
+        X[tid] = 1.0
+)")))
+                               .block;
+    EXPECT_THAT(block.notes, testing::Not(Contains(HasSubstr("only its beginning"))));
+    EXPECT_THAT(textsOf(block, "threads 32-63"), Contains("waits for the mbarrier ready"));
+}
+
 TEST(Probes, TheirOverheadIsBlindToADriftingClock) {
     const std::vector<double> plain{100, 110, 120, 130, 140};
     const ProbedTimes times = comparePairs(plain, std::vector<double>{102, 112.2, 160, 132.6, 142.8});
