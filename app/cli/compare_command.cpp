@@ -77,18 +77,10 @@ void printOpinion(const ChosenKernel& kernel, const SecondOpinion& opinion, cons
     }
 }
 
-std::vector<Diagnostic> diagnosticsOf(const Opinion& side) {
-    std::vector<Diagnostic> diagnostics = side.verdict ? side.verdict->diagnostics : std::vector<Diagnostic>{};
-    if (side.failure) {
-        diagnostics.push_back(*side.failure);
-    }
-    return diagnostics;
-}
-
 OrderedJson jsonOfSide(const Opinion& side) {
     const Verdict verdict = side.verdict.value_or(Verdict{.complete = false});
     OrderedJson diagnostics = OrderedJson::array();
-    std::ranges::transform(diagnosticsOf(side), std::back_inserter(diagnostics), jsonOf);
+    std::ranges::transform(side.diagnostics(), std::back_inserter(diagnostics), jsonOf);
     return {{"compiler", side.compiler},
             {"outcome", nameOf(side.standing)},
             {"device_name", side.verdict ? OrderedJson(verdict.deviceName) : OrderedJson()},
@@ -125,7 +117,7 @@ int compare(const CommonOptions& options, const CompareOptions& own) {
         const SecondOpinion opinion =
             askSecondOpinion(options.request, kernel.compiled, kernel.evidence, own.session, terminalJob()).value();
         for (const Opinion* side : {&opinion.tilescope, &opinion.tilelang}) {
-            for (const Diagnostic& diagnostic : diagnosticsOf(*side)) {
+            for (const Diagnostic& diagnostic : side->diagnostics()) {
                 printDiagnostic(stderr, diagnostic, options);
             }
         }

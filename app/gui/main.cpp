@@ -23,8 +23,8 @@ void addScreenshotOptions(CLI::App& app, Options& options) {
     Screenshot& screenshot = options.screenshot.emplace();
     app.add_option("--out", screenshot.out, "The PNG to write")->type_name("OUT.png")->required();
     app.add_option("--view", screenshot.view, "The view in front")
-        ->check(CLI::IsMember(
-            {"passes", "cuda", "layout", "banks", "memory", "graph", "verify", "debug", "timeline", "sweep"}));
+        ->check(CLI::IsMember({"passes", "cuda", "layout", "banks", "memory", "graph", "verify", "debug", "timeline",
+                               "sweep", "compare"}));
     app.add_option("--pass", screenshot.pass, "The snapshot to show")->type_name("PASS");
     app.add_option("--buffer", screenshot.buffer, "The buffer to select")->type_name("NAME");
     app.add_option("--line", screenshot.line, "The source line to select");

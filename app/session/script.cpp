@@ -277,11 +277,12 @@ LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const 
     return isModuleText(text) ? loadSnapshot(request, text, events) : loadScript(request, text, events, job);
 }
 
-Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events, const Job& job) {
+Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events, const Job& job,
+                        bool execute) {
     static std::mutex mutex;
     static ExecutedRun latest;
     ExecutedRun run{request, request.text ? *request.text : sourceTextOf(request.file)};
-    run.request.execute = true;
+    run.request.execute = execute;
     {
         // A kernel that the kept run lacks comes from a change elsewhere, such as in a file of settings.
         const std::scoped_lock lock(mutex);

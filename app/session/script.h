@@ -112,8 +112,9 @@ LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events = {}, c
 
 /// Runs the script with its calls executed, for what it shows about `source`, a kernel of an earlier load.
 /// Asking again, for any kernel of the same request and file content, does not run it again.
+/// Without `execute` there are no calls, and only the identity is learnt.
 Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events = {},
-                        const Job& job = {});
+                        const Job& job = {}, bool execute = true);
 
 /// Whether `name`, as --kernel takes it, means the kernel at `index`: its position, its name, the name of one of its
 /// launches, or that of the factory which holds it. An empty name means every kernel.

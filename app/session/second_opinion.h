@@ -27,6 +27,8 @@ struct Opinion {
     std::string cuda;                   // empty if it did not get that far
     std::optional<Diagnostic> failure;  // for the standings from NotMade on
     std::optional<Verdict> verdict;     // against the simulated source alone, if a call ran
+
+    std::vector<Diagnostic> diagnostics() const;  // the verdict's, and the failure
 };
 
 /// TileLang's IR after one of its passes. The first is its source.

@@ -34,7 +34,8 @@ Runs::Runs(Workspace& workspace) : m_workspace(workspace) {
 }
 
 bool Runs::canStart() const {
-    return m_workspace.build() && !m_workspace.isStale() && !isRunning();
+    return m_workspace.build() && !m_workspace.isStale() && !isRunning() &&
+           !m_workspace.jobs().isRunning("compare");  // two at once would spoil each other's times
 }
 
 bool Runs::isRunning() const {

@@ -44,6 +44,9 @@ bool Selection::lights(const Origin& origin) const {
 }
 
 void Selection::setSnapshot(int snapshot) {
+    if (snapshot >= 0) {
+        setForeignStep(-1);
+    }
     if (m_build && snapshot >= 0 && snapshot < std::ssize(m_build->steps) && snapshot != m_snapshot) {
         m_snapshot = snapshot;
         m_pass = m_build->snapshots()[snapshot].pass;
@@ -57,11 +60,34 @@ void Selection::seekPass(std::string_view pass) {
 }
 
 void Selection::step(int direction) {
+    if (m_foreignStep >= 0) {
+        int next = m_foreignStep + direction;
+        while (next < std::ssize(m_foreignSteps->steps) && m_foreignSteps->isIdle(next)) {
+            next += direction;
+        }
+        setForeignStep(std::max(next, 0));
+        return;
+    }
     int next = m_snapshot + direction;
     while (m_build && next > 0 && next < std::ssize(m_build->steps) && !m_build->snapshots()[next].changed) {
         next += direction;
     }
     setSnapshot(next);
+}
+
+void Selection::setForeignSteps(ForeignStepsRef steps) {
+    if (steps != m_foreignSteps) {
+        m_foreignSteps = std::move(steps);
+        m_foreignStep = -1;
+        emit snapshotChanged();
+    }
+}
+
+void Selection::setForeignStep(int step) {
+    if (m_foreignSteps && step < std::ssize(m_foreignSteps->steps) && step != m_foreignStep) {
+        m_foreignStep = step;
+        emit snapshotChanged();
+    }
 }
 
 }  // namespace tilescope::gui

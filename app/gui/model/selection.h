@@ -3,6 +3,7 @@
 #include <QObject>
 
 #include "app/gui/model/build.h"
+#include "app/gui/model/foreign_steps.h"
 
 namespace tilescope::gui {
 
@@ -43,6 +44,12 @@ public:
     /// Goes to the next snapshot in `direction` that differs from the one before it.
     void step(int direction);
 
+    /// TileLang's passes take the place of ours in the stepper while one of them is chosen. -1 is none.
+    void setForeignSteps(ForeignStepsRef steps);
+    const ForeignStepsRef& foreignSteps() const { return m_foreignSteps; }
+    void setForeignStep(int step);
+    int foreignStep() const { return m_foreignStep; }
+
 signals:
     void focusChanged();
     void snapshotChanged();
@@ -53,6 +60,8 @@ private:
     const QObject* m_picker = nullptr;
     int m_statementLine = 0;
     std::vector<bool> m_relatives;
+    ForeignStepsRef m_foreignSteps;
+    int m_foreignStep = -1;
     int m_snapshot = 0;
     std::string m_pass;  // the last one asked for, to come back to once an error is mended
 };

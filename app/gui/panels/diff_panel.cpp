@@ -22,6 +22,7 @@ public:
         m_about->setObjectName("pass");
         m_baseline->setObjectName("baseline");
         m_baseline->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+        m_edit = makeButton("Edit", "Change this snapshot, and run the later passes on the result", [this] { edit(); });
         m_undo = makeButton("Undo edit", "Compile from the source again", [this] { m_workspace.dropEdits(); });
         QWidget* tools = makeRow(
             {makeLabel("Compare with", true), m_baseline,
@@ -32,9 +33,7 @@ public:
              makeButton("↓", "Next change (F7)", [&view] { view.goToChange(1); }),
              makeToggle("Unified", "One column in place of two", false, [&view](bool on) { view.setUnified(on); }),
              makeToggle("All lines", "Unfold what did not change", false, [&view](bool on) { view.setFolding(!on); }),
-             makeButton("Find", "Ctrl+F", [this] { m_code->openFindBar(); }),
-             makeButton("Edit", "Change this snapshot, and run the later passes on the result", [this] { edit(); }),
-             m_undo});
+             makeButton("Find", "Ctrl+F", [this] { m_code->openFindBar(); }), m_edit, m_undo});
         makeColumn({m_about, tools, m_code}, m_code, this);
         setFocusProxy(m_code);
 
@@ -90,7 +89,26 @@ private:
         m_baseline->setCurrentIndex(chosen.isEmpty() ? 0 : std::max(0, m_baseline->findText(chosen)));
     }
 
+    /// It is only text, so it is tied to no source line, and can be neither edited nor held against another build.
+    void showForeignStep(const ForeignSteps& foreign, int step) {
+        m_workspace.jobs().cancel("diff");
+        m_shownPass.clear();
+        m_code->view().setCode(foreign.steps[step].code);
+        const std::string_view remark = step == 0              ? "The kernel as it was traced."
+                                        : foreign.isIdle(step) ? "It changed nothing in this kernel."
+                                                               : "";
+        m_about->setContent("<p style='margin:0 0 3px 0'><b>" + html(foreign.steps[step].pass) + "</b> &nbsp;" +
+                            html(fmt::format("In {}. {}", foreign.compiler, remark)) + "</p>");
+    }
+
     void showSnapshot() override {
+        const bool isOurs = m_selection.foreignStep() < 0;
+        m_baseline->setEnabled(isOurs);
+        m_edit->setEnabled(isOurs);
+        if (!isOurs) {
+            showForeignStep(*m_selection.foreignSteps(), m_selection.foreignStep());
+            return;
+        }
         const std::string pass = build() ? build()->snapshots()[m_selection.snapshot()].pass : "";
         showCode(std::exchange(m_shownPass, pass) == pass);
         m_about->setContent(build() ? describePass(decisionsAtFirst) : "");
@@ -193,6 +211,7 @@ private:
 
     Prose* m_about = new Prose(150);
     QComboBox* m_baseline = new QComboBox;
+    QToolButton* m_edit = nullptr;
     QToolButton* m_undo = nullptr;
     CodePane* m_code = new CodePane("diff", Syntax::Python);
     std::string m_shownPass;

@@ -6,6 +6,7 @@
 
 namespace tilescope::gui {
 
+class Comparing;
 class Debugging;
 class Runs;
 
@@ -21,6 +22,7 @@ Panel* makeBanksPanel(Workspace& workspace);
 Panel* makeMemoryPanel(Workspace& workspace);
 Panel* makeGraphPanel(Workspace& workspace);
 Panel* makeVerifyPanel(Workspace& workspace, Runs& runs, Debugging& debugging);
+Panel* makeComparePanel(Workspace& workspace, Comparing& comparing);
 Panel* makeDebugPanel(Workspace& workspace, Debugging& debugging);
 
 }  // namespace tilescope::gui

@@ -17,12 +17,6 @@ constexpr auto introduction =
     "the file's own reference if it has one.</p><p><b>Check</b> simulates it with all checkers on: races, accesses out "
     "of bounds, uninitialised values and deadlocks.</p>";
 
-QString headline(std::optional<bool> good, const std::string& sentence) {
-    const QColor color = !good ? theme().faint : *good ? theme().success : theme().error;
-    const QString sign = !good ? "" : *good ? "✔ " : "✖ ";
-    return "<p style='margin:2px 0 6px 0; font-size:large'><b>" + colored(sign + html(sentence), color) + "</b></p>";
-}
-
 QString factRow(const QString& name, const QString& value) {
     return "<tr><td style='padding-right:14px; white-space:nowrap'>" + colored(name, theme().faint) + "</td><td>" +
            value + "</td></tr>";

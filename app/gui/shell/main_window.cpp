@@ -17,7 +17,7 @@ namespace tilescope::gui {
 namespace {
 
 constexpr QSize defaultSize(1440, 900);
-constexpr int dockLayoutVersion = 1;
+constexpr int dockLayoutVersion = 2;
 
 }  // namespace
 
@@ -86,6 +86,7 @@ void MainWindow::addDocks() {
     addDock("debug", "Debug", makeDebugPanel(m_workspace, m_debugging));
     addDock("timeline", "Timeline", makeTimelinePanel(m_workspace));
     addDock("sweep", "Sweep", makeSweepPanel(m_workspace));
+    addDock("compare", "Compare", makeComparePanel(m_workspace, m_comparing));
 }
 
 void MainWindow::addDock(const QString& name, const QString& title, Panel* panel) {
@@ -222,6 +223,13 @@ void MainWindow::start(void (Runs::*run)()) {
     }
 }
 
+void MainWindow::compare() {
+    if (m_runs.canStart()) {
+        showView("compare");
+        m_comparing.start();
+    }
+}
+
 void MainWindow::showKernels() {
     const std::vector<Module>& kernels = m_workspace.kernels();
     std::map<std::string_view, int> counts;
@@ -276,6 +284,7 @@ void MainWindow::showActivity() {
     const JobRunner& jobs = m_workspace.jobs();
     m_activity->setText(jobs.isRunning("compile")    ? "Compiling…"
                         : jobs.isRunning("load")     ? "Running the script…"
+                        : m_comparing.isRunning()    ? "Comparing with TileLang…"
                         : m_runs.isRunning()         ? "Running the kernel…"
                         : jobs.isRunning("assemble") ? "Assembling…"
                                                      : "");

@@ -5,6 +5,7 @@
 #include <QLabel>
 #include <QMainWindow>
 
+#include "app/gui/model/comparing.h"
 #include "app/gui/model/debugging.h"
 #include "app/gui/model/runs.h"
 
@@ -23,6 +24,7 @@ public:
 
     Workspace& workspace() { return m_workspace; }
     Runs& runs() { return m_runs; }
+    Comparing& comparing() { return m_comparing; }
     Debugging& debugging() { return m_debugging; }
 
     /// Throws if the file cannot be read.
@@ -52,6 +54,7 @@ private:
     void save();
     void exportPicture();
     void start(void (Runs::*run)());
+    void compare();
 
     void showKernels();
     void showProblems();
@@ -64,6 +67,7 @@ private:
 
     Workspace m_workspace;
     Runs m_runs{m_workspace};
+    Comparing m_comparing{m_workspace};
     Debugging m_debugging{m_workspace};
     Settings m_settings;
     std::vector<QDockWidget*> m_docks;

@@ -22,12 +22,12 @@ void MainWindow::addTools() {
         m_toolBar->addWidget(makeLabel(" " + caption, true));
         m_toolBar->addWidget(choice);
     };
-    const auto addRunButton = [this](const QString& text, const QString& tip, void (Runs::*run)()) {
+    const auto addRunButton = [this](const QString& text, const QString& tip, const std::function<void()>& run) {
         auto* button = new QPushButton(text);
         button->setObjectName(text);
         button->setToolTip(tip);
-        button->setProperty("primary", run == &Runs::verify);
-        connect(button, &QPushButton::clicked, this, [this, run] { start(run); });
+        button->setProperty("primary", text == "Verify");
+        connect(button, &QPushButton::clicked, this, run);
         m_toolBar->addWidget(m_runButtons.emplace_back(button));
     };
 
@@ -45,8 +45,12 @@ void MainWindow::addTools() {
     addChoice("Run on", m_devices);
     auto* gpus = new QComboBox;
     offerGpus(gpus, m_toolBar->addWidget(gpus));
-    addRunButton("Check", "Look for races, bad accesses and deadlocks on the simulator (F6)", &Runs::check);
-    addRunButton("Verify", "Run the kernel and compare its results with the reference (F5)", &Runs::verify);
+    addRunButton("Compare", "Have the installed TileLang compile it too, and judge both results (Shift+F6)",
+                 [this] { compare(); });
+    addRunButton("Check", "Look for races, bad accesses and deadlocks on the simulator (F6)",
+                 [this] { start(&Runs::check); });
+    addRunButton("Verify", "Run the kernel and compare its results with the reference (F5)",
+                 [this] { start(&Runs::verify); });
 
     connect(m_kernels, &QComboBox::activated, &m_workspace, &Workspace::chooseKernel);
     connect(m_targets, &QComboBox::activated, this, [this](int index) {
@@ -91,7 +95,11 @@ void MainWindow::addMenus() {
     kernel->addSeparator();
     kernel->addAction("&Verify", Qt::Key_F5, this, [this] { start(&Runs::verify); });
     kernel->addAction("&Check", Qt::Key_F6, this, [this] { start(&Runs::check); });
-    kernel->addAction("C&ancel the run", QKeySequence("Shift+F5"), &m_runs, &Runs::cancel);
+    kernel->addAction("Compare with &TileLang", QKeySequence("Shift+F6"), this, &MainWindow::compare);
+    kernel->addAction("C&ancel the run", QKeySequence("Shift+F5"), this, [this] {
+        m_runs.cancel();
+        m_comparing.cancel();
+    });
 
     menuBar()->addMenu("&Help")->addAction("&About Tilescope", this, [this] {
         QMessageBox::about(this, "Tilescope",
@@ -134,7 +142,7 @@ void MainWindow::addViewMenu() {
         if (each == views().front()) {
             view->insertSeparator(action);
         }
-        if (std::ranges::count(views(), each) > 0) {
+        if (std::ranges::count(views(), each) > 0 && number < 10) {
             action->setShortcut(QKeySequence(qformat("Ctrl+{}", ++number % 10)));
         }
     }

@@ -10,7 +10,7 @@ namespace {
 constexpr int scriptGraceMs = 5000;
 
 int snapshotFor(const Build& build, const Screenshot& screenshot) {
-    if (!screenshot.pass.empty()) {
+    if (!screenshot.pass.empty() && screenshot.view != "compare") {
         const int named = build.snapshotNamed(screenshot.pass);
         if (named < 0) {
             throw UsageError(fmt::format("there is no snapshot named '{}'", screenshot.pass));
@@ -22,6 +22,22 @@ int snapshotFor(const Build& build, const Screenshot& screenshot) {
     return screenshot.view == "passes"
                ? static_cast<int>(std::ranges::max_element(snapshots, {}, interest) - snapshots.begin())
                : 0;
+}
+
+/// With `pass`, one of TileLang's, goes on to show that.
+void compare(MainWindow& window, const std::string& pass) {
+    window.comparing().start();
+    waitForJobs(window.workspace());
+    const ForeignStepsRef& foreign = window.comparing().outcome().steps;
+    if (pass.empty() || !foreign) {
+        return;
+    }
+    const auto named = std::ranges::find(foreign->steps, pass, &ForeignSteps::Step::pass);
+    if (named == foreign->steps.end()) {
+        throw UsageError(fmt::format("TileLang ran no pass named '{}'", pass));
+    }
+    window.workspace().selection().setForeignStep(static_cast<int>(named - foreign->steps.begin()));
+    window.showView("passes");
 }
 
 void setUpView(MainWindow& window, const Screenshot& screenshot) {
@@ -38,6 +54,8 @@ void setUpView(MainWindow& window, const Screenshot& screenshot) {
     workspace.selection().select({.span = line, .buffer = screenshot.buffer});
     if (screenshot.view == "verify") {
         window.runs().verify();
+    } else if (screenshot.view == "compare") {
+        compare(window, screenshot.pass);
     } else if (screenshot.view == "debug") {
         // By default before the last statement, when most buffers are filled.
         window.debugging().toggleBreak({screenshot.line > 0 ? line : build.steps.front().after->origins.back().span});
@@ -78,6 +96,8 @@ int takeScreenshot(MainWindow& window, const Screenshot& screenshot) {
     }
 
     bool wrong = window.runs().outcome().verdict && !window.runs().outcome().verdict->passed;
+    const Comparing::Outcome& compared = window.comparing().outcome();
+    wrong = wrong || compared.error || (compared.opinion && !compared.opinion->isWell());
     for (const Diagnostic& problem : workspace.problems()) {
         fmt::print(stderr, "{}\n", toString(problem));
         wrong = wrong || problem.severity == Severity::Error;

@@ -14,6 +14,12 @@ QString colored(const QString& richText, QColor color) {
     return QString("<span style='color:%1'>%2</span>").arg(color.name(), richText);
 }
 
+QString headline(std::optional<bool> good, std::string_view sentence) {
+    const QColor color = !good ? theme().faint : *good ? theme().success : theme().error;
+    const QString sign = !good ? "" : *good ? "✔ " : "✖ ";
+    return "<p style='margin:2px 0 6px 0; font-size:large'><b>" + colored(sign + html(sentence), color) + "</b></p>";
+}
+
 QLabel* makeLabel(const QString& text, bool faint) {
     auto* label = new QLabel(text);
     label->setTextFormat(Qt::PlainText);

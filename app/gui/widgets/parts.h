@@ -28,6 +28,9 @@ QString qformat(fmt::format_string<Args...> format, Args&&... args) {
 QString html(std::string_view text);
 QString colored(const QString& richText, QColor color);
 
+/// A large sentence with a tick or a cross, or else in grey.
+QString headline(std::optional<bool> good, std::string_view sentence);
+
 /// Plain text that wraps and can be copied.
 QLabel* makeLabel(const QString& text = {}, bool faint = false);
 

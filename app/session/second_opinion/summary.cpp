@@ -61,6 +61,14 @@ std::string_view nameOf(Standing standing) {
     return wordingOf(standing).name;
 }
 
+std::vector<Diagnostic> Opinion::diagnostics() const {
+    std::vector<Diagnostic> all = verdict ? verdict->diagnostics : std::vector<Diagnostic>{};
+    if (failure) {
+        all.push_back(*failure);
+    }
+    return all;
+}
+
 bool SecondOpinion::isWell() const {
     return tilescope.standing <= Standing::Agrees && tilelang.standing <= Standing::Agrees;
 }
