@@ -19,6 +19,7 @@ extern const Pass pipelinePass;
 extern const Pass specializeWarpsPass;
 extern const Pass prefetchPass;
 extern const Pass overlapGemmsPass;
+extern const Pass delayWaitsPass;
 extern const Pass scheduleBlocksPass;
 extern const Pass overlapStoresPass;
 extern const Pass overlapLaunchesPass;

@@ -11,13 +11,12 @@ namespace tilescope {
 namespace {
 
 constexpr std::array allPasses{
-    &simplifyPass,       &splitBranchesPass,  &addWarpsPass,        &moveAccumulatorsPass,
-    &findCopiesPass,     &mergeBlocksPass,    &stageOutputsPass,    &chooseInstructionsPass,
-    &inferLayoutsPass,   &pipelinePass,       &specializeWarpsPass, &prefetchPass,
-    &overlapGemmsPass,   &scheduleBlocksPass, &overlapStoresPass,   &overlapLaunchesPass,
-    &lowerCopiesPass,    &lowerGemmsPass,     &lowerReductionsPass, &expandCopiesPass,
-    &partitionLoopsPass, &vectorizePass,      &guardAccessesPass,   &planSharedMemoryPass,
-    &insertBarriersPass, &lowerBarriersPass,  &applyLayoutsPass,    &cleanUpPass,
+    &simplifyPass,        &splitBranchesPass,   &addWarpsPass,           &moveAccumulatorsPass, &findCopiesPass,
+    &mergeBlocksPass,     &stageOutputsPass,    &chooseInstructionsPass, &inferLayoutsPass,     &pipelinePass,
+    &specializeWarpsPass, &prefetchPass,        &overlapGemmsPass,       &delayWaitsPass,       &scheduleBlocksPass,
+    &overlapStoresPass,   &overlapLaunchesPass, &lowerCopiesPass,        &lowerGemmsPass,       &lowerReductionsPass,
+    &expandCopiesPass,    &partitionLoopsPass,  &vectorizePass,          &guardAccessesPass,    &planSharedMemoryPass,
+    &insertBarriersPass,  &lowerBarriersPass,   &applyLayoutsPass,       &cleanUpPass,
 };
 
 constexpr std::string_view finished = "done";

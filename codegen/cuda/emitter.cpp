@@ -369,6 +369,7 @@ private:
         }
         if (loop->loop == LoopKind::Unrolled || loop->loop == LoopKind::Vectorized || walksRegisters(loop)) {
             line("#pragma unroll");
+            m_exprs.markUnrolled(var);
         } else if (hasCall(loop->body, {Op::MbarrierWait, Op::CpAsyncWait, Op::WgmmaWait})) {
             line("#pragma unroll 1");  // copies of a pipeline's body only make it slower to compile
         }

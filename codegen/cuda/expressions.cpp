@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "codegen/cuda/names.h"
+#include "core/arith/linear.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/math.h"
 
@@ -90,7 +91,37 @@ std::string ExprPrinter::element(const Expr& place) {
 }
 
 std::string ExprPrinter::address(const Expr& place) {
-    return isInt(flatIndex(place), 0) ? start(place->buffer) : "&" + element(place);
+    const auto [base, step] = splitIndex(place);
+    if (!isInt(base, 0) && !asInt(step)) {
+        return fmt::format("{} + {}", pointer(place->buffer, base), operand(step, Precedence::Product));
+    }
+    return pointer(place->buffer, flatIndex(place));
+}
+
+std::string ExprPrinter::pointer(const Buffer& buffer, const Expr& index) {
+    return isInt(index, 0) ? start(buffer) : fmt::format("&{}[{}]", start(buffer), text(index));
+}
+
+/// Added to a pointer, the terms that unrolling makes constant end up in the instruction. Left within the index, they
+/// often cost each copy of the statement its own arithmetic and register.
+ExprPrinter::SplitIndex ExprPrinter::splitIndex(const Expr& place) const {
+    const Expr index = flatIndex(place);
+    if (place->buffer->scope == Scope::Local || !Linear::suits(index->type)) {
+        return {index, 0};
+    }
+    Linear base = Linear::of(index);
+    Linear step{.type = base.type};
+    const auto varies = [&](const Expr& part) {
+        return part->args.empty() ? !asInt(part) && !m_unrolled.contains(part) : !isBinary(part->kind);
+    };
+    std::erase_if(base.terms, [&](const Term& term) {
+        const bool constant = !anyExpr(m_ranges.expandLets(term.atom), varies);
+        if (constant) {
+            step.terms.push_back(term);
+        }
+        return constant;
+    });
+    return step.terms.empty() ? SplitIndex{index, 0} : SplitIndex{base.toExpr(), step.toExpr()};
 }
 
 /// `expr` as a function of the warp index, if it divides or bounds the thread index by whole warps. Else null.
@@ -118,7 +149,7 @@ ExprPrinter::Code ExprPrinter::print(const Expr& expr) {
         case FloatImm: return printFloat(expr);
         case Variable: return {m_names.nameOf(expr.get(), expr->name)};
         case Load: return {element(expr)};
-        case Region: return {address(expr), Precedence::Prefix};
+        case Region: return {address(expr), Precedence::Sum};
         case Neg: return narrow(expr->type, {"-" + operand(args[0], Precedence::Primary), Precedence::Prefix});
         case Not: return {"!" + operand(args[0], Precedence::Prefix), Precedence::Prefix};
         case BitNot: return narrow(expr->type, {"~" + operand(args[0], Precedence::Prefix), Precedence::Prefix});
@@ -399,11 +430,12 @@ ExprPrinter::Code ExprPrinter::printIntrinsic(const Expr& expr) {
         case Clock: return {"sm_clock()"};
         case GlobalTimer: return {"global_timer()"};
         case SharedAddress: return {fmt::format("shared_address({})", address(args[0]))};
-        default:
-            return {fmt::format("matrix_descriptor({}, {}, {}, {}, {})", start(args[0]->buffer),
-                                text(flatIndex(args[0])), text(args[1]), text(args[2]),
-                                asInt(args[3]) ? fmt::format("{:#x}", args[3]->intValue) : text(args[3]))};
+        default: break;
     }
+    const auto [base, step] = splitIndex(args[0]);
+    return {fmt::format("matrix_descriptor({}, {}, {}, {}, {})", pointer(args[0]->buffer, base), text(step),
+                        text(args[1]), text(args[2]),
+                        asInt(args[3]) ? fmt::format("{:#x}", args[3]->intValue) : text(args[3]))};
 }
 
 }  // namespace tilescope::cuda

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "codegen/cuda/helpers.h"
 #include "core/arith/analyzer.h"
 
@@ -45,12 +47,21 @@ public:
     /// Where it shows that C++'s operator gives the right result, that operator is printed.
     Analyzer& ranges() { return m_ranges; }
 
+    void markUnrolled(const Var& counter) { m_unrolled.insert(counter); }
+
 private:
+    struct SplitIndex {
+        Expr base;
+        Expr step;  // a constant once loops are unrolled
+    };
+
     struct Code {
         std::string text;
         Precedence precedence = Precedence::Primary;
     };
 
+    SplitIndex splitIndex(const Expr& place) const;
+    std::string pointer(const Buffer& buffer, const Expr& index);
     Expr byWarp(const Expr& expr) const;
     Code print(const Expr& expr);
     std::string operand(const Expr& expr, Precedence loosest);
@@ -78,6 +89,7 @@ private:
     NameTable m_names;
     Analyzer m_ranges;
     Var m_warp;
+    std::unordered_set<Var> m_unrolled;
 };
 
 }  // namespace tilescope::cuda

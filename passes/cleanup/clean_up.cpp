@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "core/arith/analyzer.h"
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 #include "passes/cleanup/simplify.h"
@@ -42,10 +43,45 @@ Block dropTaskMapping(const Stmt& stmt) {
     return {makeStmt(std::move(loop))};
 }
 
+/// Looks through the Lets in a quotient or a remainder where that takes an unrolled loop's counter out of it. The
+/// copies of the loop's body then differ by constants, as in `(warp * 24 + j * 8 + lane % 8) / 8`.
+class DivisionUnfolder : public AnalyzingRewriter {
+public:
+    using AnalyzingRewriter::AnalyzingRewriter;
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        if (isLoop(stmt, LoopKind::Unrolled)) {
+            m_counters.insert(stmt->vars[0]);
+        }
+        AnalyzingRewriter::rewriteStmt(stmt, out);
+    }
+
+    Expr rewriteExpr(const Expr& expr) override {
+        if (!expr->buffer || expr->buffer->scope != Scope::Global) {
+            return AnalyzingRewriter::rewriteExpr(expr);
+        }
+        const auto dividesCounter = [&](const Expr& part) {
+            return (part->kind == ExprKind::FloorDiv || part->kind == ExprKind::FloorMod) &&
+                   anyExpr(m_analyzer.expandLets(part), [&](const Expr& leaf) { return m_counters.contains(leaf); });
+        };
+        Exprs indices = expr->args;
+        for (Expr& index : indices) {
+            if (anyExpr(index, dividesCounter)) {
+                const Expr unfolded = m_analyzer.simplify(m_analyzer.expandLets(index));
+                index = anyExpr(unfolded, dividesCounter) ? index : unfolded;
+            }
+        }
+        return withArgs(expr, std::move(indices));
+    }
+
+private:
+    std::unordered_set<Var> m_counters;
+};
+
 Module run(const Module& module, Decisions& /*decisions*/) {
     return mapKernels(module, [&](Kernel kernel) {
         kernel.body = mapStmts(dropUnusedBuffers(kernel.body), dropTaskMapping);
-        return simplifyKernel(module, kernel);
+        return simplifyKernel(module, DivisionUnfolder(module, kernel).rewriteKernel());
     });
 }
 

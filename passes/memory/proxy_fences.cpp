@@ -1,6 +1,7 @@
 #include "passes/memory/proxy_fences.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "core/ir/visit.h"
@@ -27,9 +28,14 @@ struct Unfenced {
     }
 };
 
+bool holdsAlike(const SharedAccesses::List& uses, const SharedAccess& access) {
+    return std::ranges::any_of(
+        uses, [&](const SharedAccess& use) { return use.buffer() == access.buffer() && use.writes == access.writes; });
+}
+
 class FencePlacer {
 public:
-    explicit FencePlacer(const Kernel& kernel) : m_accesses(kernel), m_role{0, kernel.threads} {}
+    explicit FencePlacer(const Kernel& kernel) : m_kernel(kernel), m_accesses(kernel), m_role{0, kernel.threads} {}
 
     /// `usedAfter` is what the asynchronous proxy may do once `block` is over.
     Block place(const Block& block, SharedAccesses::List usedAfter, Unfenced& unfenced) {
@@ -47,6 +53,10 @@ public:
             fenceBefore({stmt}, unfenced, out);
             if (finishesReads(stmt)) {
                 unfenced.read = nullptr;
+            }
+            if (isLoop(stmt) && anyStmt(stmt->body, publishes)) {
+                out.push_back(placeInLoop(std::span(block).subspan(i), usedFrom[i], unfenced));
+                continue;
             }
             // In a loop, and among roles, what stands earlier in the text may run later.
             const bool wraps = isLoop(stmt) || roleOf(stmt);
@@ -88,10 +98,7 @@ private:
     SharedAccesses::List withProxyUses(SharedAccesses::List uses, const Stmt& root) const {
         forEachStmt({root}, [&](const Stmt& stmt) {
             for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
-                const auto alike = [&](const SharedAccess& use) {
-                    return use.buffer() == access.buffer() && use.writes == access.writes;
-                };
-                if (usesAsyncProxy(access.unit) && std::ranges::none_of(uses, alike)) {
+                if (usesAsyncProxy(access.unit) && !holdsAlike(uses, access)) {
                     uses.push_back(access);
                 }
             }
@@ -108,26 +115,71 @@ private:
         }
     }
 
+    void noteOwnAccesses(const Stmt& stmt, const SharedAccesses::List& usedLater, Unfenced& unfenced) const {
+        for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
+            if (access.unit == AccessUnit::Thread) {
+                note(access, usedLater, unfenced);
+            }
+        }
+        for (const SharedAccess& access : m_accesses.endedBy(stmt)) {
+            if (access.unit == AccessUnit::CpAsync) {
+                note(access, usedLater, unfenced);
+            }
+        }
+    }
+
+    /// A fence waits for all of the thread's accesses, those to global memory too. So the loop that starts `rest` gets
+    /// none for uses that cannot begin while it runs: those behind a later barrier, and fills of rings that it does
+    /// not turn.
+    Stmt placeInLoop(std::span<const Stmt> rest, const SharedAccesses::List& usedLater, Unfenced& unfenced) {
+        const Stmt& loop = rest.front();
+        const auto barrier = std::ranges::find_if(rest, [](const Stmt& s) { return isCall(s, Op::SyncThreads); });
+        const Block unguarded(rest.begin(), barrier);
+        SharedAccesses::List near = usedLater;
+        if (barrier != rest.end() && !anyStmt(unguarded, isJump)) {
+            near = m_usedByOtherRoles;
+            std::ranges::for_each(unguarded, [&](const Stmt& stmt) { near = withProxyUses(near, stmt); });
+        }
+        SharedAccesses::List during;
+        SharedAccesses::List after;
+        for (const SharedAccess& use : usedLater) {
+            const auto awaits = [&](const Stmt& stmt) {
+                return isCall(stmt, Op::MbarrierWait) && barrierOf(stmt)->buffer == barrierOf(use.stmt)->buffer;
+            };
+            const bool idleRing = use.unit == AccessUnit::TmaLoad && m_accesses.attrsOf(use.buffer()).flag("ring") &&
+                                  !anyStmt(loop->body, awaits) && !holdsAlike(withProxyUses({}, loop), use);
+            (holdsAlike(near, use) && !idleRing ? during : after).push_back(use);
+        }
+        const Stmt placed = placeWithin(loop, during, unfenced);
+        forEachStmt({loop}, [&](const Stmt& stmt) { noteOwnAccesses(stmt, after, unfenced); });
+        return placed;
+    }
+
+    SharedAccesses::List usesOutside(const Block& block, const Stmt& role, SharedAccesses::List uses) const {
+        for (const Stmt& stmt : block) {
+            uses = stmt->kind == StmtKind::Call ? withProxyUses(std::move(uses), stmt) : uses;
+            uses = stmt == role ? uses : usesOutside(stmt->body, role, std::move(uses));
+            uses = usesOutside(stmt->orElse, role, std::move(uses));
+        }
+        return uses;
+    }
+
     Stmt placeWithin(const Stmt& stmt, const SharedAccesses::List& usedLater, Unfenced& unfenced) {
         if (usedLater.empty()) {
             return stmt;
         }
         Unfenced inBody;
-        for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
-            if (access.unit == AccessUnit::Thread) {
-                note(access, usedLater, inBody);
-            }
-        }
-        for (const SharedAccess& access : m_accesses.endedBy(stmt)) {
-            if (access.unit == AccessUnit::CpAsync) {
-                note(access, usedLater, inBody);
-            }
-        }
+        noteOwnAccesses(stmt, usedLater, inBody);
         // What a condition or an extent reads is still unfenced in either branch, and if the loop never runs.
         Unfenced inElse = inBody;
         const ThreadRange outer = std::exchange(m_role, roleOf(stmt).value_or(m_role));
+        const SharedAccesses::List others = m_usedByOtherRoles;
+        if (roleOf(stmt)) {
+            m_usedByOtherRoles = usesOutside(m_kernel.body, stmt, {});
+        }
         Block body = place(stmt->body, usedLater, inBody);
         m_role = outer;
+        m_usedByOtherRoles = others;
         Block orElse = place(stmt->orElse, usedLater, inElse);
         if (isLoop(stmt)) {
             fenceBefore(Block(body), inBody, body);
@@ -137,8 +189,10 @@ private:
         return withBodies(stmt, std::move(body), std::move(orElse));
     }
 
+    const Kernel& m_kernel;
     SharedAccesses m_accesses;
     ThreadRange m_role;
+    SharedAccesses::List m_usedByOtherRoles;
 };
 
 }  // namespace

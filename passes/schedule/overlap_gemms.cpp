@@ -12,109 +12,18 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
-#include "passes/memory/shared_accesses.h"
 #include "passes/passes.h"
 #include "passes/schedule/occupancy.h"
+#include "passes/schedule/statement_order.h"
 #include "passes/schedule/steps.h"
 
 namespace tilescope {
 namespace {
 
-bool isWgmma(const Stmt& stmt) {
-    return isCall(stmt, Op::Gemm) && stmt->attrs.text("instruction") == "wgmma" && !stmt->attrs.flag("asynchronous");
-}
-
-bool holdsWgmma(const Stmt& stmt) {
-    return anyStmt({stmt}, isWgmma);
-}
-
-Stmt asynchronous(const Stmt& gemm) {
-    return withAttrs(gemm, gemm->attrs.withFlag("asynchronous"));
-}
-
-bool isStep(const Stmt& stmt) {
-    return takes(stmt, Step::Fills) || takes(stmt, Step::Prefetches) || takes(stmt, Step::Awaits) ||
-           takes(stmt, Step::Frees);
-}
-
-/// A statement whose effects go beyond the memory that it names, such as a barrier of the user's.
-bool ordersOthers(const Stmt& stmt) {
-    if (stmt->kind != StmtKind::Call) {
-        return isJump(stmt) || isStagedLoop(stmt);
-    }
-    return !isStep(stmt) && !isCall(stmt, Op::Assume) && !isCall(stmt, Op::Atomic) &&
-           (!isTileOp(stmt) || unitOf(stmt) != AccessUnit::Thread);
-}
-
-/// True if `a` and `b` must keep their order because of what they read, write or declare.
-bool dependent(const Stmt& a, const Stmt& b) {
-    if (a->kind == StmtKind::Let && usesVar({b}, a->vars[0])) {
-        return true;
-    }
-    if (a->buffer && (touches({b}, a->buffer) || b->buffer)) {
-        return true;
-    }
-    return std::ranges::any_of(accessesIn({a}), [&](const Access& access) {
-        return access.writes ? touches({b}, access.buffer()) : writes({b}, access.buffer());
-    });
-}
-
-/// The first statement of `block` that cannot run while `gemm` is in flight.
-Stmt firstClash(const Block& block, const Stmt& gemm) {
-    for (const Stmt& stmt : block) {
-        // Fills go to another slot, and wgmma may queue up on one accumulator.
-        if (groupOf(stmt, Step::Fills) != 0 || groupOf(stmt, Step::Prefetches) != 0 ||
-            (isWgmma(stmt) && same(stmt->args[2], gemm->args[2]))) {
-            continue;
-        }
-        if (ordersOthers(stmt) || dependent(gemm, withBodies(stmt, {}, {}))) {
-            return stmt;
-        }
-        for (const Block* inner : {&stmt->body, &stmt->orElse}) {
-            if (Stmt clash = firstClash(*inner, gemm)) {
-                return clash;
-            }
-        }
-    }
-    return nullptr;
-}
-
 std::string describeClash(const Stmt& clash, const Stmt& gemm) {
     return fmt::format("line {} needs the gemm of line {} to have finished", clash->origin.span.line,
                        gemm->origin.span.line);
 }
-
-/// Code that one iteration leaves for the next to run. The variables that it uses are carried over in locals.
-class Postponed {
-public:
-    Postponed(const Stmt& loop, const Block& code) : m_origin(code.front()->origin) {
-        forEachStmt({loop}, [&](const Stmt& stmt) {
-            for (const Var& var : stmt->vars) {
-                if (usesVar(code, var)) {
-                    const Buffer last = makeBuffer("last_" + var->name, var->type, Scope::Local, {}, m_origin.span);
-                    m_values[var] = load(last, {});
-                    append(declarations, {makeAlloc(m_origin, last), makeStore(m_origin, last, {}, 0)});
-                    saves.push_back(makeStore(m_origin, last, {}, var));
-                }
-            }
-        });
-        append(declarations, {makeAlloc(m_origin, m_pending), makeStore(m_origin, m_pending, {}, boolImm(false))});
-        saves.push_back(makeStore(m_origin, m_pending, {}, boolImm(true)));
-    }
-
-    /// Runs `part` of the code if an iteration has left it.
-    Stmt ifPending(const Block& part, Block otherwise = {}) const {
-        return makeIf(m_origin, load(m_pending, {}), duplicate(part, m_values), std::move(otherwise));
-    }
-
-    Block declarations;  // for before the loop
-    Block saves;         // for where the code stood
-
-private:
-    Origin m_origin;
-    Buffer m_pending = makeBuffer("pending", DType::Bool, Scope::Local, {}, m_origin.span);
-    VarMap m_values;
-};
 
 /// The first way: for a loop that only multiplies.
 class GemmsInFlight {
@@ -198,35 +107,43 @@ class LastGemmPutOff {
 public:
     explicit LastGemmPutOff(const Stmt& loop) : m_loop(loop) {
         const Block& body = loop->body;
-        const auto isFree = [](const Stmt& stmt) { return takes(stmt, Step::Frees); };
-        const auto tail = std::find_if_not(body.rbegin(), body.rend(), isFree).base();
         const auto first = std::ranges::find_if(body, isWgmma);
-        const auto middle = std::find_if(first, tail, [](const Stmt& stmt) { return !isWgmma(stmt) && !isStep(stmt); });
-        if (first >= tail || middle == tail || !isWgmma(tail[-1])) {
+        const auto tail = std::find_if(body.rbegin(), body.rend(), isWgmma).base();
+        if (first >= tail) {
             return;
         }
-        m_head.assign(body.begin(), first);
-        m_firstGemms.assign(first, middle);
+        const auto middle = std::find_if(first, tail, [](const Stmt& stmt) { return !isWgmma(stmt) && !isStep(stmt); });
+        if (middle == tail) {
+            return;
+        }
+        const auto rest = std::find_if_not(tail, body.end(), [](const Stmt& stmt) { return takes(stmt, Step::Frees); });
         m_last = tail[-1];
-        m_lastReleases.assign(tail, body.end());
-        std::for_each(middle, tail - 1,
-                      [&](const Stmt& stmt) { (mustFollowLast(stmt) ? m_late : m_early).push_back(stmt); });
+        m_lastReleases.assign(tail, rest);
+        m_trailing.assign(rest, body.end());
+        std::for_each(body.begin(), first,
+                      [&](const Stmt& stmt) { (refillsLast(stmt) ? m_lastRefills : m_head).push_back(stmt); });
+        m_firstGemms.assign(first, middle);
+        Block work(middle, tail - 1);
+        append(work, m_trailing);
+        std::ranges::for_each(work,
+                              [&](const Stmt& stmt) { (mustFollowLast(stmt) ? m_late : m_early).push_back(stmt); });
     }
 
     bool applies() const { return std::ranges::any_of(m_early, isCollective); }
 
     std::string obstacle(const Kernel& kernel) const {
-        if (takes(m_loop, Step::Fills) || takes(m_loop, Step::Prefetches)) {
-            return "the threads that compute also refill the slots";
+        if (takes(m_loop, Step::Fills) ||
+            anyStmt(m_loop->body, [](const Stmt& s) { return isCall(s, Op::CpAsyncWait); })) {
+            return "its loads would land in the slot that the gemm put off still reads";
         }
         for (const Stmt& stmt : m_loop->body) {
             if (anyStmt({stmt}, ordersOthers) || (stmt->buffer && touches({m_last}, stmt->buffer))) {
                 return describeClash(stmt, m_last);
             }
         }
-        for (const Block* before : {&m_head, &m_firstGemms}) {
-            for (const Stmt& stmt : *before) {
-                if (dependent(m_last, stmt)) {
+        for (const Block* others : {&m_head, &m_firstGemms, &m_trailing}) {
+            for (const Stmt& stmt : *others) {
+                if (dependent(m_last, stmt) || (others == &m_trailing && (holdsWgmma(stmt) || isStep(stmt)))) {
                     return describeClash(stmt, m_last);
                 }
             }
@@ -250,7 +167,8 @@ public:
         for (const Stmt& stmt : m_firstGemms) {
             (takes(stmt, Step::Frees) ? releases : body).push_back(isWgmma(stmt) ? asynchronous(stmt) : stmt);
         }
-        body.push_back(postponed.ifPending({asynchronous(m_last)}, {makeCall(origin, Op::WgmmaCommit)}));
+        body.push_back(postponed.ifPending({asynchronous(m_last)},
+                                           {makeCall(origin, Op::WgmmaFence), makeCall(origin, Op::WgmmaCommit)}));
         body.push_back(makeCall(m_firstGemms.front()->origin, Op::WgmmaWait, {1}));
         append(body, releases);
         append(body, m_early);
@@ -258,6 +176,7 @@ public:
         if (!m_lastReleases.empty()) {
             body.push_back(postponed.ifPending(m_lastReleases));
         }
+        append(body, m_lastRefills);
         append(body, m_late);
         append(body, postponed.saves);
 
@@ -267,6 +186,15 @@ public:
     }
 
 private:
+    /// True if `stmt` loads ahead for a group that is freed after the last gemm.
+    bool refillsLast(const Stmt& stmt) const {
+        return anyStmt({stmt}, [&](const Stmt& part) {
+            const int group = groupOf(part, Step::Prefetches);
+            return group != 0 &&
+                   anyStmt(m_lastReleases, [&](const Stmt& release) { return groupOf(release, Step::Frees) == group; });
+        });
+    }
+
     /// The wait for the last gemm's operand goes early on purpose. It is a branch, and without one there ptxas moves
     /// the wait for the gemm in flight up to before the arithmetic.
     bool mustFollowLast(const Stmt& stmt) const {
@@ -282,6 +210,8 @@ private:
     Block m_late;
     Stmt m_last;
     Block m_lastReleases;
+    Block m_lastRefills;  // of the slots that those free
+    Block m_trailing;     // what followed them, which is also in m_early or m_late
 };
 
 /// When another block's gemms fill the gaps anyway, a short ring gains more from getting each slot back at once.
@@ -323,7 +253,7 @@ Block overlap(const Stmt& loop, const Kernel& kernel, Decisions& decisions) {
         decisions.push_back({loop->origin, subject, "the last gemm runs under the next iteration's arithmetic"});
         return putOff.rewrite();
     }
-    decisions.push_back({loop->origin, subject, "each gemm is waited for at once", std::move(obstacle)});
+    decisions.push_back({loop->origin, subject, "its gemms finish within their iteration", std::move(obstacle)});
     return {loop};
 }
 

@@ -91,7 +91,12 @@ public:
         for (const Slots& slots : m_slots) {
             declareRing(slots, kernel.body);
         }
-        append(kernel.body, withoutReplacedBuffers(rewriteBlock(m_kernel.body)));
+        Block body;
+        if (const auto outside = std::ranges::find(m_plans, nullptr, &LoopPlan::loop); outside != m_plans.end()) {
+            activate(*outside, {}, body);
+        }
+        append(body, rewriteBlock(m_kernel.body));
+        append(kernel.body, withoutReplacedBuffers(body));
         return kernel;
     }
 
@@ -113,6 +118,7 @@ public:
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
         const std::vector<ActiveGroup> active = m_active;  // an inner loop changes the list
+        Stmt rewritten = isLoop(stmt, LoopKind::Pipelined) ? stageLoop(stmt, out) : rewriteParts(stmt);
         for (const ActiveGroup& group : active) {
             if (stmt == group.group->loads.front()) {
                 claim(group, out);
@@ -123,7 +129,6 @@ public:
         }
         const auto loading = std::ranges::find_if(
             active, [&](const ActiveGroup& group) { return std::ranges::count(group.group->loads, stmt) > 0; });
-        Stmt rewritten = isLoop(stmt, LoopKind::Pipelined) ? stageLoop(stmt, out) : rewriteParts(stmt);
         if (loading != active.end()) {
             fill(*loading, rewritten, stmt == loading->group->loads.back(), out);
             return;
@@ -159,7 +164,7 @@ private:
             slots.buffers.push_back(withSlots(buffer, plan.stages));
         }
         if (group.transport == Transport::Tma) {
-            const SourceSpan& span = plan.loop->origin.span;
+            const SourceSpan& span = group.loads.front()->origin.span;
             slots.full = makeBuffer(prefix + "full", DType::MBarrier, Scope::Shared, {plan.stages}, span);
             slots.empty = makeBuffer(prefix + "empty", DType::MBarrier, Scope::Shared, {plan.stages}, span);
             slots.turn = makeBuffer(prefix + "turn", DType::UInt32, Scope::Local, {}, span);
@@ -207,10 +212,7 @@ private:
         });
     }
 
-    Stmt stageLoop(const Stmt& loop, Block& out) {
-        const LoopPlan& plan = *std::ranges::find(m_plans, loop, &LoopPlan::loop);
-        const Expr extent = rewriteExpr(loop->args[0]);
-        const auto outer = std::pair(m_active, m_staged);
+    void activate(const LoopPlan& plan, const Var& iteration, Block& out) {
         int number = 0;
         for (const LoadGroup& group : plan.groups) {
             const Slots& slots = *m_slotsOf.at(&group);
@@ -218,11 +220,18 @@ private:
                 declareBuffers(slots, out);
             }
             const Expr slot = plan.stages > 1 ? makeVar(slots.prefix + "slot") : Expr(0);
-            m_active.push_back({&group, &slots, ++number, loop->vars[0], slot, makeVar(slots.prefix + "phase")});
+            m_active.push_back({&group, &slots, ++number, iteration, slot, makeVar(slots.prefix + "phase")});
             for (std::size_t i = 0; i < group.buffers.size(); ++i) {
                 m_staged[group.buffers[i]] = {slots.buffers[i], slot};
             }
         }
+    }
+
+    Stmt stageLoop(const Stmt& loop, Block& out) {
+        const LoopPlan& plan = *std::ranges::find(m_plans, loop, &LoopPlan::loop);
+        const Expr extent = rewriteExpr(loop->args[0]);
+        const auto outer = std::pair(m_active, m_staged);
+        activate(plan, loop->vars[0], out);
         Block body = rewriteBlock(loop->body);
         std::tie(m_active, m_staged) = outer;
         const Attrs attrs = loop->attrs.without("num_stages");
@@ -365,6 +374,51 @@ std::vector<LoopPlan> fitted(const Kernel& kernel, const std::vector<LoopPlan>& 
     return plans;
 }
 
+/// How many blocks fit an SM if rings never share their space, as under a producer that goes on to the next tile.
+int blocksWithOwnRings(const Kernel& kernel, const std::vector<LoopPlan>& plans, const Target& target) {
+    Kernel staged = Stager(kernel, plans).run();
+    const Block body = staged.body;
+    forEachStmt(body, [&](const Stmt& stmt) {
+        if (stmt->kind == StmtKind::Alloc && stmt->attrs.flag("ring") && stmt->attrs.has("stages")) {
+            const Stmt use =
+                makeCall(stmt->origin, Op::Fill, {wholeRegion(stmt->buffer), constant(stmt->buffer->type, 0)});
+            staged.body.insert(staged.body.begin(), use);
+            staged.body.push_back(use);
+        }
+    });
+    return blocksPerSm(estimateSharedBytes(staged), target);
+}
+
+/// Where TMA fills a pipeline, the loads before and after it go ahead too, if shared memory has room for that.
+void addLoadsOutsideLoops(const Kernel& kernel, std::vector<LoopPlan>& plans, const Target& target,
+                          Decisions& decisions) {
+    const bool hasRing = std::ranges::any_of(plans, [&](const LoopPlan& plan) {
+        return plan.role.size() == kernel.threads &&
+               std::ranges::count(plan.groups, Transport::Tma, &LoadGroup::transport) > 0;
+    });
+    if (!hasRing || anyStmt(kernel.body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Return; })) {
+        return;
+    }
+    std::vector<LoopPlan> more = plans;
+    const LoopPlan& outside = more.emplace_back(planLoadsOutsideLoops(kernel));
+    if (outside.groups.empty()) {
+        return;
+    }
+    const int wanted = estimateRegisters(kernel) <= registersAvailable(kernel.threads, 2) ? 2 : 1;
+    const bool fits =
+        blocksWithOwnRings(kernel, more, target) >= std::clamp(blocksWithOwnRings(kernel, plans, target), 1, wanted);
+    for (const LoadGroup& group : outside.groups) {
+        for (const Stmt& load : group.loads) {
+            decisions.push_back({load->origin, loadedBuffer(load)->name,
+                                 fits ? "loaded ahead, into a ring of one slot" : "loaded where the source has it",
+                                 fits ? "" : "other buffers need its space"});
+        }
+    }
+    if (fits) {
+        plans = std::move(more);
+    }
+}
+
 void report(const LoopPlan& plan, const Target& target, Decisions& decisions) {
     const std::int64_t asked = plan.loop->attrs.integer("num_stages");
     const std::string reason = plan.stages == asked
@@ -401,6 +455,7 @@ Module run(const Module& module, Decisions& decisions) {
         for (const LoopPlan& plan : plans) {
             report(plan, targetOf(module.arch), decisions);
         }
+        addLoadsOutsideLoops(kernel, plans, targetOf(module.arch), decisions);
         return Stager(kernel, plans).run();
     });
 }

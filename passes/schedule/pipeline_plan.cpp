@@ -8,6 +8,7 @@
 #include "passes/memory/shared_accesses.h"
 #include "passes/schedule/coverage.h"
 #include "passes/schedule/slice.h"
+#include "passes/schedule/statement_order.h"
 #include "passes/schedule/steps.h"
 
 namespace tilescope {
@@ -76,6 +77,33 @@ Block asOneStore(const Stmt& branch) {
     return {isFetched(choice) ? withArgs(branch->body[0], {taken[0], choice}) : branch};
 }
 
+/// Not worth the waits and releases of a ring of its own.
+bool isSmall(const Buffer& buffer) {
+    constexpr std::int64_t mostBytes = 1024;
+    return storageBytes(buffer) <= mostBytes;
+}
+
+bool isTmaLoad(const Stmt& stmt) {
+    return isCall(stmt, Op::Copy) && loadedBuffer(stmt) && stmt->attrs.text("instruction") == "tma";
+}
+
+/// Moves each small TMA load up beside the TMA load before it, so that they can share a ring.
+Block withSmallLoadsGathered(Block block) {
+    for (auto load = block.begin(); load != block.end(); ++load) {
+        if (!isTmaLoad(*load) || !isSmall(loadedBuffer(*load))) {
+            continue;
+        }
+        const auto stops = [&](const Stmt& stmt) {
+            return isTmaLoad(stmt) || anyStmt({stmt}, ordersOthers) || dependent(stmt, *load);
+        };
+        const auto previous = std::find_if(std::make_reverse_iterator(load), block.rend(), stops);
+        if (previous != block.rend() && isTmaLoad(*previous)) {
+            std::rotate(previous.base(), load, load + 1);
+        }
+    }
+    return block;
+}
+
 /// The shared buffer that a Parallel loop writes, if it also reads global memory.
 Buffer computedBuffer(const Stmt& stmt) {
     const std::vector<Access> accesses = isLoop(stmt, LoopKind::Parallel) ? accessesIn({stmt}) : std::vector<Access>{};
@@ -137,9 +165,38 @@ class Planner {
 public:
     explicit Planner(const Kernel& kernel) : m_kernel(kernel) { walk(kernel.body, nullptr, {0, kernel.threads}); }
 
+    /// The TMA loads of the kernel's own block that a producer could issue, as if that were a loop of one stage.
+    LoopPlan planOutsideLoops() const {
+        const Block& body = m_kernel.body;
+        std::vector<Candidate> staged;
+        for (std::size_t i = 0; i < body.size(); ++i) {
+            if (!isTmaLoad(body[i])) {
+                continue;
+            }
+            Candidate candidate{loadedBuffer(body[i])};
+            if (isOnlyFilledBy(candidate.buffer, body[i]) && needsNoResults(body[i]) &&
+                locate(body, candidate).empty() && extendToWaits(candidate).empty()) {
+                staged.push_back(std::move(candidate));
+            }
+        }
+        return {nullptr, {0, m_kernel.threads}, 1, grouped(std::move(staged))};
+    }
+
     std::vector<LoopPlan> plans;
 
 private:
+    bool isOnlyFilledBy(const Buffer& buffer, const Stmt& load) const {
+        return !buffer->base && !anyStmt(m_kernel.body, [&](const Stmt& stmt) {
+            return (stmt->buffer && stmt->buffer->base == buffer) ||
+                   (stmt != load && writes({withBodies(stmt, {}, {})}, buffer));
+        });
+    }
+
+    bool needsNoResults(const Stmt& load) const {
+        const Slice slice = sliceOf(m_kernel.body, [&](const Stmt& stmt) { return stmt == load; });
+        return obstacleToProducer(slice, m_kernel).empty();
+    }
+
     struct Level {
         Stmt owner;  // of the block; null for the kernel's
         const Block* block;
@@ -213,7 +270,7 @@ private:
             return fmt::format("line {} may read what an earlier iteration left in it", lineOf(read));
         }
         std::string reason = readOutsideLoop(buffer);
-        reason = reason.empty() ? locate(loop, candidate) : reason;
+        reason = reason.empty() ? locate(loop->body, candidate) : reason;
         reason = reason.empty() ? extendToWaits(candidate) : reason;
         return reason.empty() ? chooseTransport(loop, candidate) : reason;
     }
@@ -243,9 +300,9 @@ private:
         return count(m_kernel.body) > count(block);
     }
 
-    static std::string locate(const Stmt& loop, Candidate& candidate) {
+    static std::string locate(const Block& body, Candidate& candidate) {
         const Buffer& buffer = candidate.buffer;
-        const Block& home = *(candidate.home = homeOf(loop->body, buffer));
+        const Block& home = *(candidate.home = homeOf(body, buffer));
         for (std::size_t i = 0; i < home.size(); ++i) {
             if (!touches({home[i]}, buffer)) {
                 continue;
@@ -339,7 +396,36 @@ private:
                              std::max(a.loads.back(), b.loads.back()));
     }
 
+    /// Stretches the uses of a small buffer and of the one loaded before it until they are the same, unless that
+    /// would hold the larger one's slot through another gemm.
+    static void joinSmallLoads(std::vector<Candidate>& candidates) {
+        for (auto host = candidates.begin(); host != candidates.end();) {
+            const auto joins = [&](const Candidate& small) {
+                if (!isSmall(small.buffer) || small.home != host->home || small.transport != Transport::Tma ||
+                    host->transport != Transport::Tma || small.loads.back() > host->firstUse ||
+                    host->loads.back() > small.firstUse) {
+                    return false;
+                }
+                const auto longer = std::span(*host->home).first(std::max(host->lastUse, small.lastUse) + 1);
+                return !anyStmt(Block(longer.begin() + static_cast<std::ptrdiff_t>(host->lastUse) + 1, longer.end()),
+                                [](const Stmt& stmt) { return isCall(stmt, Op::Gemm) || isJump(stmt); });
+            };
+            const auto end = std::find_if_not(host + 1, candidates.end(), joins);
+            const auto members = std::span(host, end);
+            const std::size_t firstUse = std::ranges::min(members, {}, &Candidate::firstUse).firstUse;
+            const std::size_t lastUse = std::ranges::max(members, {}, &Candidate::lastUse).lastUse;
+            for (Candidate& member : members) {
+                if (members.back().loads.back() < firstUse) {
+                    member.firstUse = firstUse;
+                    member.lastUse = lastUse;
+                }
+            }
+            host = end;
+        }
+    }
+
     static std::vector<LoadGroup> grouped(std::vector<Candidate> candidates) {
+        joinSmallLoads(candidates);
         std::vector<LoadGroup> groups;
         while (!candidates.empty()) {
             const Candidate leader = candidates.front();
@@ -387,13 +473,21 @@ Buffer loadedBuffer(const Stmt& stmt) {
 Kernel withPlainLoads(Kernel kernel) {
     kernel.body = mapStmts(kernel.body, [](const Stmt& stmt) {
         const bool stages = isLoop(stmt, LoopKind::Pipelined) && stmt->attrs.integer("num_stages") > 0;
-        return Block{stages ? withBody(stmt, mapStmts(mapStmts(stmt->body, asOneStore), oneForEachBuffer)) : stmt};
+        if (!stages) {
+            return Block{stmt};
+        }
+        const Block body = mapStmts(mapStmts(stmt->body, asOneStore), oneForEachBuffer);
+        return Block{withBody(stmt, withSmallLoadsGathered(body))};
     });
     return kernel;
 }
 
 std::vector<LoopPlan> planPipelines(const Kernel& kernel) {
     return Planner(kernel).plans;
+}
+
+LoopPlan planLoadsOutsideLoops(const Kernel& kernel) {
+    return Planner(kernel).planOutsideLoops();
 }
 
 }  // namespace tilescope

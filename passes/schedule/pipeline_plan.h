@@ -30,7 +30,7 @@ struct SynchronousLoad {
 };
 
 struct LoopPlan {
-    Stmt loop;
+    Stmt loop;  // null for the loads outside loops
     ThreadRange role;
     int stages = 0;  // at most the loop's [num_stages]
     std::vector<LoadGroup> groups;
@@ -43,6 +43,9 @@ Kernel withPlainLoads(Kernel kernel);
 
 /// One for each Pipelined loop, in program order. Expects instructions chosen, and plain loads.
 std::vector<LoopPlan> planPipelines(const Kernel& kernel);
+
+/// The TMA loads of the kernel's own block that could be issued at any time, each into a ring of one slot.
+LoopPlan planLoadsOutsideLoops(const Kernel& kernel);
 
 /// The shared buffer that `stmt` fills from global memory, if it is a copy or a Parallel loop that does nothing else.
 Buffer loadedBuffer(const Stmt& stmt);

@@ -5,7 +5,9 @@
 // stage, each group is refilled right after its last use, so that it loads while the others are in use.
 
 #include <algorithm>
+#include <climits>
 #include <map>
+#include <utility>
 
 #include "core/arith/analyzer.h"
 #include "core/ir/diagnostic.h"
@@ -72,7 +74,12 @@ public:
     bool hasLoads() const { return !m_batches.empty(); }
     int distance() const { return std::max(m_stages - 1, 1); }
 
-    void rewrite(Block& out) {
+    /// `waits` go between the prologue and the loop, unless the loads need what they wait for.
+    void rewrite(Block waits, Block& out) {
+        const Slice loads = sliceOf({m_loop}, [](const Stmt& stmt) { return groupOf(stmt, Step::Fills) != 0; });
+        if (std::ranges::any_of(loads.inputs, [](const Access& in) { return in.buffer()->scope == Scope::Shared; })) {
+            append(out, std::exchange(waits, {}));
+        }
         m_extent = m_loop->args[0];
         if (!isPure(m_extent)) {
             out.push_back(makeLet(origin(), makeVar("count", m_extent->type), m_extent));
@@ -82,6 +89,7 @@ public:
             detach(batch, out);
         }
         out.push_back(prologue());
+        append(out, waits);
         out.push_back(withBody(withArgs(m_loop, {m_extent}), steadyState()));
         if (std::ranges::any_of(m_batches, &Batch::byCpAsync)) {
             out.push_back(makeCall(origin(), Op::CpAsyncWait, {0}));
@@ -96,7 +104,7 @@ private:
         forEachStmt(m_loop->body, [&](const Stmt& stmt) {
             const int group = groupOf(stmt, Step::Fills);
             if (group != 0 && m_steps.contains(stmt) && !isCall(stmt, Op::CpAsyncCommit)) {
-                Batch& batch = batches[m_stages == 1 ? group : static_cast<int>(isCpAsyncStep(stmt))];
+                Batch& batch = batches[m_stages > 1 && isCpAsyncStep(stmt) ? INT_MAX : group];
                 batch.byCpAsync = isCpAsyncStep(stmt);
                 batch.fills.push_back(stmt);
             }
@@ -274,7 +282,12 @@ public:
             return;
         }
         out.pop_back();
-        skewer.rewrite(out);
+        // The first loads need not wait for the tiles that were loaded before the loop.
+        const auto awaits =
+            std::find_if(out.rbegin(), out.rend(), [](const Stmt& s) { return groupOf(s, Step::Awaits) == 0; }).base();
+        const Block waits(awaits, out.end());
+        out.erase(awaits, out.end());
+        skewer.rewrite(waits, out);
         m_decisions.push_back(
             {loop->origin, subject,
              fmt::format("loads run {} iteration{} ahead", skewer.distance(), skewer.distance() == 1 ? "" : "s")});

@@ -163,6 +163,16 @@ std::string obstacleToRunningAhead(const Slice& slice, const Stmt& loop, const K
     return "";
 }
 
+std::string obstacleToProducer(const Slice& slice, const Kernel& kernel) {
+    for (const Access& input : slice.inputs) {
+        if (input.buffer()->scope != Scope::Global || writes(kernel.body, input.buffer())) {
+            return fmt::format("the loads depend on {} (line {}), which the kernel writes", input.buffer()->name,
+                               input.stmt->origin.span.line);
+        }
+    }
+    return usesVar(slice.code, kernel.threadIndex) ? "the loads depend on the thread index" : slice.obstacle;
+}
+
 Block withoutStatements(const Block& block, const StmtTest& isChosen) {
     Block out;  // in reverse, so that a Let meets its remaining users first
     for (std::size_t i = block.size(); i-- > 0;) {

@@ -27,6 +27,9 @@ Slice sliceOf(const Block& block, const StmtTest& isChosen, Breaks breaks = Brea
 /// Why `slice`, of the body of `loop`, cannot run iterations ahead of the rest; empty if it can.
 std::string obstacleToRunningAhead(const Slice& slice, const Stmt& loop, const Kernel& kernel);
 
+/// Why `slice`, of the kernel's body, cannot run in a producer, which never waits for results; empty if it can.
+std::string obstacleToProducer(const Slice& slice, const Kernel& kernel);
+
 /// `block` without the chosen statements, nor the Lets and the control flow that served only them.
 Block withoutStatements(const Block& block, const StmtTest& isChosen);
 

@@ -88,15 +88,8 @@ std::string obstacleInKernel(const Module& module, const Kernel& kernel) {
 
 /// The producer starts with the kernel and never waits for the consumers' results.
 std::string obstacleInProducer(const Slice& producer, const Kernel& kernel) {
-    for (const Access& input : producer.inputs) {
-        if (input.buffer()->scope != Scope::Global || writes(kernel.body, input.buffer())) {
-            return fmt::format("the loads depend on {} (line {}), which the kernel writes", input.buffer()->name,
-                               input.stmt->origin.span.line);
-        }
-    }
     const bool inRole = anyStmt(producer.code, [](const Stmt& s) { return roleOf(s) && !isIssuingRole(s); });
-    return inRole || usesVar(producer.code, kernel.threadIndex) ? "the loads depend on the thread index"
-                                                                : producer.obstacle;
+    return inRole ? "the loads depend on the thread index" : obstacleToProducer(producer, kernel);
 }
 
 /// Takes out of `body` what both roles use: the rings, and the statements that start their counters.
