@@ -193,9 +193,10 @@ Decisions describe(const Kernel& kernel, const ClockRecording& recording, const 
          "probes stand before and after waits, and marks at loads and arrivals"}};
     for (int loop = 0; loop < std::ssize(probes.table.loops); ++loop) {
         const Stmt& stmt = probes.table.loops[loop];
-        decisions.push_back({stmt->origin, stmt->vars.empty() ? "while loop" : "loop " + stmt->vars[0]->name,
-                             fmt::format("{} probes and marks in each iteration",
-                                         std::ranges::count(probes.table.sites, loop, &Site::loop))});
+        if (const auto count = std::ranges::count(probes.table.sites, loop, &Site::loop); count > 0) {
+            decisions.push_back(
+                {stmt->origin, nameOfLoop(stmt), fmt::format("{} probes and marks in each iteration", count)});
+        }
     }
     return decisions;
 }

@@ -363,6 +363,10 @@ std::vector<Watched> watchedThreads(const Kernel& kernel) {
     return threads;
 }
 
+std::string nameOfLoop(const Stmt& loop) {
+    return loop->vars.empty() ? "the while loop" : "loop " + loop->vars[0]->name;
+}
+
 std::string listNames(const std::vector<std::string>& names) {
     if (names.size() < 2) {
         return names.empty() ? "" : names.front();

@@ -69,6 +69,9 @@ struct Watched {
 
 std::vector<Watched> watchedThreads(const Kernel& kernel);
 
+/// "loop k", or "the while loop".
+std::string nameOfLoop(const Stmt& loop);
+
 /// "A", "A and B", "A, B and C".
 std::string listNames(const std::vector<std::string>& names);
 

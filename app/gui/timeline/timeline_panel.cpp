@@ -8,6 +8,7 @@
 #include "app/session/timeline/clocks.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"
+#include "core/system/files.h"
 
 namespace tilescope::gui {
 namespace {
@@ -258,16 +259,19 @@ private:
     void exportTrace() {
         const QString path =
             QFileDialog::getSaveFileName(this, "Export trace", "timeline.json", "Chrome trace (*.json)");
+        if (path.isEmpty()) {
+            return;
+        }
         std::vector<profile::Timeline> timelines;
         for (const Page page : {OneBlock, AllBlocks, Schedule}) {
             for (const TimelineRef& timeline : timelinesOf(page)) {
                 timelines.push_back(*timeline);
             }
         }
-        QSaveFile file(path);
-        if (!path.isEmpty() && !(file.open(QIODevice::WriteOnly) &&
-                                 file.write(profile::toChromeTrace(timelines).c_str()) >= 0 && file.commit())) {
-            QMessageBox::warning(this, "Export trace", QString("Cannot write %1.").arg(path));
+        try {
+            writeFile(path.toStdString(), profile::toChromeTrace(timelines));
+        } catch (const std::system_error& error) {
+            QMessageBox::warning(this, "Export trace", qs(error.what()));
         }
     }
 

@@ -151,23 +151,19 @@ void findBottleneck(Timeline& timeline, const Module& module, const Kernel& kern
         timeline.summary = "The block does too little to show a bottleneck.";
         return;
     }
-    const auto nameOfLoop = [&](int loop) {
-        const Stmt& stmt = table.loops[loop];
-        return stmt->vars.empty() ? std::string("the while loop") : "loop " + stmt->vars[0]->name;
-    };
     const auto tensorShareOf = [&](const Usage& usage) {
         const double available = costsOf(module.arch).tensorFlopsPerCycle * usage.cycles / usage.threads;
         return std::min(usage.tensorFlops * residentBlocks / available, 1.0);
     };
     for (const auto& [loop, usage] : usages) {
         if (loop >= 0 && (!timeline.mainLoop || usage.cycles / usage.threads > timeline.mainLoop->cycles)) {
-            timeline.mainLoop = {nameOfLoop(loop), table.loops[loop]->origin, usage.iterations,
+            timeline.mainLoop = {nameOfLoop(table.loops[loop]), table.loops[loop]->origin, usage.iterations,
                                  usage.cycles / usage.threads, tensorShareOf(usage)};
         }
     }
 
     const auto& [loop, usage] = *longest;
-    const std::string where = loop >= 0           ? nameOfLoop(loop)
+    const std::string where = loop >= 0           ? nameOfLoop(table.loops[loop])
                               : usages.size() > 1 ? "their time outside loops"
                                                   : "their time";
     const std::string_view who = watched.front().isProducer ? "Consumers" : "Threads";
