@@ -78,6 +78,23 @@ TEST(OverlapGemms, TwoWarpgroupsThatOutrunTheirLoadsFreeEachSlotAtOnce) {
     EXPECT_THAT(decisions(4), HasSubstr("stay in flight"));
 }
 
+TEST(ScheduleBlocks, PanelsOfADynamicGridKeepStoresWide) {
+    const Lowering lowering = lowerWhole(parseKernel(
+        {.params = "m = size(int32)\nn = size(int32)\n"
+                   "X = tensor(float16, (m, 64))\nW = tensor(float16, (n, 64))\nY = tensor(float16, (m, n))",
+         .grid = "(n + 63) // 64, (m + 63) // 64, 1",
+         .body = R"(
+    A = shared(float16, (64, 64))
+    B = shared(float16, (64, 64))
+    C = fragment(float32, (64, 64))
+    copy(X[by * 64:+64, 0:+64], A)
+    copy(W[bx * 64:+64, 0:+64], B)
+    gemm(A, B, C, True, transpose_b=1)
+    copy(C, Y[by * 64:+64, bx * 64:+64]))"}));
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "schedule-blocks")), HasSubstr("in panels"));
+    EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "vectorize")), HasSubstr("Y: 4-byte stores"));
+}
+
 TEST(Prefetch, AnAmpereGemmHasOneBarrierInItsLoop) {
     const Lowering lowering = lowerWhole(moduleOf({.arch = "sm_80"}));
     const std::string body = bodyOf(lowering.snapshots.back());
