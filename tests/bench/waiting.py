@@ -4,6 +4,7 @@ Build first with `ninja -C build programs bench_saving`. TileLang's environment 
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
@@ -13,11 +14,13 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from examples_vs_tilelang import EXAMPLES
-from gpu_timing import CHECKOUT, Timing, using_gpu
+from gpu_timing import CHECKOUT, Timing, in_turns, using_gpu
+from waiting_probes import ANSWER
 
 TILESCOPE = CHECKOUT / "build/bin/tilescope"
 PROBES = Path(__file__).with_name("waiting_probes.py")
@@ -44,8 +47,12 @@ def ours(*probe, options=()):
     return [TILESCOPE, "run", PROBES, *options, "--", *probe]
 
 
-def last_line(output):
-    return json.loads(output.splitlines()[-1])
+def next_answer(lines):
+    return json.loads(next(line for line in lines if line.startswith(ANSWER)).removeprefix(ANSWER))
+
+
+def answer_in(output):
+    return next_answer(output.splitlines())
 
 
 def milliseconds(seconds):
@@ -86,9 +93,9 @@ class Waiting:
         for _ in range(self.repeats):
             for side, command in enumerate(commands):
                 with tempfile.TemporaryDirectory() as cache:
-                    cold[side].append(last_line(output_of(command, cache)))
+                    cold[side].append(answer_in(output_of(command, cache)))
                     if file == self.examples[0]:
-                        cached[side].append(last_line(output_of(command, cache)))
+                        cached[side].append(answer_in(output_of(command, cache)))
         return cold, cached
 
     def cubin(self):
@@ -139,7 +146,7 @@ class Waiting:
 
     def simulation(self):
         def runs_of(command):
-            return [last_line(cold_output_of(command, SIMULATOR_CORES)) for _ in range(self.repeats)]
+            return [answer_in(cold_output_of(command, SIMULATOR_CORES)) for _ in range(self.repeats)]
 
         runs = {
             at: runs_of(ours("simulation", self.gemm, options=("--device", "sim", "--arch", "sm_90a", "--at", at)))
@@ -155,9 +162,20 @@ class Waiting:
             return print_skipped("A call from Python", "no GPU")
         commands = [ours("calls", options=("--device", "gpu"))]
         commands += [[self.tilelang_python, PROBES, "calls"]] if self.tilelang_python else []
-        sides = [last_line(cold_output_of(command)) for command in commands]
-        for kind in sides[0]:
-            print_row(f"Calling {kind}", *(Timing([1e6 * each for each in side[kind]]) for side in sides), unit="µs")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        environment = {**os.environ, "TILESCOPE_PYTHON": sys.executable}
+        with contextlib.ExitStack() as cleanup:
+            sides = [cleanup.enter_context(subprocess.Popen(each, env=environment, **pipes)) for each in commands]
+            ways, *_ = [next_answer(side.stdout) for side in sides]
+            with using_gpu(alone=True):
+                for way in ways:
+                    times = in_turns(*(partial(microseconds_of_call, side, way) for side in sides))
+                    print_row(f"Calling {way}", *times, unit="µs")
+
+
+def microseconds_of_call(probe, way):
+    print(way, file=probe.stdin, flush=True)
+    return 1e6 * next_answer(probe.stdout)
 
 
 ROWS = ["passes", "cubin", "start", "save", "verdict", "simulation", "calls"]

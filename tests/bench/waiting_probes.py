@@ -1,6 +1,6 @@
 """What waiting.py times inside a process, under whichever `tilelang` this Python imports.
 
-`waiting_probes.py PROBE [ARGS]` prints that probe's seconds as its last line, in JSON.
+`waiting_probes.py PROBE [ARGS]` prints that probe's seconds as JSON, on a line that starts with ANSWER.
 """
 
 import json
@@ -14,11 +14,16 @@ import torch
 
 IS_OURS = "TILESCOPE_LIBRARY" in os.environ
 OUTPUT = os.dup(1)  # a script may run pytest, which takes the standard output
+ANSWER = "probe: "
 SAMPLES = Path(__file__).resolve().parents[2] / "samples"
 
 
-def finish(seconds):
-    os.write(OUTPUT, f"\n{json.dumps(seconds)}\n".encode())
+def tell(answer):
+    os.write(OUTPUT, f"\n{ANSWER}{json.dumps(answer)}\n".encode())
+
+
+def finish(answer):
+    tell(answer)
     os._exit(0)
 
 
@@ -115,18 +120,18 @@ def interpretation(*sizes):
 
 
 def seconds_on_cpu(call, calls=200):
-    samples = []
-    for _ in range(16):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        samples.append((time.perf_counter() - start) / calls)
-    return samples[1:]
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    return (time.perf_counter() - start) / calls
 
 
 def calls():
-    """The CPU's time for each call of a small kernel, in each of TileLang's ways to call one."""
+    """The CPU's time for each call of a small kernel, in each of TileLang's ways to call one.
+
+    Prints their names, and then times the one that each line of its input names.
+    """
     import tilelang
     import tilelang.language as T
     from gpu_timing import random_halves, using_gpu
@@ -151,13 +156,14 @@ def calls():
             for product in (c, allocating(a, b)):
                 require_product(product, a, b)
             torch.testing.assert_close(doubled(a), a * 2)
-        finish(
-            {
-                "a GEMM with all tensors given": seconds_on_cpu(lambda: in_place(a, b, c)),
-                "a GEMM that allocates its output": seconds_on_cpu(lambda: allocating(a, b)),
-                "an eager `tilelang.jit` function": seconds_on_cpu(lambda: doubled(a)),
-            }
-        )
+    ways = {
+        "a GEMM with all tensors given": lambda: in_place(a, b, c),
+        "a GEMM that allocates its output": lambda: allocating(a, b),
+        "an eager `tilelang.jit` function": lambda: doubled(a),
+    }
+    tell(list(ways))
+    for line in sys.stdin:
+        tell(seconds_on_cpu(ways[line.strip()]))
 
 
 if __name__ == "__main__":

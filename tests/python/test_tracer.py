@@ -238,3 +238,18 @@ def test_source_that_is_in_no_file_is_traced_from_the_line_cache():
     names = {}
     exec(compile(AWKWARD, "<cell>", "exec"), names)
     assert '# file "<cell>"' in names["build"](32).script()
+
+
+def test_text_at_the_left_margin_does_not_end_a_kernel():
+    # fmt: off
+    @T.prim_func
+    def kernel(Out: Ints):
+        with T.Kernel(1, threads=32):
+            """A note
+that starts in the first column."""
+    # So does this one.
+            Out[T.get_thread_binding()] = (3 +
+    4)
+    # fmt: on
+
+    np.testing.assert_array_equal(run(kernel), np.full(32, 7))

@@ -23,6 +23,8 @@ from _tilescope.library import CompileError
 
 _DEEPEST = 6
 _LONGEST = 64
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
+_FLAG_BITS = int(sys.version_info >= (3, 11))  # in its argument
 
 
 @dataclasses.dataclass
@@ -51,7 +53,12 @@ def closure_of(function: Any) -> dict[str, Any]:
 
 @functools.cache
 def _global_names(code: types.CodeType) -> frozenset[str]:
-    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    # dis.get_instructions would take a fifth of the time that tracing does.
+    own, high = set(), 0
+    for operation, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        if operation == _LOAD_GLOBAL:
+            own.add(code.co_names[(high | low) >> _FLAG_BITS])
+        high = (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
     return frozenset(own.union(*(_global_names(inner) for inner in code.co_consts if type(inner) is types.CodeType)))
 
 

@@ -27,6 +27,14 @@ class _Repeat(NamedTuple):
     pack: Callable[..., bytes]  # their addresses, with null in the other slots
 
 
+def _allocator(torch: Any, wanted: tensors.Allocation, call: Any) -> Callable[[], Any]:
+    """torch.compile's own way to allocate, which saves parsing the arguments but knows only the current GPU."""
+    on_current_gpu, current_gpu = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+    shape, strides, dtype = tuple(wanted.shape), tuple(wanted.strides), getattr(torch, wanted.dtype)
+    gpu, on_any_gpu = call.gpu, call.allocators[wanted.slot]
+    return lambda: on_current_gpu(shape, strides, dtype) if current_gpu() == gpu else on_any_gpu()
+
+
 class Repeats:
     """Of one kernel, with torch tensors, integers and floats."""
 
@@ -58,7 +66,7 @@ class Repeats:
         positions = {slot: position for position, slot in [*given.items(), *enumerate(call.allocators, len(inputs))]}
         layout = struct.Struct("".join("Q" if slot in positions else "8x" for slot in range(slot_count)))
         order = [positions[slot] for slot in sorted(positions)]
-        allocators = list(call.allocators.values())
+        allocators = [_allocator(torch, wanted, call) for wanted in call.allocations]
         repeat = _Repeat(call, call.handle, call.gpu, allocators, call.output_count, order, layout.pack)
         self._known[self._form_of(inputs)] = repeat
 

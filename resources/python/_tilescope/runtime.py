@@ -47,6 +47,7 @@ __tracebackhide__ = True
 
 _POINTER = ctypes.c_void_p
 _MOST_BOUND_CALLS = 512
+_BACKGROUND = 10
 
 _free_call = library.lib.tilescope_call_free
 _free_call.argtypes = (_POINTER,)
@@ -135,8 +136,8 @@ class _Call:
         self.addresses = _POINTER * answer["slots"]
         self.output_count = len(answer["outputs"])
         wanted = answer["outputs"] + (answer["scratch"] if self.gpu >= 0 else [])
-        allocations = [Allocation(*fields) for fields in wanted]
-        self.allocators = {each.slot: tensors.allocator(each, self.use_torch, self.gpu) for each in allocations}
+        self.allocations = [Allocation(*fields) for fields in wanted]
+        self.allocators = {each.slot: tensors.allocator(each, self.use_torch, self.gpu) for each in self.allocations}
         self.quick = self.offered_as_repeat = False
         self.last_inputs: list[int | None] | None = None  # their addresses
 
@@ -222,6 +223,8 @@ class CompiledKernel:
         """Makes it one of the script's kernels."""
         known_as = json.dumps(vars(self._identity)) if self._identity else ""
         self._index = library.declare("kernel_publish", _POINTER, ctypes.c_char_p)(self._handle, known_as.encode())
+        if parent.mode == "trace" and not _compiled:
+            os.nice(_BACKGROUND)  # the user now waits for the parent to compile it, not for the rest of the script
         _compiled.add(self._handle)
 
     @staticmethod

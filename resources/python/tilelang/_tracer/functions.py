@@ -237,9 +237,10 @@ class EagerFunction:
         self._function = function
         node = source_of(function).node
         parameters = [*node.args.args, *node.args.kwonlyargs]
+        parts = list(ast.walk(node))
         declared = {
             part.target.id: part.annotation
-            for part in ast.walk(node)
+            for part in parts
             if isinstance(part, ast.AnnAssign) and part.value is None and isinstance(part.target, ast.Name)
         }
         self._declared_in_body = set(declared)
@@ -248,7 +249,7 @@ class EagerFunction:
             for parameter in parameters
             if self._states_run_time_type(declared.get(parameter.arg, parameter.annotation), parameter.arg)
         ]
-        used = {_last_name(part) for part in ast.walk(node) if isinstance(part, (ast.Attribute, ast.Name))}
+        used = {_last_name(part) for part in parts if isinstance(part, (ast.Attribute, ast.Name))}
         traces = used & {"Kernel", "ClusterKernel"} or self._declared_in_body & {*self.run_time_names}
         self.is_kernel = bool(traces) and "prim_func" not in used
 

@@ -70,14 +70,35 @@ def _inner_code(code: types.CodeType) -> types.CodeType:
 _sources: dict[int, tuple[types.CodeType, Source]] = {}
 
 
+def _by_indentation(lines: list[str]) -> list[str]:
+    """The definition that they start with, unless a string or a bracket in it reaches as far left as its `def`."""
+    header = next((number for number, line in enumerate(lines) if line.lstrip().startswith("def ")), len(lines))
+    margin = len(lines[0]) - len(lines[0].lstrip())
+    for number in range(header + 1, len(lines)):
+        text = lines[number].lstrip()
+        if text and text[0] not in "#)" and len(lines[number]) - len(text) <= margin:
+            return lines[:number]
+    return lines
+
+
+def _source_from(code: types.CodeType, lines: list[str]) -> Source:
+    def source(block: list[str]) -> Source:
+        text = "".join(block).removeprefix("\ufeff").replace("\r\n", "\n")
+        return Source(code.co_filename, code.co_firstlineno, text)
+
+    try:
+        return source(_by_indentation(lines))
+    except SyntaxError:
+        return source(inspect.getblock(lines))  # exact, but slower than the tracing itself
+
+
 def source_of(function: Any) -> Source:
     code = function.__code__
     if id(code) not in _sources:
         lines = linecache.getlines(code.co_filename, function.__globals__)[code.co_firstlineno - 1 :]
         if not lines:
             raise error("unsupported", f"the source of '{function.__name__}' is not in a file, so it cannot be traced")
-        text = "".join(inspect.getblock(lines)).removeprefix("\ufeff").replace("\r\n", "\n")
-        _sources[id(code)] = code, Source(code.co_filename, code.co_firstlineno, text)
+        _sources[id(code)] = code, _source_from(code, lines)
     return _sources[id(code)][1]
 
 
