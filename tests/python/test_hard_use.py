@@ -152,6 +152,15 @@ def test_a_full_disk_keeps_the_old_file_and_costs_only_the_cache(tilescope, writ
     ]
 
 
+def test_processes_share_the_cache(program, write, tmp_path):
+    command = ["env", f"TILESCOPE_CACHE_DIR={tmp_path}", program, "emit", write(ENDLESS), "--ptx"]
+    together = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
+    (ptx,) = {process.communicate()[0] for process in together}
+    assert len(list((tmp_path / "cuda").iterdir())) == 1
+    assert b".entry" in ptx
+    assert subprocess.check_output(command) == ptx
+
+
 NAMES = """
 @T.prim_func
 def main(threadIdx: T.Tensor((64,), "float32"), int32: T.Tensor((64,), "float32"), 输出: T.Tensor((64,), "float32")):

@@ -13,6 +13,28 @@ constexpr int diskPauseMs = 15;
 constexpr int secondLookMs = 300;  // editors save in several steps, between which the file is empty or gone
 constexpr auto byteOrderMark = "\xef\xbb\xbf";
 
+/// What went wrong, or nothing. QSaveFile, and so QSettings, can miss that the disk is full.
+QString write(const QString& path, const QByteArray& bytes) {
+    try {
+        QFileInfo(path).dir().mkpath(".");
+        writeFile(path.toStdString(), bytes.toStdString());
+        return {};
+    } catch (const std::system_error& error) {
+        return QString::fromStdString(error.code().message());
+    }
+}
+
+QString draftFileOf(const QString& path) {
+    const QString name = QCryptographicHash::hash(path.toUtf8(), QCryptographicHash::Sha1).toHex();
+    return QFileInfo(QSettings().fileName()).dir().filePath("drafts/" + name + ".json");
+}
+
+QStringList draftOf(const QString& path) {
+    QFile file(draftFileOf(path));
+    return file.open(QIODevice::ReadOnly) ? QJsonDocument::fromJson(file.readAll()).toVariant().toStringList()
+                                          : QStringList();
+}
+
 }  // namespace
 
 Document::Document() {
@@ -55,7 +77,7 @@ void Document::open(const QString& path) {
     m_path = QFileInfo(path).absoluteFilePath();
     m_disk = std::move(content);
 
-    m_draft = QSettings().value(draftKey()).toStringList();
+    m_draft = draftOf(m_path);
     m_text = m_draft.value(0, m_disk.text);
     m_conflict = m_draft.value(1, m_disk.text) != m_disk.text;
 
@@ -99,11 +121,8 @@ QString Document::save() {
     }
     const QByteArray bytes = (m_disk.byteOrderMark ? byteOrderMark : "") +
                              QString(m_text).replace("\n", m_disk.crlf ? "\r\n" : "\n").toUtf8();
-    try {
-        QFileInfo(m_path).dir().mkpath(".");
-        writeFile(m_path.toStdString(), bytes.toStdString());
-    } catch (const std::system_error& error) {
-        return QString::fromStdString(error.code().message());
+    if (const QString error = write(m_path, bytes); !error.isEmpty()) {
+        return error;
     }
     m_disk.text = m_text;
     m_conflict = m_missing = false;
@@ -149,25 +168,21 @@ void Document::followDisk(bool settled) {
     }
 }
 
-QString Document::draftKey() const {
-    return "drafts/" + QCryptographicHash::hash(m_path.toUtf8(), QCryptographicHash::Sha1).toHex();
-}
-
 /// With the text that it was based on, or with nothing if that is already gone from the disk.
 /// Another window's draft of the same file is left alone.
 bool Document::storeDraft() {
-    const QStringList draft = isEdited() ? QStringList{m_text, m_conflict ? "" : m_disk.text} : QStringList();
-    const QStringList previous = std::exchange(m_draft, draft);
-    if (draft.isEmpty()) {
-        if (!previous.isEmpty() && QSettings().value(draftKey()).toStringList() == previous) {
-            QSettings().remove(draftKey());
+    const QString file = draftFileOf(m_path);
+    if (!isEdited()) {
+        if (const QStringList previous = std::exchange(m_draft, {});
+            !previous.isEmpty() && previous == draftOf(m_path)) {
+            QFile::remove(file);
         }
         return true;
     }
-    QSettings settings;
-    settings.setValue(draftKey(), draft);
-    settings.sync();
-    return settings.status() == QSettings::NoError;
+    const QStringList draft{m_text, m_conflict ? "" : m_disk.text};
+    const bool stored = write(file, QJsonDocument(QJsonArray::fromStringList(draft)).toJson()).isEmpty();
+    m_draft = stored ? draft : m_draft;
+    return stored;
 }
 
 }  // namespace tilescope::gui

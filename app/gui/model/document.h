@@ -53,7 +53,6 @@ private:
     bool isEdited() const { return m_text != m_disk.text; }
     void followDisk(bool settled);
     bool storeDraft();
-    QString draftKey() const;
 
     QString m_path;
     QString m_text;

@@ -2,7 +2,9 @@
 
 #include <QtWidgets>
 
+#include "app/gui/widgets/canvas.h"
 #include "app/gui/widgets/parts.h"
+#include "core/system/files.h"
 
 namespace tilescope::gui {
 namespace {
@@ -91,9 +93,7 @@ int takeScreenshot(MainWindow& window, const Screenshot& screenshot) {
     if (workspace.build()) {
         setUpView(window, screenshot);
     }
-    if (!window.grab().save(qs(screenshot.out), "PNG")) {
-        throw UsageError(fmt::format("cannot write {}", screenshot.out));
-    }
+    writeFile(screenshot.out, pngOf(window.grab().toImage()).toStdString());
 
     bool wrong = window.runs().outcome().verdict && !window.runs().outcome().verdict->passed;
     const Comparing::Outcome& compared = window.comparing().outcome();

@@ -4,6 +4,7 @@
 #include <QtWidgets>
 
 #include "app/gui/widgets/theme.h"
+#include "core/system/files.h"
 
 namespace tilescope::gui {
 namespace {
@@ -98,21 +99,30 @@ QByteArray Canvas::svg() {
     return buffer.data();
 }
 
-bool Canvas::save(const QString& path) {
-    QSaveFile file(path);
-    if (!file.open(QIODevice::WriteOnly)) {
-        return false;
-    }
-    if (path.endsWith(".svg", Qt::CaseInsensitive)) {
-        return file.write(svg()) >= 0 && file.commit();
-    }
+QByteArray pngOf(const QImage& image) {
+    QBuffer buffer;
+    image.save(&buffer, "PNG");
+    return buffer.data();
+}
+
+QByteArray Canvas::png() {
     const View whole = wholeView();
     QImage image(sizeOf(whole), QImage::Format_RGB32);
     image.fill(theme().base);
     QPainter painter(&image);
     draw(painter, whole);
     painter.end();
-    return image.save(&file, "PNG") && file.commit();
+    return pngOf(image);
+}
+
+bool Canvas::save(const QString& path) {
+    const QByteArray picture = path.endsWith(".svg", Qt::CaseInsensitive) ? svg() : png();
+    try {
+        writeFile(path.toStdString(), picture.toStdString());
+    } catch (const std::system_error&) {
+        return false;
+    }
+    return !picture.isEmpty();
 }
 
 void Canvas::askToSave() {

@@ -4,6 +4,8 @@
 
 namespace tilescope::gui {
 
+QByteArray pngOf(const QImage& image);
+
 /// A picture that pans by dragging, zooms with the wheel, and saves as SVG or PNG.
 class Canvas : public QWidget {
 public:
@@ -11,6 +13,7 @@ public:
 
     /// The format follows the suffix. False if the file cannot be written.
     bool save(const QString& path);
+    QByteArray png();
     void askToSave();
 
     void fit();
