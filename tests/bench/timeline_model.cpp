@@ -114,6 +114,8 @@ void addAll() {
     addGemm("held_out", 1536, {192, 96, 64}, 384, 2);
     addGemm("held_out", 2048, {128, 256, 32}, 256, 4, false);
     addAttention("held_out", 128, 128, 64, 256);
+    addGemm("held_out", 2560, {128, 160, 32}, 256, 5);
+    addAttention("held_out", 64, 128, 128, 256);
 }
 
 void printTable(std::string_view filter) {

@@ -23,7 +23,7 @@ struct CostTable {
     double sharedLatency = 30;
     double globalLatency = 600;
     double tmaIssue = 70;
-    double tmaLatency = 520;
+    double tmaLatency = 400;
     double missLatency = 250;   // added to both when the tensors do not fit in the L2 cache
     double tensorLatency = 60;  // from the end of asynchronous tensor-core work to the end of its wait
     double tensorQueue = 384;   // a warp can issue this far ahead of its tensor core
