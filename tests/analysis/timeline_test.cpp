@@ -279,6 +279,13 @@ def main(bx, by, bz, tid):
     EXPECT_THAT(textsOf(block, "threads 32-63"), Contains("waits for the mbarrier ready"));
 }
 
+TEST(Probes, CostAnSmNoBlock) {
+    constexpr std::int64_t blocks = 100000;
+    const Module last = Gemm{.arch = "sm_80", .stages = 2, .tile = 32}.compiled().last();
+    EXPECT_GE(residentBlocks(recordingAtSameOccupancy(last, 0, blocks).module(), 0, blocks),
+              residentBlocks(last, 0, blocks));
+}
+
 TEST(Probes, TheirOverheadIsBlindToADriftingClock) {
     const std::vector<double> plain{100, 110, 120, 130, 140};
     const ProbedTimes times = comparePairs(plain, std::vector<double>{102, 112.2, 160, 132.6, 142.8});

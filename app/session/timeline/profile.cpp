@@ -72,17 +72,30 @@ HostArguments modelInputs(const Module& source, const Evidence& evidence, const 
     return zeros;
 }
 
-int residentBlocks(const Compiled& compiled, std::size_t launch, std::int64_t blocks) {
-    const Module& last = compiled.last();
-    const Kernel& kernel = last.kernels[launch];
-    const int registers = findNvrtc() ? compileCuda(last, *compiled.cuda).kernels[launch].registers : 0;
-    const auto limits =
-        occupancyLimits(targetOf(last.arch), kernel.threads, kernel.attrs.integer("shared_bytes"), registers);
-    const int smCount = costsOf(last.arch).smCount;
-    return static_cast<int>(std::clamp<std::int64_t>(limits.front().blocks, 1, (blocks + smCount - 1) / smCount));
+KernelResources resourcesOf(const Module& last, std::size_t launch) {
+    return findNvrtc() ? compileCuda(last, emitCuda(last)).kernels[launch] : KernelResources{};
 }
 
 }  // namespace
+
+int residentBlocks(const Module& last, std::size_t launch, std::int64_t blocks) {
+    const Kernel& kernel = last.kernels[launch];
+    const auto limits = occupancyLimits(targetOf(last.arch), kernel.threads, kernel.attrs.integer("shared_bytes"),
+                                        resourcesOf(last, launch).registers);
+    const int smCount = costsOf(last.arch).smCount;
+    return static_cast<int>(
+        std::max<std::int64_t>(std::min<std::int64_t>(limits.front().blocks, (blocks + smCount - 1) / smCount), 1));
+}
+
+ClockRecording recordingAtSameOccupancy(Module last, std::size_t launch, std::int64_t blocks) {
+    ClockRecording recording(last, launch);
+    const int resident = residentBlocks(last, launch, blocks);
+    if (residentBlocks(recording.module(), launch, blocks) >= resident) {
+        return recording;
+    }
+    last.kernels[launch].attrs = last.kernels[launch].attrs.with("min_blocks", resident);
+    return {last, launch};
+}
 
 bool needsRealInputs(const Module& source) {
     const std::vector<ParamUse> uses = paramUses(source);
@@ -116,7 +129,7 @@ Modelling modelKernel(const Compiled& compiled, const Evidence& evidence, const 
             fail("shape", {}, "the grid has no blocks, so there is none to model");
         }
         launch.block = *asInt(shownBlock(last.kernels[options.launch], intImm(DType::Int64, launch.blocks)));
-        launch.residentBlocks = residentBlocks(bare, options.launch, launch.blocks);
+        launch.residentBlocks = residentBlocks(last, options.launch, launch.blocks);
         launch.tensorBytes =
             workOf(compiled.source(), bindCall(compiled.source(), refsOf(inputs), costs.smCount)).bytes;
 
@@ -151,9 +164,12 @@ Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, co
     Measurement result;
     attempt(compiled, options.launch, result.diagnostics, [&] {
         const Compiled bare = withoutClocks(compiled);
-        const ClockRecording recording(bare.last(), options.launch);
-        const Compiled instrumented = withClocks(bare, recording);
         const HostArguments inputs = trialCalls(source, evidence, settings.seed).front().call.arguments;
+        const auto [width, height, depth] =
+            bindCall(bare.last(), refsOf(inputs), findGpu()->smCount).grids[options.launch];
+        job.report("Compiling the CUDA");
+        const ClockRecording recording = recordingAtSameOccupancy(bare.last(), options.launch, width * height * depth);
+        const Compiled instrumented = withClocks(bare, recording);
         const GpuProgram plain = assemble(bare.last(), *bare.cuda, job);
         GpuProgram probed = assemble(recording.module(), *instrumented.cuda, job);
 
@@ -174,6 +190,10 @@ Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, co
         }
         result.timelines = measuredTimelines(bare.last(), bare.last().kernels[options.launch], recording,
                                              recording.read(recorded.words<std::uint32_t>()), findGpu()->name);
+        if (resourcesOf(recording.module(), options.launch).stackBytes >
+            resourcesOf(bare.last(), options.launch).stackBytes) {
+            result.timelines->block.notes.emplace_back("Registers are short, so the probes cause spills.");
+        }
     });
     return result;
 }

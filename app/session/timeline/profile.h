@@ -27,6 +27,12 @@ bool needsRealInputs(const Module& source);
 Modelling modelKernel(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
                       const Job& job = {});
 
+/// How many blocks of a launch share an SM, if its grid has `blocks`.
+int residentBlocks(const Module& last, std::size_t launch, std::int64_t blocks);
+
+/// Probes take a few registers. Where that would cost an SM a block, the launch bounds forbid it.
+ClockRecording recordingAtSameOccupancy(Module last, std::size_t launch, std::int64_t blocks);
+
 struct Measurement {
     std::optional<MeasuredTimelines> timelines;
     double microseconds = 0;  // of one call, without the probes
