@@ -166,7 +166,6 @@ def _load_what_is_sent() -> None:
     warm.begin(os.path.dirname(os.path.realpath(file)))
     sys.argv = [task["file"], *task["script_arguments"]]
     sys.dont_write_bytecode = True
-    faulthandler.enable(all_threads=False)  # a crash then shows the script's line
     for folder in imports.site_folders():
         parent.send("site-packages", folder=folder)
     own_check.install()
@@ -189,6 +188,7 @@ def _load_what_is_sent() -> None:
 
 
 def _load(task: dict[str, Any]) -> None:
+    faulthandler.enable(all_threads=False)  # a crash then shows the script's line
     parent.connect()
     _load_what_is_sent()
 
@@ -196,6 +196,7 @@ def _load(task: dict[str, Any]) -> None:
 def _serve(task: dict[str, Any]) -> None:
     warm.serve(task["imports"])
     parent.connect()
+    faulthandler.enable(all_threads=False)
     warm.prepare()
     _load_what_is_sent()
 
