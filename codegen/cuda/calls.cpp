@@ -155,7 +155,9 @@ std::string functionFor(const Stmt& call, Helpers& helpers) {
         }
         case Op::Move: return fmt::format("move_{}_byte{}", bytes(), bytes() == 1 ? "" : "s");
         case Op::CpAsync: return fmt::format("cp_async<{}>", bytes());
-        case Op::FenceRegisters: return fmt::format("fence_registers<{}>", registerCount(call->args[0]));
+        case Op::FenceRegisters:
+            return fmt::format("{}_registers<{}>", call->attrs.flag("redefine") ? "redefine" : "fence",
+                               registerCount(call->args[0]));
         case Op::Ldmatrix:
         case Op::Stmatrix:
         case Op::Mma:

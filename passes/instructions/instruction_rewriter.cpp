@@ -62,14 +62,14 @@ Buffer InstructionRewriter::registersOf(const Buffer& fragment) {
     return view;
 }
 
-void InstructionRewriter::fenceRegisters(const Origin& origin, const Buffer& fragment, Block& out) {
+void InstructionRewriter::fenceRegisters(const Origin& origin, const Buffer& fragment, Block& out, const Attrs& attrs) {
     // A fragment may be too large for the registers, but one fence may not.
     constexpr std::int64_t maxFenced = 192;
     const Buffer registers = registersOf(fragment);
     const std::int64_t count = shapeOf(registers).front();
     for (std::int64_t first = 0; first < count; first += maxFenced) {
         out.push_back(makeCall(origin, Op::FenceRegisters,
-                               {elementRegion(registers, {first}, std::min(maxFenced, count - first))}));
+                               {elementRegion(registers, {first}, std::min(maxFenced, count - first))}, attrs));
     }
 }
 

@@ -19,7 +19,7 @@ protected:
     Buffer registersOf(const Buffer& fragment);
 
     /// Keeps the CUDA compiler from moving uses of a fragment's registers across this point.
-    void fenceRegisters(const Origin& origin, const Buffer& fragment, Block& out);
+    void fenceRegisters(const Origin& origin, const Buffer& fragment, Block& out, const Attrs& attrs = {});
 
     /// `body`, for the role's first thread alone.
     Block byFirstThread(const Origin& origin, Block body) const;

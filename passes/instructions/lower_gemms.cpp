@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/effects.h"
 #include "passes/instructions/gemm_rules.h"
 #include "passes/instructions/instruction_rewriter.h"
 #include "passes/instructions/matrix_copy.h"
@@ -80,12 +81,15 @@ private:
 
     /// Those of the role that an asynchronous gemm in `scope` adds to.
     void fenceAccumulators(const Origin& origin, const Block& scope, Block& out) {
+        std::unordered_set<Buffer> late;
+        forEachStmt(scope, [&](const Stmt& stmt) {
+            if (isCall(stmt, Op::Gemm) && stmt->attrs.flag("asynchronous")) {
+                late.insert(stmt->args[2]->buffer);
+            }
+        });
         for (const Buffer& fragment : m_fragments) {
-            const auto accumulatesLate = [&](const Stmt& stmt) {
-                return isCall(stmt, Op::Gemm) && stmt->attrs.flag("asynchronous") && stmt->args[2]->buffer == fragment;
-            };
             const int firstThread = fragment->layout ? fragment->layout->firstThread() : -1;
-            if (firstThread >= m_role.begin && firstThread < m_role.end && anyStmt(scope, accumulatesLate)) {
+            if (firstThread >= m_role.begin && firstThread < m_role.end && late.contains(fragment)) {
                 fenceRegisters(origin, fragment, out);
             }
         }
@@ -107,6 +111,25 @@ private:
                 return Block{makeStore(origin, band->buffer, {cornerOf(band).front() + i}, constant(band->type, 0))};
             });
         });
+    }
+
+    /// True for the first gemm of a loop to multiply registers that the next iteration may multiply again. Before
+    /// CUDA 13.3, ptxas can lose sight of that once the gemm is over, and give them to another operand.
+    bool mustRedefineA(const Stmt& gemm) const {
+        const auto loop = std::find_if_not(m_loops.rbegin(), m_loops.rend(),
+                                           [](const Stmt& outer) { return isLoop(outer, LoopKind::Unrolled); });
+        if (loop == m_loops.rend()) {
+            return false;
+        }
+        const Block& body = (*loop)->body;
+        const Buffer& a = gemm->args[0]->buffer;
+        const auto setsA = [&](const Stmt& stmt) { return stmt->kind != StmtKind::If && writes({stmt}, a); };
+        const auto drains = [](const Stmt& stmt) { return isCall(stmt, Op::WgmmaWait) && isInt(stmt->args[0], 0); };
+        const std::vector<Access> accesses = accessesIn(body);
+        const auto first = std::ranges::find_if(
+            accesses, [&](const Access& access) { return access.buffer() == a && isCall(access.stmt, Op::Gemm); });
+        return first->stmt == gemm && std::ranges::none_of(body, setsA) &&
+               (!gemm->attrs.flag("asynchronous") || anyStmt(body, drains));
     }
 
     Block lowerWgmma(const Stmt& stmt) {
@@ -146,7 +169,7 @@ private:
             append(out, zeroAccumulator(origin, gemm));
         }
         if (gemm.a.inRegisters()) {
-            fenceRegisters(origin, gemm.a.buffer(), out);
+            fenceRegisters(origin, gemm.a.buffer(), out, Attrs().withFlag("redefine", mustRedefineA(stmt)));
         }
         fenceRegisters(origin, gemm.c->buffer, out);
         out.push_back(makeCall(origin, Op::WgmmaFence));

@@ -35,6 +35,11 @@ public:
         if (!m_gemms || (m_gemms != &m_loop->body && byCpAsync)) {
             return "its gemms do not run once in every iteration";
         }
+        const Block& body = m_loop->body;
+        if (std::any_of(std::ranges::find_if(body, holdsWgmma), body.end(),
+                        [](const Stmt& stmt) { return takes(stmt, Step::Prefetches); })) {
+            return "a slot is refilled as soon as its gemm is done";
+        }
         for (const Stmt& gemm : *m_gemms) {
             if (const Stmt clash = isWgmma(gemm) ? firstClash(m_loop->body, gemm) : nullptr) {
                 return describeClash(clash, gemm);
@@ -165,7 +170,8 @@ public:
         Block body = m_head;
         Block releases;
         for (const Stmt& stmt : m_firstGemms) {
-            (takes(stmt, Step::Frees) ? releases : body).push_back(isWgmma(stmt) ? asynchronous(stmt) : stmt);
+            const bool afterWait = takes(stmt, Step::Frees) || takes(stmt, Step::Prefetches);
+            (afterWait ? releases : body).push_back(isWgmma(stmt) ? asynchronous(stmt) : stmt);
         }
         body.push_back(postponed.ifPending({asynchronous(m_last)},
                                            {makeCall(origin, Op::WgmmaFence), makeCall(origin, Op::WgmmaCommit)}));

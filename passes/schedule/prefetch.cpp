@@ -2,7 +2,8 @@
 // loads running ahead: a prologue issues the first, and each iteration issues those of a later one.
 //
 // With n stages, an iteration starts by refilling the slot that the last one read, n - 1 iterations ahead. With one
-// stage, each group is refilled right after its last use, so that it loads while the others are in use.
+// stage, each group is refilled right after its last use, so that it loads while the others are in use. So is a ring
+// that one warpgroup frees long before its iteration ends, which then runs n iterations ahead.
 
 #include <algorithm>
 #include <climits>
@@ -59,20 +60,21 @@ struct Batch {
     Block fills;
     Block code;                  // that issues them for the loop's own iteration
     Buffer stopped;              // set once the code has met a break
+    int distance = 1;            // in iterations
     std::size_t waitBefore = 0;  // positions in the loop's body
     std::size_t issueBefore = 0;
 };
 
 class LoopSkewer {
 public:
-    LoopSkewer(const Stmt& loop, const Kernel& kernel)
-        : m_loop(loop), m_kernel(kernel), m_stages(static_cast<int>(loop->attrs.integer("stages"))) {
+    LoopSkewer(const Stmt& loop, const Kernel& kernel, ThreadRange role)
+        : m_loop(loop), m_kernel(kernel), m_role(role), m_stages(static_cast<int>(loop->attrs.integer("stages"))) {
         collectSteps(loop->body, m_steps);
         formBatches();
     }
 
     bool hasLoads() const { return !m_batches.empty(); }
-    int distance() const { return std::max(m_stages - 1, 1); }
+    int distance() const { return std::ranges::max(m_batches, {}, &Batch::distance).distance; }
 
     /// `waits` go between the prologue and the loop, unless the loads need what they wait for.
     void rewrite(Block waits, Block& out) {
@@ -110,12 +112,30 @@ private:
             }
         });
         for (auto& [group, batch] : batches) {
-            if (m_stages == 1) {
-                placeAroundUses(batch, group);
+            Batch early = batch;
+            placeAroundUses(early, group);
+            early.distance = m_stages;
+            batch.distance = m_stages - 1;
+            if (m_stages == 1 || isFreedEarly(early)) {
+                batch = std::move(early);
             }
             m_batches.push_back(std::move(batch));
         }
         std::ranges::stable_sort(m_batches, {}, &Batch::issueBefore);
+    }
+
+    /// With a second warpgroup, the first thread would stand waiting for that one to free the slot too.
+    bool isFreedEarly(const Batch& batch) const {
+        const Block& body = m_loop->body;
+        const auto isGemm = [](const Stmt& stmt) { return isCall(stmt, Op::Gemm); };
+        const auto freed = body.begin() + static_cast<std::ptrdiff_t>(batch.issueBefore);
+        const auto nextGemm = std::find_if(freed, body.end(), isGemm);
+        return !batch.byCpAsync && m_role.size() <= warpgroupSize && nextGemm != body.end() &&
+               std::any_of(body.begin(), freed, isGemm) &&
+               std::any_of(
+                   freed, nextGemm,
+                   [](const Stmt& stmt) { return isLoop(stmt, LoopKind::Parallel) && !takes(stmt, Step::Fills); }) &&
+               std::ranges::none_of(body, [](const Stmt& stmt) { return jumpsOut(stmt, StmtKind::Continue); });
     }
 
     void placeAroundUses(Batch& batch, int group) const {
@@ -205,7 +225,10 @@ private:
         const Var iteration = makeVar(m_loop->vars[0]->name, m_loop->vars[0]->type);
         Block body;
         for (const Batch& batch : m_batches) {
-            issue(batch, iteration, body);
+            Block first;
+            issue(batch, iteration, first);
+            const Expr isDue = lt(iteration, intImm(iteration->type, batch.distance));
+            append(body, batch.distance == distance() ? first : Block{makeIf(origin(), isDue, first)});
         }
         return makeFor(origin(), iteration, intImm(iteration->type, distance()), std::move(body));
     }
@@ -234,7 +257,7 @@ private:
             }
             for (const Batch& batch : m_batches) {
                 if (batch.issueBefore == i) {
-                    issue(batch, m_loop->vars[0] + distance(), body);
+                    issue(batch, m_loop->vars[0] + batch.distance, body);
                 }
             }
             for (const Batch& batch : m_batches) {
@@ -253,6 +276,7 @@ private:
 
     const Stmt& m_loop;
     const Kernel& m_kernel;
+    ThreadRange m_role;
     int m_stages;
     Expr m_extent;
     std::unordered_set<Stmt> m_steps;
@@ -270,7 +294,7 @@ public:
             return;
         }
         const Stmt loop = out.back();
-        LoopSkewer skewer(loop, m_kernel);
+        LoopSkewer skewer(loop, m_kernel, m_role);
         if (!skewer.hasLoads()) {
             return;
         }
@@ -288,9 +312,9 @@ public:
         const Block waits(awaits, out.end());
         out.erase(awaits, out.end());
         skewer.rewrite(waits, out);
-        m_decisions.push_back(
-            {loop->origin, subject,
-             fmt::format("loads run {} iteration{} ahead", skewer.distance(), skewer.distance() == 1 ? "" : "s")});
+        m_decisions.push_back({loop->origin, subject,
+                               fmt::format("loads run up to {} iteration{} ahead", skewer.distance(),
+                                           skewer.distance() == 1 ? "" : "s")});
     }
 
 private:

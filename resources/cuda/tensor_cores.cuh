@@ -81,6 +81,17 @@ __device__ __forceinline__ void fence_registers(void* registers) {
     }
 }
 
+// == redefine_registers
+// Writes each register with its own value. Before CUDA 13.3, ptxas may otherwise reuse the registers of a wgmma's
+// operand that the next iteration needs again.
+template <int Count>
+__device__ __forceinline__ void redefine_registers(void* registers) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+        asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(static_cast<uint32*>(registers)[i]) :: "memory");
+    }
+}
+
 // == increase_max_registers
 template <int Count>
 __device__ __forceinline__ void increase_max_registers() {

@@ -42,8 +42,7 @@ TEST(Pipeline, TheProducerAlsoLoadsTheTilesAroundItsLoop) {
     R = shared(float16, (64, 32))
     copy(X[bx + 5, 0:+64, 0:+32], R)
     for i, j in parallel(64, 32):
-        C[i, j] = C[i, j] + float32(R[i, j]))"),
-                                            true);
+        C[i, j] = C[i, j] + float32(R[i, j]))"));
     const std::string body = bodyOf(snapshotAfter(lowering, "specialize-warps"));
     const std::string producer = body.substr(body.find("elif threads(128"));
     EXPECT_THAT(producer, HasSubstr(", Q, Q_full"));
@@ -105,6 +104,61 @@ TEST(OverlapGemms, TheLastGemmIsPutOffPastWhatFollowsIt) {
                                                            options));
         EXPECT_THAT(decisionsOf(snapshotAfter(lowering, "overlap-gemms")), HasSubstr("the last gemm runs under"));
     }
+}
+
+TEST(Prefetch, ARingThatIsFreedEarlyIsRefilledThere) {
+    const Lowering lowering = lowerAndCheck(kernelWith(R"(
+    for k in pipelined(3, num_stages=2):
+        copy(X[k, 0:+32, 0:+32], K)
+        gemm(Q, K, S, True)
+        for i, j in parallel(64, 32):
+            H[i, j] = float16(S[i, j] * 0.125)
+        copy(X[k + 4, 0:+32, 0:+32], V)
+        gemm(H, V, C, False))",
+                                                       ", disable_warp_specialization=1"));
+    EXPECT_THAT(
+        bodyOf(snapshotAfter(lowering, "prefetch")),
+        ContainsRegex("if k \\+ 1 < 3:.*V_full.*gemm.*mbarrier_arrive\\(K_empty.*if k \\+ 2 < 3:.*K_full.*gemm"));
+}
+
+/// ptxas 13.0 gives H the registers of Q here, unless the loop redefines those.
+Module queriesInRegisters() {
+    return parseKernel({.options = ", outputs=[1]",
+                        .params = "X = tensor(float16, (512, 256))\nY = tensor(float32, (128, 128))",
+                        .threads = 256,
+                        .body = R"(
+    queries = shared(float16, (128, 128))
+    K = shared(float16, (128, 128))
+    V = shared(float16, (128, 128))
+    Q = fragment(float16, (128, 128))
+    S = fragment(float32, (128, 128))
+    H = fragment(float16, (128, 128))
+    C = fragment(float32, (128, 128))
+    copy(X[7:+128, 0:+128], queries)
+    copy(queries, Q)
+    fill(C, 0.0)
+    for k in pipelined(4, num_stages=1):
+        copy(X[k * 128:+128, 0:+128], K)
+        gemm(Q, K, S, True, policy="full_row", transpose_b=1)
+        for i, j in parallel(128, 128):
+            H[i, j] = float16(exp2(S[i, j] * 0.015625) * 0.0625)
+        copy(X[k * 128:+128, 128:+128], V)
+        gemm(H, V, C, False, policy="full_row")
+    copy(C, Y))"});
+}
+
+TEST(LowerGemms, ALoopRedefinesTheOperandThatItDoesNotWrite) {
+    const std::string body = bodyOf(lowerWhole(queriesInRegisters()).snapshots.back());
+    EXPECT_THAT(body, HasSubstr("fence_registers(Q, redefine=1)"));
+    EXPECT_EQ(occurrences(body, "redefine"), 1);
+}
+
+TEST(LowerGemms, QueriesInRegistersSurviveTheirLoopOnTheGpu) {
+    const Gpu* gpu = findGpu();
+    if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
+        GTEST_SKIP() << "needs a Hopper GPU";
+    }
+    expectSameOnGpu(*gpu, queriesInRegisters());
 }
 
 TEST(InsertBarriers, ALoopHasNoFenceForATileThatIsRefilledOnlyAfterIt) {

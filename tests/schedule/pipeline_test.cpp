@@ -4,7 +4,6 @@
 
 #include "core/ir/text.h"
 #include "tests/schedule/support.h"
-#include "tests/support/gpu_run.h"
 #include "tests/support/seeds.h"
 
 namespace tilescope {
@@ -352,13 +351,7 @@ TEST(RandomLoops, EqualThePlainLoopOnTheGpu) {
     if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
         GTEST_SKIP() << "needs a Hopper GPU";
     }
-    forEachRandomLoop([&](const Module& module, unsigned) {
-        const HostArguments expected = makeInputs(module, {.integerLimit = 1000});
-        HostArguments actual = makeInputs(module, {.integerLimit = 1000});
-        simulate(module, expected);
-        runOnGpu(*gpu, lowerWhole(module).snapshots.back().module, actual);
-        EXPECT_EQ(differenceOf(module, actual, expected), "");
-    });
+    forEachRandomLoop([&](const Module& module, unsigned) { expectSameOnGpu(*gpu, module); });
 }
 
 }  // namespace

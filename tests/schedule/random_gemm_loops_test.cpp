@@ -16,7 +16,7 @@ public:
 
     KernelText kernel() {
         declare();
-        std::string extent = pick({"1", "5", "bx * 3", "bx + 2"});
+        std::string extent = pick({"1", "5", "bx * 3", "bx + 3"});
         if (oneIn(4)) {
             line("for round in range(2):");
             ++m_depth;
@@ -159,6 +159,18 @@ TEST(RandomGemmLoops, EqualThePlainLoop) {
         const KernelText text = GemmLoopWriter(seed).kernel();
         SCOPED_TRACE(fmt::format("seed {}{}{}", seed, text.options, text.body));
         lowerAndCheck(parseKernel(text));
+    }
+}
+
+TEST(RandomGemmLoops, EqualThePlainLoopOnTheGpu) {
+    const Gpu* gpu = findGpu();
+    if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
+        GTEST_SKIP() << "needs a Hopper GPU";
+    }
+    for (const unsigned seed : randomSeeds(16)) {
+        const KernelText text = GemmLoopWriter(seed).kernel();
+        SCOPED_TRACE(fmt::format("seed {}{}{}", seed, text.options, text.body));
+        expectSameOnGpu(*gpu, parseKernel(text));
     }
 }
 

@@ -35,6 +35,14 @@ Lowering lowerAndCheck(const Module& module, bool allSnapshots, const std::vecto
                                          .lowering = {.disabledPasses = disabled}});
 }
 
+void expectSameOnGpu(const Gpu& gpu, const Module& module) {
+    const HostArguments expected = makeInputs(module, {.integerLimit = 1000});
+    const HostArguments actual = makeInputs(module, {.integerLimit = 1000});
+    simulate(module, expected);
+    runOnGpu(gpu, lowerWhole(module).snapshots.back().module, actual);
+    EXPECT_EQ(differenceOf(module, actual, expected), "");
+}
+
 const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass) {
     return *std::ranges::find(lowering.snapshots, pass, &Snapshot::pass);
 }

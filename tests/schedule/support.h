@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tests/support/simulate.h"
+#include "tests/support/gpu_run.h"
 
 namespace tilescope {
 
@@ -27,6 +27,9 @@ Lowering lowerWhole(const Module& module);
 
 /// The same, expecting the source's values and no finding from the last snapshot, or from all.
 Lowering lowerAndCheck(const Module& module, bool allSnapshots = false, const std::vector<std::string>& disabled = {});
+
+/// Expects the last snapshot to give, on `gpu`, what the source does on the simulator.
+void expectSameOnGpu(const Gpu& gpu, const Module& module);
 
 const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass);
 
