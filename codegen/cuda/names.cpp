@@ -21,7 +21,7 @@ constexpr std::string_view reservedWords =
     " volatile wchar_t while xor xor_eq"
     // What generated code calls, beyond the helpers and the functions of math.h.
     " threadIdx blockIdx blockDim gridDim warpSize min max fmin fminf fmax fmaxf fabs fabsf atomicAdd atomicMin"
-    " atomicMax atomicAnd atomicOr atomicXor"
+    " atomicMax atomicAnd atomicOr atomicXor convert_pair"
     // Macros of the headers that nvcc includes by itself.
     " assert errno linux unix offsetof stdin stdout stderr math_errhandling NULL EOF BUFSIZ NAN INFINITY"
     " MAXFLOAT CHAR_BIT WORD_BIT LONG_BIT BYTE_ORDER BIG_ENDIAN LITTLE_ENDIAN NZERO PIPE_BUF MAX_INPUT FD_SETSIZE"
