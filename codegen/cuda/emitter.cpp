@@ -80,6 +80,22 @@ bool convertsPairs(const Stmt& loop, const Target& target, const Analyzer& analy
            !reads(loop->body, result);
 }
 
+/// True for the role by which the first thread of whole warps claims a slot ahead and loads it, and does nothing else.
+bool refillsRing(const Stmt& stmt, ThreadRange outer, const Kernel& kernel) {
+    const auto doesMore = [](const Stmt& part) {
+        return part->kind != StmtKind::Let && !isLoop(part, LoopKind::Unrolled) && !isCall(part, Op::TmaLoad) &&
+               !isCall(part, Op::MbarrierArriveExpectTx);
+    };
+    return roleOf(stmt) == ThreadRange{outer.begin, outer.begin + 1} && outer.begin % warpSize == 0 &&
+           outer.size() >= warpSize && stmt->orElse.empty() && stmt->body.size() > 1 &&
+           isCall(stmt->body.front(), Op::MbarrierWait) && stmt->body.front()->attrs.has("prefetches") &&
+           !anyStmt({stmt->body.begin() + 1, stmt->body.end()}, doesMore) &&
+           !anyExpr(stmt->body, [&](const Expr& expr) {
+               return expr == kernel.threadIndex ||
+                      (expr->kind == ExprKind::Load && expr->buffer->scope != Scope::Global);
+           });
+}
+
 /// An array stays in registers only if unrolling makes all its indices constant.
 bool walksRegisters(const Stmt& loop) {
     const auto trips = asInt(loop->args[0]);
@@ -336,7 +352,25 @@ private:
                          start));
     }
 
+    /// Any lane can refill a ring. If one lane alone waited for the slot, ptxas would take the loop around it to be
+    /// divergent, and keep its descriptors out of uniform registers.
+    void printRefill(const Stmt& role) {
+        const int first = roleOf(role)->begin;
+        line(fmt::format("if ({}) {{", m_exprs.text(intrinsic(ExprKind::InThreads, {first, first + warpSize}))));
+        printBody({role->body.front()});
+        m_origin = role->origin;
+        ++m_depth;
+        line("if (elect_one()) {");
+        printBody({role->body.begin() + 1, role->body.end()});
+        line("}");
+        --m_depth;
+        line("}");
+    }
+
     void printIf(const Stmt& stmt, std::string_view keyword) {
+        if (keyword == "if" && refillsRing(stmt, m_role, m_kernel)) {
+            return printRefill(stmt);
+        }
         line(fmt::format("{} ({}) {{", keyword, m_exprs.text(stmt->args[0])));
         const ThreadRange outer = std::exchange(m_role, roleOf(stmt).value_or(m_role));
         const Var& thread = m_kernel.threadIndex;

@@ -97,6 +97,14 @@ __device__ __forceinline__ int warp_index() {
     return index;
 }
 
+// == elect_one
+// True in one lane of the warp, all of whose lanes must ask.
+__device__ __forceinline__ bool elect_one() {
+    int elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected != 0;
+}
+
 // == sm_count
 __device__ __forceinline__ int sm_count() {
     int count;

@@ -1,5 +1,6 @@
 // What keeps the tensor cores and the loads busy in kernels that compute between their gemms.
 
+#include "codegen/cuda/emitter.h"
 #include "tests/schedule/support.h"
 
 namespace tilescope {
@@ -119,6 +120,8 @@ TEST(Prefetch, ARingThatIsFreedEarlyIsRefilledThere) {
     EXPECT_THAT(
         bodyOf(snapshotAfter(lowering, "prefetch")),
         ContainsRegex("if k \\+ 1 < 3:.*V_full.*gemm.*mbarrier_arrive\\(K_empty.*if k \\+ 2 < 3:.*K_full.*gemm"));
+    EXPECT_THAT(emitCuda(lowering.snapshots.back().module).listing.text(),
+                ContainsRegex("if \\(warp < 1\\) \\{\\s+mbarrier_wait[^\n]*\\s+if \\(elect_one"));
 }
 
 /// ptxas 13.0 gives H the registers of Q here, unless the loop redefines those.
