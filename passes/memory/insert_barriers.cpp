@@ -30,12 +30,12 @@ struct Exit {
     }
 
     /// This exit, for code that starts at `before`.
-    Exit after(const Exit& before) const {
-        Exit combined{pending, open && before.open};
-        if (open) {
-            merge(combined.pending, before.pending);
+    Exit after(Exit before) const {
+        if (!open) {
+            return *this;
         }
-        return combined;
+        merge(before.pending, pending);
+        return before;
     }
 };
 
@@ -87,7 +87,9 @@ private:
         Solved whole;
         Exit& here = whole.summary.end;
         for (const Solved& part : parts) {
-            merge(carried, here.pending);
+            if (!part.summary.exposed.empty()) {
+                merge(carried, here.pending);
+            }
             if (const auto conflict = m_hazards.findConflict(carried, part.summary.exposed)) {
                 whole.code.push_back(makeCall(conflict->later.stmt->origin, Op::SyncThreads));
                 whole.decisions.push_back(explain(*conflict));
@@ -96,8 +98,9 @@ private:
             if (here.open) {
                 merge(whole.summary.exposed, part.summary.exposed);
             }
-            whole.summary.jump.join(part.summary.jump.after(here));
-            here = part.summary.end.after(here);
+            const Exit& jump = part.summary.jump;
+            whole.summary.jump.join(jump.open ? jump.after(here) : jump);
+            here = part.summary.end.after(std::move(here));
             if (!here.open) {
                 carried.clear();
             }

@@ -137,7 +137,7 @@ private:
         const Block unguarded(rest.begin(), barrier);
         SharedAccesses::List near = usedLater;
         if (barrier != rest.end() && !anyStmt(unguarded, isJump)) {
-            near = m_usedByOtherRoles;
+            near = usedByOtherRoles();
             std::ranges::for_each(unguarded, [&](const Stmt& stmt) { near = withProxyUses(near, stmt); });
         }
         SharedAccesses::List during;
@@ -164,6 +164,15 @@ private:
         return uses;
     }
 
+    /// Worked out only when a loop asks, since each instruction that one thread issues is a role too.
+    const SharedAccesses::List& usedByOtherRoles() {
+        const auto [known, isNew] = m_usedOutside.try_emplace(m_roleStmt);
+        if (isNew && m_roleStmt) {
+            known->second = usesOutside(m_kernel.body, m_roleStmt, {});
+        }
+        return known->second;
+    }
+
     Stmt placeWithin(const Stmt& stmt, const SharedAccesses::List& usedLater, Unfenced& unfenced) {
         if (usedLater.empty()) {
             return stmt;
@@ -173,13 +182,11 @@ private:
         // What a condition or an extent reads is still unfenced in either branch, and if the loop never runs.
         Unfenced inElse = inBody;
         const ThreadRange outer = std::exchange(m_role, roleOf(stmt).value_or(m_role));
-        const SharedAccesses::List others = m_usedByOtherRoles;
-        if (roleOf(stmt)) {
-            m_usedByOtherRoles = usesOutside(m_kernel.body, stmt, {});
-        }
+        const Stmt outerStmt = m_roleStmt;
+        m_roleStmt = roleOf(stmt) ? stmt : outerStmt;
         Block body = place(stmt->body, usedLater, inBody);
         m_role = outer;
-        m_usedByOtherRoles = others;
+        m_roleStmt = outerStmt;
         Block orElse = place(stmt->orElse, usedLater, inElse);
         if (isLoop(stmt)) {
             fenceBefore(Block(body), inBody, body);
@@ -192,7 +199,8 @@ private:
     const Kernel& m_kernel;
     SharedAccesses m_accesses;
     ThreadRange m_role;
-    SharedAccesses::List m_usedByOtherRoles;
+    Stmt m_roleStmt;  // null outside all roles
+    std::unordered_map<Stmt, SharedAccesses::List> m_usedOutside;
 };
 
 }  // namespace

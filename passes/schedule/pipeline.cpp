@@ -201,11 +201,10 @@ private:
     Block withoutReplacedBuffers(const Block& body) const {
         std::unordered_set<Buffer> unused;
         for (const Slots& slots : m_slots) {
-            for (const Buffer& buffer : slots.group->buffers) {
-                if (!touches(body, buffer)) {
-                    unused.insert(buffer);
-                }
-            }
+            unused.insert(slots.group->buffers.begin(), slots.group->buffers.end());
+        }
+        for (const Access& access : accessesIn(body)) {
+            unused.erase(storageOf(access.buffer()));
         }
         return mapStmts(body, [&](const Stmt& stmt) {
             return stmt->buffer && unused.contains(storageOf(stmt->buffer)) ? Block{} : Block{stmt};

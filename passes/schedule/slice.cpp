@@ -164,8 +164,10 @@ std::string obstacleToRunningAhead(const Slice& slice, const Stmt& loop, const K
 }
 
 std::string obstacleToProducer(const Slice& slice, const Kernel& kernel) {
+    std::unordered_set<Buffer> checked;
     for (const Access& input : slice.inputs) {
-        if (input.buffer()->scope != Scope::Global || writes(kernel.body, input.buffer())) {
+        if (checked.insert(input.buffer()).second &&
+            (input.buffer()->scope != Scope::Global || writes(kernel.body, input.buffer()))) {
             return fmt::format("the loads depend on {} (line {}), which the kernel writes", input.buffer()->name,
                                input.stmt->origin.span.line);
         }
