@@ -7,6 +7,7 @@
 #include "codegen/cpu/replayer.h"
 #include "core/ir/text.h"
 #include "core/machine/debug/element_tracer.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
@@ -33,9 +34,7 @@ public:
         if (!writes || std::ranges::none_of(access.addresses, covers)) {
             return;
         }
-        if (std::ranges::count(m_element.blocks, m_block.index()) == 0) {
-            m_element.blocks.push_back(m_block.index());
-        }
+        addOnce(m_element.blocks, m_block.index());
         if (access.mode == machine::Mode::Write) {
             throw machine::BlockAborted{};
         }

@@ -8,6 +8,7 @@
 #include "core/ir/verify.h"
 #include "core/ir/visit.h"
 #include "core/layout/inverse.h"
+#include "core/system/lists.h"
 
 namespace tilescope::cpu {
 namespace {
@@ -261,9 +262,7 @@ int KernelEmitter::roleIndex(ThreadRange role) {
     std::vector<ThreadRange>& roles = m_builder.program().roles;
     const ThreadRange outer = roles[m_builder.context().role];
     role = {std::max(role.begin, outer.begin), std::min(role.end, outer.end)};
-    if (std::ranges::find(roles, role) == roles.end()) {
-        roles.push_back(role);
-    }
+    addOnce(roles, role);
     return static_cast<int>(std::ranges::find(roles, role) - roles.begin());
 }
 

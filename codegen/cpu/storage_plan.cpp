@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/fold.h"
 #include "core/ir/visit.h"
 #include "core/layout/layout.h"
 
@@ -14,10 +15,6 @@ using machine::Space;
 
 /// Far above any GPU's, and low enough for 32-bit offsets.
 constexpr std::int64_t maxBlockBytes = std::int64_t{1} << 30;
-
-std::int64_t alignUp(std::int64_t value, std::int64_t alignment) {
-    return (value + alignment - 1) / alignment * alignment;
-}
 
 void findStoresOutsideParallel(const Block& block, std::unordered_set<Buffer>& fragments) {
     for (const Stmt& stmt : block) {
@@ -165,12 +162,12 @@ ViewTable Planner::finish() {
             machine::Storage& storage = m_program.storages[position];
             const Buffer& owner = m_owners[position];
             if (storage.space == space && (!described || *described == m_describedToHardware.contains(owner))) {
-                storage.address = alignUp(end, std::max(owner->alignment, 16));
+                storage.address = roundUp(end, std::max(owner->alignment, 16));
                 end = storage.address +
                       (space == Space::Registers ? storage.threadStride * m_kernel.threads : storage.bytes);
             }
         }
-        end = alignUp(end, 16);
+        end = roundUp(end, 16);
         return end;
     };
     // Descriptors hold short addresses, and buffers that will later share memory are still apart.

@@ -76,7 +76,7 @@ AssemblyListing listPtx(const CudaBinary& binary, const CudaSource& source) {
     std::unordered_map<std::string_view, int> kernelLineAt;
     AssemblyListing assembly;
     int cudaLine = 0;
-    for (const std::string_view line : cuda::splitLines(binary.ptx)) {
+    for (const std::string_view line : splitLines(binary.ptx)) {
         const std::string_view text = trimmed(line);
         if (text.starts_with(".section")) {
             break;  // debug data follows
@@ -103,7 +103,7 @@ std::optional<AssemblyListing> listSass(const CudaBinary& binary, const CudaSour
     }
     AssemblyListing assembly;
     int cudaLine = 0;
-    for (const std::string_view line : cuda::splitLines(*text)) {
+    for (const std::string_view line : splitLines(*text)) {
         const std::string_view content = trimmed(line);
         if (content.starts_with("//## File")) {  // inlined calls come first, and the kernel's own line last
             cudaLine = numberAfter(content.substr(content.rfind("line ")), "line ");

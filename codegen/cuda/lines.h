@@ -2,21 +2,12 @@
 
 // Reading the text that NVIDIA's tools print.
 
-#include <algorithm>
 #include <charconv>
 #include <string_view>
-#include <vector>
+
+#include "core/system/strings.h"
 
 namespace tilescope::cuda {
-
-inline std::vector<std::string_view> splitLines(std::string_view text) {
-    std::vector<std::string_view> lines;
-    while (!text.empty()) {
-        lines.push_back(text.substr(0, text.find('\n')));
-        text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
-    }
-    return lines;
-}
 
 inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;

@@ -28,7 +28,7 @@ SourceSpan firstSpan(const Module& module) {
 }
 
 [[noreturn]] void reportFailure(const Module& module, const CudaSource& source, std::string_view log) {
-    const std::vector<std::string_view> lines = cuda::splitLines(log);
+    const std::vector<std::string_view> lines = splitLines(log);
     const auto error = std::ranges::find_if(
         lines, [](std::string_view line) { return contains(line, "error") || contains(line, "fatal"); });
     const std::string_view message = error == lines.end() ? log : *error;
@@ -55,7 +55,7 @@ void readLog(const Module& module, const CudaSource& source, std::string_view lo
                                    Severity::Warning});
     };
     std::size_t current = names.size();  // the function that the next figures are about
-    for (const std::string_view line : cuda::splitLines(log)) {
+    for (const std::string_view line : splitLines(log)) {
         const auto isNamed = [&](const std::string& name) {
             return line.ends_with(" " + name) || contains(line, "'" + name + "'");
         };

@@ -7,6 +7,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/launch/element.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -74,7 +75,7 @@ bool overflows(const Comparison& comparison) {
 void measureTypical(Comparison& comparison) {
     const std::int64_t size = comparison.expected.size();
     const std::int64_t run = comparison.typicalRun = typicalRunOf(comparison.expected.shape);
-    comparison.typical.assign((size + run - 1) / run, 0);
+    comparison.typical.assign(divideUp(size, run), 0);
     if (comparison.tolerance.ofTypical == 0) {
         return;
     }

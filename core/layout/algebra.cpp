@@ -8,6 +8,7 @@
 #include "core/ir/fold.h"
 #include "core/layout/fit.h"
 #include "core/layout/inverse.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -15,12 +16,9 @@ namespace {
 constexpr int chunkBytes = 16;  // what a hardware swizzle moves as one
 constexpr int lineBytes = 128;  // all 32 banks once
 
-int log2Of(std::int64_t powerOfTwo) {
-    return std::countr_zero(static_cast<std::uint64_t>(powerOfTwo));
-}
-
 Swizzle hardwareSwizzle(int elementBytes, int swizzleBytes) {
-    return {log2Of(swizzleBytes / chunkBytes), log2Of(lineBytes / elementBytes), log2Of(chunkBytes / elementBytes)};
+    return {highestBit(swizzleBytes / chunkBytes), highestBit(lineBytes / elementBytes),
+            highestBit(chunkBytes / elementBytes)};
 }
 
 /// The indices that the digits of `dim` can express: its extent, and the padding.
@@ -81,7 +79,7 @@ bool splitDigits(const std::vector<Digit>& digits, const Shape& shape, int begin
             out.push_back({dim, divisor, radix, digit.axis, digit.stride});
             divisor *= radix;
             digit.stride *= radix;
-            digit.radix = (digit.radix + radix - 1) / radix;
+            digit.radix = divideUp(digit.radix, radix);
         }
     }
     return true;
@@ -149,8 +147,8 @@ std::optional<Layout> joinElements(const Layout& layout) {
     }
     std::vector<Swizzle> swizzles = layout.swizzles();
     for (Swizzle& swizzle : swizzles) {
-        swizzle.from -= log2Of(parts);
-        swizzle.to -= log2Of(parts);
+        swizzle.from -= highestBit(parts);
+        swizzle.to -= highestBit(parts);
     }
     return tryLayout(shape, std::move(digits), std::move(swizzles), layout.firstThread());
 }
@@ -194,7 +192,7 @@ Layout compose(const Layout& outer, const Layout& inner) {
     for (const Swizzle& swizzle : outer.swizzles()) {
         const std::int64_t scale = inner.extent(Axis::Offset);
         ensure(std::has_single_bit(static_cast<std::uint64_t>(scale)), "a swizzle moves tiles of a power of two");
-        swizzles.push_back({swizzle.bits, swizzle.from + log2Of(scale), swizzle.to + log2Of(scale)});
+        swizzles.push_back({swizzle.bits, swizzle.from + highestBit(scale), swizzle.to + highestBit(scale)});
     }
     return {std::move(shape), std::move(digits), std::move(swizzles), outer.firstThread() + inner.firstThread()};
 }
@@ -322,7 +320,7 @@ Layout swizzledTile(const Shape& shape, int elementBytes, int swizzleBytes) {
     const int columns = static_cast<int>(shape.size()) - 1;
     const int rows = columns - 1;
     const std::int64_t width = swizzleBytes / elementBytes;
-    const std::int64_t blocks = (shape[columns] + width - 1) / width;
+    const std::int64_t blocks = divideUp(shape[columns], width);
     std::int64_t stride = roundUp(shape[rows], 8) * width;
     std::vector<Digit> digits{{columns, 1, width, Axis::Offset, 1},
                               {rows, 1, shape[rows], Axis::Offset, width},
@@ -362,7 +360,7 @@ std::string swizzleName(const Layout& layout, int elementBytes) {
     std::string name;
     for (const Swizzle& swizzle : layout.swizzles()) {
         const auto bitsFrom = [&](int first) {
-            first += log2Of(elementBytes);
+            first += highestBit(elementBytes);
             return swizzle.bits == 1 ? std::to_string(first) : fmt::format("{}-{}", first, first + swizzle.bits - 1);
         };
         name += fmt::format("{}address bit{} {} XORed into {}", name.empty() ? "" : ", ", swizzle.bits == 1 ? "" : "s",

@@ -8,6 +8,7 @@
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
 #include "core/layout/inverse.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -41,10 +42,6 @@ bool holdsEverywhere(const Shape& shape, const std::function<bool(const Shape&)>
         }
     } while (nextIndex(index, shape));
     return true;
-}
-
-int highestBit(std::int64_t value) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value))) - 1;
 }
 
 /// An index bit that a swizzle reads moves the offset by two bits: its own, and the one that it flips. That tells it

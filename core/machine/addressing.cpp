@@ -1,5 +1,7 @@
 #include "core/machine/addressing.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -13,11 +15,7 @@ namespace {
 constexpr std::int64_t nowhere = std::numeric_limits<std::int64_t>::min() / 16;
 
 std::string joined(const Shape& values) {
-    std::string text;
-    for (const std::int64_t value : values) {
-        text += (text.empty() ? "" : ", ") + std::to_string(value);
-    }
-    return text;
+    return fmt::to_string(fmt::join(values, ", "));
 }
 
 /// Products of a user's indices may wrap, which must not be undefined here.

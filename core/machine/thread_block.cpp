@@ -4,6 +4,8 @@
 #include <numeric>
 #include <random>
 
+#include "core/system/integers.h"
+
 namespace tilescope::machine {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr std::size_t tensorCellCount = isa::TensorMemory::lanes * isa::TensorMe
 constexpr int spinPatience = 4096;
 
 int warpCount(const Program& program) {
-    return program.lanesCommunicate ? program.threads : (program.threads + warpSize - 1) / warpSize;
+    return program.lanesCommunicate ? program.threads : divideUp(program.threads, warpSize);
 }
 
 /// Whether `a` is at an earlier point of the kernel's execution than `b`.

@@ -6,6 +6,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/system/lists.h"
 #include "passes/instructions/gemm_rules.h"
 #include "passes/instructions/tensor_memory.h"
 #include "passes/passes.h"
@@ -51,9 +52,7 @@ public:
                 continue;
             }
             TensorBuffer* entry = entryOf(access.buffer());
-            if (std::ranges::find(entry->roles, m_role) == entry->roles.end()) {
-                entry->roles.push_back(m_role);
-            }
+            addOnce(entry->roles, m_role);
             if (entry->obstacle.empty()) {
                 entry->obstacle = useObstacle(stmt, access.place);
             }

@@ -10,6 +10,7 @@
 #include "core/ir/effects.h"
 #include "core/layout/algebra.h"
 #include "core/layout/inverse.h"
+#include "core/system/integers.h"
 #include "passes/layouts/lanes.h"
 #include "passes/layouts/loop_layout.h"
 #include "passes/layouts/tile_loops.h"
@@ -27,10 +28,6 @@ struct Sample {
 };
 
 using Samples = std::unordered_map<Buffer, std::vector<Sample>>;
-
-int log2Of(std::int64_t value) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value))) - 1;
-}
 
 /// The hardware serves 128 bytes of lanes at a time, and takes a wavefront for each distinct word of a bank.
 std::int64_t wavefronts(const Sample& sample, const Swizzle& swizzle, int elementBytes) {
@@ -65,10 +62,10 @@ Swizzle bestSwizzle(const Buffer& buffer, const std::vector<Sample>& samples) {
     const std::int64_t elements = product(shapeOf(buffer));
     const std::int64_t kept = std::max<std::int64_t>(elementBytes == 2 ? maxVectorBytes : bankBytes,
                                                      std::ranges::max(samples, {}, &Sample::bytes).bytes);
-    const int lineBit = log2Of(bankCount * bankBytes / elementBytes);
+    const int lineBit = highestBit(bankCount * bankBytes / elementBytes);
     Swizzle best;
     double leastCost = conflictCost(samples, best, elementBytes);
-    for (int to = lineBit - 1; to >= log2Of(kept / elementBytes); --to) {
+    for (int to = lineBit - 1; to >= highestBit(kept / elementBytes); --to) {
         for (int bits = 1; to + bits <= lineBit && elements % (1 << (to + bits)) == 0; ++bits) {
             for (int from = lineBit; std::int64_t{1} << from < elements; ++from) {
                 if (const double cost = conflictCost(samples, {bits, from, to}, elementBytes); cost < leastCost) {

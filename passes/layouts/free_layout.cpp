@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/layout/algebra.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -16,10 +17,6 @@ constexpr double paddingFactor = 1.1;  // a test at each step, and a layout that
 constexpr int sectorBytes = 32;
 
 constexpr int leastAsynchronousBytes = 4;
-
-std::int64_t divideUp(std::int64_t a, std::int64_t b) {
-    return (a + b - 1) / b;
-}
 
 std::int64_t powerOfTwoIn(std::int64_t value) {
     return value & -value;

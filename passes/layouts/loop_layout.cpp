@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/layout/algebra.h"
+#include "core/system/lists.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/ownership.h"
 
@@ -14,12 +15,6 @@ constexpr double sharedAccessCost = 4;
 
 bool contains(const std::vector<Buffer>& buffers, const Buffer& buffer) {
     return std::ranges::find(buffers, buffer) != buffers.end();
-}
-
-void addOnce(std::vector<Buffer>& buffers, const Buffer& buffer) {
-    if (!contains(buffers, buffer)) {
-        buffers.push_back(buffer);
-    }
 }
 
 bool anyAccessTo(const Site& site, const Buffer& fragment, bool FragmentAccess::* kind) {

@@ -8,6 +8,7 @@
 #include "core/layout/algebra.h"
 #include "core/layout/fit.h"
 #include "core/layout/inverse.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -139,8 +140,7 @@ bool fillGaps(std::vector<Digit>& digits, int dim, const Shape& shape) {
     std::int64_t covered = 1;
     const auto fillUpTo = [&](std::int64_t end) {
         const bool contiguous = covered == 1 && dim + 1 == std::ssize(shape);
-        digits.push_back(
-            {dim, covered, (end + covered - 1) / covered, Axis::Register, contiguous ? firstRank : lastRank});
+        digits.push_back({dim, covered, divideUp(end, covered), Axis::Register, contiguous ? firstRank : lastRank});
     };
     for (const Digit& digit : own) {
         if (digit.divisor % covered != 0) {

@@ -6,6 +6,7 @@
 #include "core/ir/diagnostic.h"
 #include "core/layout/algebra.h"
 #include "core/layout/fit.h"
+#include "core/system/integers.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/ownership.h"
 #include "passes/layouts/views.h"
@@ -27,7 +28,7 @@ std::optional<Layout> wholeLayoutFor(const OperandNeed& need) {
     std::vector<Digit> digits = need.layout.digits();
     std::int64_t stride = need.layout.extent(Axis::Register);
     for (int dim = static_cast<int>(grid.size()) - 1; dim >= 0; --dim) {
-        const std::int64_t tiles = (grid[dim] + tile[dim] - 1) / tile[dim];
+        const std::int64_t tiles = divideUp(grid[dim], tile[dim]);
         digits.push_back({dim, tile[dim], tiles, Axis::Register, stride});
         stride *= tiles;
     }

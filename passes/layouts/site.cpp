@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ir/effects.h"
+#include "core/system/lists.h"
 #include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
@@ -33,9 +34,7 @@ void join(std::vector<Cluster>& clusters, Cluster added) {
             return false;
         }
         for (const Var& var : cluster.vars) {
-            if (std::ranges::find(added.vars, var) == added.vars.end()) {
-                added.vars.push_back(var);
-            }
+            addOnce(added.vars, var);
         }
         added.dims.insert(added.dims.end(), cluster.dims.begin(), cluster.dims.end());
         return true;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/ir/effects.h"
+#include "core/ir/jumps.h"
 #include "core/layout/algebra.h"
 #include "core/layout/inverse.h"
 #include "passes/instructions/fragment_needs.h"
@@ -18,18 +19,12 @@ bool isFragment(const Access& access) {
     return access.buffer()->scope == Scope::Fragment;
 }
 
-bool isAllPerThread(const Stmt& stmt) {
-    return !anyStmt({stmt}, [](const Stmt& inner) { return isCollective(inner) || roleOf(inner); });
+bool leavesEarly(const Stmt& stmt) {
+    return jumpsOut(stmt) || jumpsOut(stmt, StmtKind::Return);
 }
 
-/// True if control can leave `stmt` other than at its end.
-bool jumpsOut(const Stmt& stmt, bool inLoop = false) {
-    if (isJump(stmt)) {
-        return stmt->kind == StmtKind::Return || !inLoop;
-    }
-    const bool loops = inLoop || stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
-    const auto jumps = [&](const Stmt& inner) { return jumpsOut(inner, loops); };
-    return std::ranges::any_of(stmt->body, jumps) || std::ranges::any_of(stmt->orElse, jumps);
+bool isAllPerThread(const Stmt& stmt) {
+    return !anyStmt({stmt}, [](const Stmt& inner) { return isCollective(inner) || roleOf(inner); });
 }
 
 class UseCollector : public SiteRewriter {
@@ -82,7 +77,7 @@ private:
         }
         if (m_context.perThreadRoot && (loops || stmt->kind == StmtKind::If)) {
             const auto leavesSome = [&](const Stmt& inner) {
-                return inner->kind == StmtKind::If && !m_uniformity.isUniform(inner->args[0]) && jumpsOut(inner);
+                return inner->kind == StmtKind::If && !m_uniformity.isUniform(inner->args[0]) && leavesEarly(inner);
             };
             m_context.divergent = m_context.divergent || !m_uniformity.isUniform(stmt->args[0]) ||
                                   (loops && anyStmt(stmt->body, leavesSome));
@@ -144,7 +139,7 @@ private:
                      .site = std::move(site),
                      .fixed = std::make_shared<const Layout>(withFirstThread(threads, m_role.begin)),
                      .sameInAllThreads = sameInAllThreads},
-                    root && !jumpsOut(root) ? root : nullptr);
+                    root && !leavesEarly(root) ? root : nullptr);
             }
         };
         if (!each.fragments.empty() || !all.fragments.empty()) {

@@ -4,6 +4,7 @@
 
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
@@ -14,12 +15,6 @@ const List& listAt(const std::unordered_map<Stmt, List>& lists, const Stmt& stmt
     static const List none;
     const auto found = lists.find(stmt);
     return found == lists.end() ? none : found->second;
-}
-
-void addOnce(List& list, const SharedAccess& access) {
-    if (std::ranges::find(list, access) == list.end()) {
-        list.push_back(access);
-    }
 }
 
 bool readsTensorMemory(const Stmt& stmt) {

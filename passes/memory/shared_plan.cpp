@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/ir/fold.h"
 #include "passes/memory/shared_accesses.h"
 
 namespace tilescope {
@@ -148,7 +149,7 @@ std::int64_t lowestFreeOffset(const SharedAllocation& wanted, std::vector<const 
         if (offset + wanted.bytes <= other->offset) {
             break;
         }
-        offset = std::max(offset, (other->offset + other->bytes + alignment - 1) / alignment * alignment);
+        offset = std::max(offset, roundUp(other->offset + other->bytes, alignment));
     }
     return offset;
 }

@@ -4,6 +4,7 @@
 
 #include "core/ir/verify.h"
 #include "core/ir/visit.h"
+#include "core/system/integers.h"
 
 namespace tilescope::profile {
 namespace {
@@ -40,7 +41,7 @@ void logEvent(const Kernel& kernel, const Buffer& log, int site, const Origin& o
 EventRecording::EventRecording(const Module& module, std::size_t kernel) : m_module(module) {
     Kernel logged = module.kernels.at(kernel);
     const Buffer log = makeBuffer("event_log", DType::Int32, Scope::Global,
-                                  {(logged.threads + warpSize - 1) / warpSize, eventsPerWarp + 1, fieldCount});
+                                  {divideUp(logged.threads, warpSize), eventsPerWarp + 1, fieldCount});
     const Block body = insertProbes(
         module, logged, Grain::Fine,
         [&](int index, const Site& site, ThreadRange, Block& out) {

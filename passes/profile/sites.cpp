@@ -7,6 +7,7 @@
 
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
+#include "core/system/lists.h"
 
 namespace tilescope::profile {
 namespace {
@@ -33,12 +34,6 @@ bool signalsOrIssues(const Stmt& stmt) {
     return isOneOf(stmt, {BarrierArrive, MbarrierInit, MbarrierArrive, MbarrierExpectTx, MbarrierArriveExpectTx,
                           CpAsync, CpAsyncCommit, CpAsyncMbarrierArrive, TmaLoad, TmaStore, TmaCommit, Wgmma,
                           WgmmaCommit, TcMma, TcCommit});
-}
-
-void addOnce(Names& names, const std::string& name) {
-    if (std::ranges::find(names, name) == names.end()) {
-        names.push_back(name);
-    }
 }
 
 /// The shared buffers that the block's asynchronous loads fill; with `barrier`, only by TMA on that barrier.

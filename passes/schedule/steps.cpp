@@ -36,16 +36,6 @@ bool isCpAsyncStep(const Stmt& stmt) {
            isLoop(stmt, LoopKind::Parallel);
 }
 
-bool jumpsOut(const Stmt& stmt, StmtKind kind) {
-    const auto jumps = [&](const Stmt& part) { return jumpsOut(part, kind); };
-    return stmt->kind == kind || (stmt->kind == StmtKind::If &&
-                                  (std::ranges::any_of(stmt->body, jumps) || std::ranges::any_of(stmt->orElse, jumps)));
-}
-
-bool jumpsOut(const Stmt& stmt) {
-    return jumpsOut(stmt, StmtKind::Break) || jumpsOut(stmt, StmtKind::Continue);
-}
-
 bool mayWaitForOtherBlocks(const Kernel& kernel) {
     return anyStmt(kernel.body, [](const Stmt& stmt) {
         return isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::ThreadFence) || stmt->kind == StmtKind::While ||

@@ -6,6 +6,7 @@
 // its step and that number, as in `mbarrier_wait(full[slot], phase, awaits=1)`. The buffers, mbarriers and counter of a
 // group that TMA fills are declared with [ring].
 
+#include "core/ir/jumps.h"
 #include "core/ir/module.h"
 
 namespace tilescope {
@@ -32,10 +33,6 @@ inline bool isStagedLoop(const Stmt& stmt) {
 
 /// True for the statements by which cp.async fills a slot, as opposed to TMA.
 bool isCpAsyncStep(const Stmt& stmt);
-
-/// True if `stmt` holds a jump of this kind that belongs to the loop around it.
-bool jumpsOut(const Stmt& stmt, StmtKind kind);
-bool jumpsOut(const Stmt& stmt);
 
 /// Blocks that signal one another count on the order in which they are launched, and in which their stores land.
 bool mayWaitForOtherBlocks(const Kernel& kernel);

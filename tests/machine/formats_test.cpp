@@ -45,8 +45,10 @@ TEST(Formats, BulkRoundingAgreesWithTheCompilersConstants) {
         value = std::ldexp(static_cast<float>(static_cast<int>(random())), static_cast<int>(random() % 48) - 58);
     }
     for (const DType type : {Float8E4M3, Float8E5M2, Float16, BFloat16}) {
-        std::vector<float> rounded = values;
-        roundFloats(type, rounded.data(), rounded.size());
+        std::vector<float> rounded(values.size());
+        std::vector<std::uint16_t> narrow(values.size());
+        encodeFloats(type, values.data(), narrow.data(), values.size());
+        decodeFloats(type, narrow.data(), rounded.data(), values.size());
         for (std::size_t i = 0; i < values.size(); ++i) {
             ASSERT_EQ(rounded[i], roundTo(type, values[i])) << nameOf(type) << " of " << values[i];
         }

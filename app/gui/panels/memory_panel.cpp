@@ -4,6 +4,7 @@
 
 #include "app/gui/panels/panels.h"
 #include "app/gui/widgets/canvas.h"
+#include "core/system/integers.h"
 
 namespace tilescope::gui {
 namespace {
@@ -200,7 +201,7 @@ private:
         QString text =
             qformat("<p><b>{}{} block{} on each SM</b>, limited by {}: {} of {} warps.</p><table cellpadding='2'>",
                     assembly ? "" : "At most ", blocks, blocks == 1 ? "" : "s", limits.front().resource,
-                    blocks * ((m_map.threads + warpSize - 1) / warpSize), target.threadsPerSm / warpSize);
+                    blocks * divideUp(m_map.threads, warpSize), target.threadsPerSm / warpSize);
         for (const OccupancyLimit& limit : limits) {
             text += qformat("<tr><td>{}</td><td style='padding:2px 14px'>", limit.resource) +
                     colored(uses.at(limit.resource), theme().faint) +

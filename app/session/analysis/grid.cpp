@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 
+#include "core/system/integers.h"
+
 namespace tilescope {
 namespace {
 
@@ -61,7 +63,7 @@ private:
     static constexpr std::int64_t mostLabels = 1 << 14;
     static constexpr int margin = 64;
 
-    std::int64_t x(std::int64_t column) const { return margin + ((column + m_span - 1) / m_span * m_cell); }
+    std::int64_t x(std::int64_t column) const { return margin + (divideUp(column, m_span) * m_cell); }
     std::int64_t y(std::int64_t row) const { return x(row); }
 
     void rect(std::int64_t left, std::int64_t top, std::int64_t width, std::int64_t height, Color color) {

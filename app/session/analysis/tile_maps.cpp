@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "app/session/analysis/banks.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -58,7 +59,7 @@ Grid gridOver(const Shape& shape) {
     const Shape leading(shape.begin(), shape.end() - (shape.empty() ? 0 : 1));
     Grid grid{.rows = product(leading), .columns = columnsOf(shape)};
     if (shape.size() == 1) {
-        grid.rows = (shape[0] + grid.columns - 1) / grid.columns;
+        grid.rows = divideUp(shape[0], grid.columns);
         grid.missingAtEnd = (grid.rows * grid.columns) - shape[0];
         grid.rowName = [columns = grid.columns](std::int64_t row) { return std::to_string(row * columns); };
         grid.columnName = [](std::int64_t column) { return fmt::format("+{}", column); };
@@ -144,7 +145,7 @@ std::vector<LegendEntry> TileMaps::legendFor(ColorBy coloring) const {
     std::int64_t count = bankCount;  // of the things that are coloured
     std::int64_t perColor = 4;
     switch (coloring) {
-        case ColorBy::Warp: count = (extent.row + warpSize - 1) / warpSize, perColor = 1; break;
+        case ColorBy::Warp: count = divideUp(extent.row, warpSize), perColor = 1; break;
         case ColorBy::Register: count = extent.column; break;
         case ColorBy::MemoryLane: count = extent.row, perColor = warpSize; break;
         case ColorBy::Row: count = gridOver(tile().shape).rows, perColor = 1; break;

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "core/system/strings.h"
+
 namespace tilescope {
 namespace {
-
-bool isDigit(char c) {
-    return c >= '0' && c <= '9';
-}
 
 bool startsName(char c, Syntax syntax) {
     const bool outsideAscii = static_cast<unsigned char>(c) >= 0x80;

@@ -1,7 +1,6 @@
 #include "app/session/second_opinion/real_tilelang.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "app/session/process/deadline.h"
 #include "app/session/process/python.h"
@@ -9,6 +8,7 @@
 #include "app/session/verify/gpu_run.h"
 #include "core/ir/effects.h"
 #include "core/launch/signature.h"
+#include "core/system/strings.h"
 
 namespace tilescope {
 namespace {
@@ -24,10 +24,9 @@ Command commandFor(const LoadRequest& request, const Module& source) {
 
 std::vector<Note> linesOf(const std::string& text) {
     std::vector<Note> lines;
-    std::istringstream stream(text);
-    for (std::string line; std::getline(stream, line);) {
+    for (const std::string_view line : splitLines(text)) {
         if (line.find_first_not_of(" \t\r") != std::string::npos) {
-            lines.push_back({{}, line});
+            lines.push_back({{}, std::string(line)});
         }
     }
     return lines;

@@ -19,17 +19,6 @@ namespace {
 
 constexpr std::size_t mostDisputedBlocks = 8;
 
-void take(Verdict& verdict, Trial trial, std::string inputs) {
-    verdict.results.push_back({std::string(simulatedSource), std::move(inputs), std::move(trial.tensors)});
-    verdict.complete = verdict.complete && trial.complete;
-    verdict.diagnostics.insert(verdict.diagnostics.end(), trial.findings.begin(), trial.findings.end());
-    for (std::string& note : trial.notes) {
-        if (std::ranges::count(verdict.notes, note) == 0) {
-            verdict.notes.push_back(std::move(note));
-        }
-    }
-}
-
 bool goesOn(const Opinion& side) {
     const auto isWrong = [](const ReferenceResult& result) {
         return std::ranges::any_of(result.tensors, [](const Comparison& tensor) { return tensor.mismatches > 0; });
@@ -123,7 +112,8 @@ private:
         if (goesOn(m_opinion.tilelang)) {
             attempt(m_opinion.tilelang, [&] {
                 theirs = m_real.run(start);
-                take(*m_opinion.tilelang.verdict, judge(start, *theirs), call.description);
+                Trial trial = judge(start, *theirs);
+                addTrial(*m_opinion.tilelang.verdict, trial, call.description);
             });
         }
         if (ours && theirs && !m_opinion.tilelang.verdict->complete && goesOn(m_opinion.tilelang) &&
@@ -134,12 +124,12 @@ private:
 
     /// Returns its results, if they are whole.
     std::optional<CallState> runOurs(const CallState& start, const std::string& inputs) {
-        const Trial trial = runTrial(m_compiled, m_compiled.lowering.snapshots.size() - 1,
-                                     m_program ? &*m_program : nullptr, start, m_verifyOptions, m_job);
+        Trial trial = runTrial(m_compiled, m_compiled.lowering.snapshots.size() - 1, m_program ? &*m_program : nullptr,
+                               start, m_verifyOptions, m_job);
         if (!trial.findings.empty() && !trial.sourceFaulted) {
             throw CompileError(trial.findings.front());
         }
-        take(*m_opinion.tilescope.verdict, trial, inputs);
+        addTrial(*m_opinion.tilescope.verdict, trial, inputs);
         return trial.ranWhole ? trial.results : std::nullopt;
     }
 
@@ -177,8 +167,11 @@ private:
                 blocksWriting(source, call, buffer, elements, BlockSampler(grid).take(grid[0] * grid[1] * grid[2]));
             blocks.resize(std::min(blocks.size(), mostDisputedBlocks));
             const std::string where = fmt::format("{}, in {} blocks where the compilers differ", inputs, blocks.size());
-            take(*m_opinion.tilescope.verdict, {judge(start, ours, blocks).tensors}, where);
-            take(*m_opinion.tilelang.verdict, {judge(start, theirs, blocks).tensors}, where);
+            for (const auto& [side, results] :
+                 {std::pair{&m_opinion.tilescope, &ours}, {&m_opinion.tilelang, &theirs}}) {
+                side->verdict->results.push_back(
+                    {std::string(simulatedSource), where, judge(start, *results, blocks).tensors});
+            }
         }
     }
 

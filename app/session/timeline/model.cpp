@@ -7,6 +7,7 @@
 
 #include "app/session/timeline/slot_lanes.h"
 #include "app/session/timeline/thread_lanes.h"
+#include "core/system/lists.h"
 
 namespace tilescope::profile {
 namespace {
@@ -58,9 +59,7 @@ public:
                 const std::string part =
                     fmt::format("{} for {} on line {}", m_watched[laneOfWarp(static_cast<int>(warp))].name, site.object,
                                 site.origin.span.line);
-                if (std::ranges::find(parts, part) == parts.end()) {
-                    parts.push_back(part);
-                }
+                addOnce(parts, part);
             }
         }
         return listNames(parts);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/system/lists.h"
+
 namespace tilescope::profile {
 namespace {
 
@@ -28,9 +30,7 @@ struct Slot {
 
     void addBuffers(const Site& load) {
         for (const std::string& name : load.filled) {
-            if (std::ranges::find(buffers, name) == buffers.end()) {
-                buffers.push_back(name);
-            }
+            addOnce(buffers, name);
         }
     }
 };

@@ -8,6 +8,7 @@
 #include "app/session/verify/inputs.h"
 #include "app/session/verify/simulation.h"
 #include "core/ir/text.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
@@ -50,9 +51,7 @@ public:
         const Module& source = m_compiled.source();
         for (const std::size_t snapshot : snapshots()) {
             const std::string& pass = m_compiled.lowering.snapshots[snapshot].pass;
-            if (std::ranges::count(m_report.snapshots, pass) == 0) {
-                m_report.snapshots.push_back(pass);
-            }
+            addOnce(m_report.snapshots, pass);
             try {
                 for (const TrialCall& call : trialCalls(source, evidence, m_options.settings.seed)) {
                     simulate(snapshot, CallState(source, call.call.arguments).forkFor(source));

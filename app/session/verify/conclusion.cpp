@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/system/lists.h"
+
 namespace tilescope {
 namespace {
 
@@ -97,6 +99,18 @@ std::string summaryOf(const Verdict& verdict, const std::string& reference) {
 }
 
 }  // namespace
+
+void addTrial(Verdict& verdict, Trial& trial, std::string inputs) {
+    verdict.results.push_back({std::string(simulatedSource), std::move(inputs), std::exchange(trial.tensors, {})});
+    verdict.complete = verdict.complete && trial.complete;
+    verdict.diagnostics.insert(verdict.diagnostics.end(), trial.findings.begin(), trial.findings.end());
+    for (const std::string& note : trial.notes) {
+        addOnce(verdict.notes, note);
+    }
+    if (trial.repeatable) {
+        verdict.repeatable = verdict.repeatable.value_or(true) && *trial.repeatable;
+    }
+}
 
 void conclude(Verdict& verdict) {
     const std::string reference = leadingReference(verdict);

@@ -14,6 +14,7 @@
 #include "core/launch/element.h"
 #include "core/launch/signature.h"
 #include "core/machine/isa/formats.h"
+#include "core/system/integers.h"
 #include "core/system/parallel.h"
 
 namespace tilescope {
@@ -57,7 +58,7 @@ void fillPart(const HostTensor& tensor, std::uint64_t seed, std::int64_t first, 
 
 void fillRandomly(const HostTensor& tensor, std::uint64_t seed) {
     const std::int64_t count = spannedBytes(tensor.ref()) / bytesOf(tensor.type);
-    forEachInParallel((count + filledTogether - 1) / filledTogether, [&](std::int64_t part) {
+    forEachInParallel(divideUp(count, filledTogether), [&](std::int64_t part) {
         fillPart(tensor, seed, part * filledTogether, std::min(filledTogether, count - (part * filledTogether)));
     });
 }

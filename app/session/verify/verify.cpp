@@ -110,8 +110,7 @@ private:
             trial = runTrial(m_compiled, snapshot, m_program ? &*m_program : nullptr, start, m_options, m_job);
         }
         const bool agreesWithSource = !trial.failed();
-        m_verdict.results.push_back({std::string(simulatedSource), call.description, std::move(trial.tensors)});
-        take(trial);
+        addTrial(m_verdict, trial, call.description);
         const bool sourceFails = trial.sourceFaulted || (trial.findings.empty() && sourceReadsUnsetValues(call));
         bool agreesWithOthers = true;
         for (const ForeignReference& reference : trial.results ? references : std::vector<ForeignReference>{}) {
@@ -147,19 +146,6 @@ private:
             }
         }
         return !m_verdict.diagnostics.empty();
-    }
-
-    void take(const Trial& trial) {
-        m_verdict.complete = m_verdict.complete && trial.complete;
-        m_verdict.diagnostics = trial.findings;
-        for (const std::string& note : trial.notes) {
-            if (std::ranges::count(m_verdict.notes, note) == 0) {
-                m_verdict.notes.push_back(note);
-            }
-        }
-        if (trial.repeatable) {
-            m_verdict.repeatable = m_verdict.repeatable.value_or(true) && *trial.repeatable;
-        }
     }
 
     void blameSource() {

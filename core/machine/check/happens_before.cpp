@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/system/integers.h"
+
 namespace tilescope::machine {
 namespace {
 
@@ -28,7 +30,7 @@ HappensBefore::HappensBefore(ThreadBlock& block, ReleasedClocks& globalReleases)
 
     m_needsDrainedReads = !program.fencesAreImplicit && uses({Op::TmaLoad});
 
-    const int warps = (program.threads + warpSize - 1) / warpSize;
+    const int warps = divideUp(program.threads, warpSize);
     const auto reserve = [&](Engine engine, std::int64_t agents) {
         m_firstAgent[static_cast<int>(engine)] = agents == 0 ? 0 : m_agentCount;
         m_agentCount += agents;
@@ -82,7 +84,7 @@ void HappensBefore::blockStarted() {
     const auto clock = std::make_shared<const Clock>(
         Clock{start, m_needsProxyFences ? start : Times{}, m_needsDrainedReads ? start : Times{}});
     m_clocks.assign(m_block.program().threads, clock);
-    m_tensorClocks.assign((m_clocks.size() + warpSize - 1) / warpSize, clock);
+    m_tensorClocks.assign(divideUp(m_clocks.size(), warpSize), clock);
     m_drained = m_waited = m_releasable = start;
     m_signals.clear();
     m_flights.clear();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/machine/addressing.h"
+#include "core/system/integers.h"
 
 namespace tilescope::machine {
 
@@ -19,7 +20,7 @@ RegisterHazards::RegisterHazards(ThreadBlock& block) : m_block(block) {
 }
 
 void RegisterHazards::blockStarted() {
-    m_warps.assign((m_block.program().threads + warpSize - 1) / warpSize, {});
+    m_warps.assign(divideUp(m_block.program().threads, warpSize), {});
 }
 
 void RegisterHazards::accessed(const Warp& warp, const Access& access) {

@@ -130,18 +130,6 @@ std::uint32_t encodeFloat(DType type, float value) {
     return bits;
 }
 
-void roundFloats(DType type, float* values, std::size_t count) {
-    if (type == DType::Float32) {
-        return;
-    }
-    std::array<std::uint16_t, 256> narrow;
-    for (std::size_t first = 0; first < count; first += narrow.size()) {
-        const std::size_t part = std::min(narrow.size(), count - first);
-        encodeFloats(type, values + first, narrow.data(), part);
-        decodeFloats(type, narrow.data(), values + first, part);
-    }
-}
-
 void truncateToTf32(float* values, std::size_t count) {
     for (std::size_t i = 0; i < count; ++i) {
         values[i] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(values[i]) & 0xffffe000);

@@ -15,9 +15,6 @@ std::uint32_t encodeFloat(DType type, float value);
 void decodeFloats(DType type, const void* source, float* values, std::size_t count);
 void encodeFloats(DType type, const float* values, void* destination, std::size_t count);
 
-/// Rounds each value to the nearest that `type` holds, in place.
-void roundFloats(DType type, float* values, std::size_t count);
-
 /// Drops the low 13 mantissa bits in place, as tensor cores do with float32 operands.
 void truncateToTf32(float* values, std::size_t count);
 

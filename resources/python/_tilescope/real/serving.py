@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import faulthandler
 import importlib
 import os
 import re
@@ -181,6 +182,7 @@ def _run_calls(kernel: Any, on_gpu: bool) -> NoReturn:
 
 
 def serve(func: Any, options: dict[str, Any]) -> NoReturn:
+    faulthandler.disable()  # the pass says where, and our own frames would bury TileLang's last words
     parent.send("found")
     try:
         kernel = _compile(func, options)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+namespace tilescope {
+
+/// Unlike std::isdigit, it takes any char and ignores the locale.
+constexpr bool isDigit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/// Without their newlines. They point into `text`.
+inline std::vector<std::string_view> splitLines(std::string_view text) {
+    std::vector<std::string_view> lines;
+    while (!text.empty()) {
+        lines.push_back(text.substr(0, text.find('\n')));
+        text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
+    }
+    return lines;
+}
+
+}  // namespace tilescope
