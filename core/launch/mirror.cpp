@@ -7,6 +7,10 @@
 namespace tilescope {
 
 std::int64_t MemoryRange::lead() const {
+    // A tensor by itself starts its allocation. NumPy's lie 16 bytes in, and across sectors a product is much slower.
+    if (members.size() == 1) {
+        return 0;
+    }
     constexpr std::uintptr_t allocationAlignment = 256;
     return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(begin) % allocationAlignment);
 }

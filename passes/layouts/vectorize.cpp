@@ -283,6 +283,40 @@ Block splitAtOverlaps(const Stmt& loop, const Aliases& aliases) {
     return loops.size() > 1 ? loops : Block{loop};
 }
 
+/// `block` as one statement for implicit ordering.
+Stmt asIndependent(const Origin& origin, const Block& block) {
+    const bool isNest = block.size() == 1 && block[0]->kind == StmtKind::For;
+    const Stmt whole = isNest ? block[0] : makeFor(origin, makeVar("once"), 1, block, LoopKind::Unrolled);
+    return withAttrs(whole, whole->attrs.withFlag("independent"));
+}
+
+/// If every step of an unrolled loop makes the same test before its cp.async, tests once, so that the copies are
+/// issued back to back.
+Stmt withTestOutside(const Stmt& loop) {
+    if (!isLoop(loop, LoopKind::Unrolled) || loop->body.empty()) {
+        return loop;
+    }
+    const Stmt& test = loop->body.back();
+    if (test->kind != StmtKind::If || test->orElse.empty() || !isPure(test->args[0]) ||
+        !anyStmt(test->body, [](const Stmt& stmt) { return isCall(stmt, Op::CpAsync); })) {
+        return loop;
+    }
+    const Block lets(loop->body.begin(), loop->body.end() - 1);
+    const auto mayChangeTest = [&](const Stmt& s) {
+        return s->kind != StmtKind::Let || usesVar(test->args[0], s->vars[0]);
+    };
+    if (usesVar(test->args[0], loop->vars[0]) || std::ranges::any_of(lets, mayChangeTest)) {
+        return loop;
+    }
+    const auto loopOver = [&](const Block& branch) {
+        Block body = lets;
+        append(body, branch);
+        return duplicate({withAttrs(withBody(loop, std::move(body)), loop->attrs.without("independent"))});
+    };
+    const Stmt outside = withBodies(test, loopOver(test->body), loopOver(test->orElse));
+    return loop->attrs.flag("independent") ? asIndependent(loop->origin, {outside}) : outside;
+}
+
 class Vectorizer : public AnalyzingRewriter {
 public:
     Vectorizer(const Module& module, const Kernel& kernel, Decisions& decisions)
@@ -297,16 +331,14 @@ public:
         }
         AnalyzingRewriter::rewriteStmt(stmt, out);
         if (!isLoop(stmt, LoopKind::Vectorized)) {
+            out.back() = withTestOutside(out.back());
             return;
         }
         const Stmt loop = out.back();
         out.pop_back();
         Block widened = lower(loop);
         if (loop->attrs.flag("independent")) {
-            const bool isNest = widened.size() == 1 && widened[0]->kind == StmtKind::For;
-            const Stmt whole =
-                isNest ? widened[0] : makeFor(loop->origin, makeVar("once"), 1, widened, LoopKind::Unrolled);
-            widened = {withAttrs(whole, whole->attrs.withFlag("independent"))};
+            widened = {asIndependent(loop->origin, widened)};
         }
         append(out, widened);
     }

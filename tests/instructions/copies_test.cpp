@@ -37,9 +37,12 @@ TEST(Copies, TmaTakesADynamicShapeOnlyWithKnownStrides) {
 }
 
 TEST(Copies, CpAsyncTestsDynamicRowsAtRunTime) {
-    const Module module = pipelinedLoad("n = size(int32)\nA = tensor(float16, (64, n))");
+    Module module = pipelinedLoad("n = size(int32)\nA = tensor(float16, (64, n))");
+    module.kernels[0].threads = 64;  // so that each has two runs to copy
+    EXPECT_THAT(textAfter(module, "vectorize"), testing::ContainsRegex("if n % 8 == 0[^\n]*\n +for i_outer"));
     for (const double length : {64, 40, 61}) {
-        expectSnapshotsAgree(module, {.inputs = {.scalars = {{"n", length}}}, .checked = true});
+        expectSnapshotsAgree(module,
+                             {.inputs = {.scalars = {{"n", length}}}, .allSnapshots = length == 40, .checked = true});
     }
 }
 

@@ -91,6 +91,7 @@ TEST(Arguments, OverlappingTensorsShareOneRange) {
     EXPECT_EQ(ranges[0].bytes, 64);
     EXPECT_EQ(ranges[0].offsetOf(std::get<TensorRef>(values[0])), 48);
     EXPECT_THAT(ranges[1].members, ElementsAre(2));
+    EXPECT_EQ(ranges[1].offsetOf(std::get<TensorRef>(values[2])), 0);
 }
 
 }  // namespace
