@@ -10,6 +10,9 @@
 
 namespace tilescope {
 
+struct Capture;
+struct CapturedKernel;
+
 constexpr int exitSuccess = 0;
 constexpr int exitFailure = 1;    // a finding, a mismatch or a kernel that does not compile
 constexpr int exitWrongCall = 2;  // or a file that yields no kernel
@@ -37,12 +40,14 @@ struct ChosenKernel {
     std::size_t index = 0;  // among all of the file's
     Compiled compiled;
     Evidence evidence;
+    std::shared_ptr<const CapturedKernel> stored;  // if FILE is a capture
 };
 
 struct ChosenKernels {
     std::vector<ChosenKernel> kernels;
-    std::vector<Diagnostic> diagnostics;  // the file's
-    int status = exitSuccess;             // exitFailure if one of those is an error
+    std::vector<Diagnostic> diagnostics;     // the file's
+    int status = exitSuccess;                // exitFailure if one of those is an error
+    std::shared_ptr<const Capture> capture;  // if FILE is one
 };
 
 struct ChoiceOptions {

@@ -10,11 +10,14 @@
 
 namespace tilescope {
 
+class Saving;
+
 struct CommonOptions {
     LoadRequest request;
     std::string kernel;  // a name or an index; empty if none was chosen
     bool json = false;
     double scriptSeconds = 0;  // 0 for no limit
+    Saving* saving = nullptr;  // under --save
 };
 
 inline void addSettingsOptions(CLI::App& app, Settings& settings) {

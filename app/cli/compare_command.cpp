@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "app/cli/help.h"
+#include "app/cli/reports.h"
+#include "app/cli/saving.h"
 #include "app/cli/verdict_printing.h"
 #include "app/session/second_opinion.h"
 #include "core/system/files.h"
@@ -95,18 +97,16 @@ OrderedJson jsonOfSide(const Opinion& side) {
             {"cuda", side.cuda}};
 }
 
-OrderedJson jsonOfOpinion(const SecondOpinion& opinion) {
-    OrderedJson tilelang = jsonOfSide(opinion.tilelang);
-    OrderedJson& passes = tilelang["passes"] = OrderedJson::array();
-    for (std::size_t index = 1; index < opinion.passes.size(); ++index) {
-        const ForeignPass& pass = opinion.passes[index];
-        passes.push_back({{"name", pass.name}, {"changed", !pass.text.empty()}, {"ms", pass.milliseconds}});
+/// Asking TileLang takes the script, which is never run for a capture.
+SecondOpinion opinionOn(const ChosenKernel& kernel, const CommonOptions& options, const CompareOptions& own) {
+    if (!kernel.stored) {
+        return askSecondOpinion(options.request, kernel.compiled, kernel.evidence, own.session, terminalJob()).value();
     }
-    tilelang["failed_pass"] = opinion.failedPass.empty() ? OrderedJson() : OrderedJson(opinion.failedPass);
-    return {{"name", opinion.kernel},     {"arch", targetOf(opinion.arch).name},
-            {"summary", opinion.summary}, {"ran", opinion.tilescope.verdict || opinion.tilelang.verdict},
-            {"notes", opinion.notes},     {"tilescope", jsonOfSide(opinion.tilescope)},
-            {"tilelang", tilelang}};
+    if (!kernel.stored->results.secondOpinion) {
+        throw UsageError(fmt::format(
+            "the capture has no second opinion on kernel {}; `compare --save` on the script adds one", kernel.index));
+    }
+    return *kernel.stored->results.secondOpinion;
 }
 
 int compare(const CommonOptions& options, const CompareOptions& own) {
@@ -114,8 +114,8 @@ int compare(const CommonOptions& options, const CompareOptions& own) {
     int status = chosen.status;
     OrderedJson kernels = OrderedJson::array();
     for (const ChosenKernel& kernel : chosen.kernels) {
-        const SecondOpinion opinion =
-            askSecondOpinion(options.request, kernel.compiled, kernel.evidence, own.session, terminalJob()).value();
+        const SecondOpinion opinion = opinionOn(kernel, options, own);
+        keepResults(options, kernel, {.secondOpinion = shared(opinion)});
         for (const Opinion* side : {&opinion.tilescope, &opinion.tilelang}) {
             for (const Diagnostic& diagnostic : side->diagnostics()) {
                 printDiagnostic(stderr, diagnostic, options);
@@ -150,11 +150,26 @@ CommandAction setUpCompare(CLI::App& app) {
     addExamples(app, {{"tilescope compare samples/gemm.py", "Both compilers' results and times"},
                       {"tilescope compare samples/softmax.py --passes --dump compared",
                        "TileLang's passes, with their IR and both CUDA files in a folder"}});
-    return [own](const CommonOptions& options) { return compare(options, *own); };
+    return withSaveOption(app, [own](const CommonOptions& options) { return compare(options, *own); });
 }
 
 const RegisterCommand compareCommand("compare", "Runs each kernel under the installed TileLang too, and judges both",
                                      setUpCompare);
 
 }  // namespace
+
+OrderedJson jsonOfOpinion(const SecondOpinion& opinion) {
+    OrderedJson tilelang = jsonOfSide(opinion.tilelang);
+    OrderedJson& passes = tilelang["passes"] = OrderedJson::array();
+    for (std::size_t index = 1; index < opinion.passes.size(); ++index) {
+        const ForeignPass& pass = opinion.passes[index];
+        passes.push_back({{"name", pass.name}, {"changed", !pass.text.empty()}, {"ms", pass.milliseconds}});
+    }
+    tilelang["failed_pass"] = opinion.failedPass.empty() ? OrderedJson() : OrderedJson(opinion.failedPass);
+    return {{"name", opinion.kernel},     {"arch", targetOf(opinion.arch).name},
+            {"summary", opinion.summary}, {"ran", opinion.tilescope.verdict || opinion.tilelang.verdict},
+            {"notes", opinion.notes},     {"tilescope", jsonOfSide(opinion.tilescope)},
+            {"tilelang", tilelang}};
+}
+
 }  // namespace tilescope

@@ -1,6 +1,7 @@
 // `passes` and `emit`.
 
 #include "app/cli/command.h"
+#include "app/cli/saving.h"
 #include "app/session/timeline/clocks.h"
 #include "codegen/cuda/nvrtc.h"
 #include "core/system/files.h"
@@ -124,7 +125,7 @@ CommandAction setUpPasses(CLI::App& app) {
     addExamples(app, {{"tilescope passes samples/gemm.py --decisions", "Why this instruction, layout and pipeline"},
                       {"tilescope passes samples/gemm.py --arch sm_80 --dump snapshots",
                        "Writes snapshots/00-source.tile and so on; each is a valid FILE"}});
-    return [own](const CommonOptions& options) { return listPasses(options, *own); };
+    return withSaveOption(app, [own](const CommonOptions& options) { return listPasses(options, *own); });
 }
 
 int emit(const CommonOptions& options, bool asPtx, bool recordClocks) {
@@ -148,7 +149,8 @@ CommandAction setUpEmit(CLI::App& app) {
     addExamples(app, {{"tilescope emit samples/gemm.py > gemm.cu", "A complete file, which nvcc compiles"},
                       {"tilescope emit samples/gemm.py --kernel gemm --arg M=4096 --arg stages=4",
                        "The kernel that this function makes from these arguments"}});
-    return [=](const CommonOptions& options) { return emit(options, ptx->count() > 0, *recordClocks); };
+    return withSaveOption(app,
+                          [=](const CommonOptions& options) { return emit(options, ptx->count() > 0, *recordClocks); });
 }
 
 const RegisterCommand passesCommand("passes", "Lists the passes, and dumps their snapshots", setUpPasses);

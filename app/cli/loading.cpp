@@ -1,4 +1,5 @@
 #include "app/cli/command.h"
+#include "app/cli/saving.h"
 #include "app/session/process/deadline.h"
 
 namespace tilescope {
@@ -19,7 +20,13 @@ public:
         if (m_options.scriptSeconds > 0) {
             m_job.stop = deadline.emplace(m_options.scriptSeconds).token();
         }
-        LoadedFile loaded = loadFile(request, events(), m_job);
+        if (isCapture(request.file)) {
+            m_chosen.capture = shared(readCapture(request.file));
+        }
+        if (m_options.saving != nullptr) {
+            m_options.saving->start(request, m_chosen.capture.get());
+        }
+        LoadedFile loaded = m_chosen.capture ? loadCaptured() : loadFile(request, events(), m_job);
         clearProgress();
         const bool namesFactory = std::ranges::count(m_factories, m_options.kernel, &Factory::name) > 0;
         // A factory may leave the kernel itself to a helper elsewhere.
@@ -30,6 +37,9 @@ public:
             kernel.evidence = loaded.kernels[kernel.index].evidence;
         }
         reportDiagnostics(loaded);
+        if (m_options.saving != nullptr) {
+            m_options.saving->keepDiagnostics(m_chosen.diagnostics);
+        }
         if (m_chosen.kernels.empty()) {
             giveUp(loaded);
         }
@@ -37,6 +47,19 @@ public:
     }
 
 private:
+    LoadedFile loadCaptured() {
+        const LoadRequest& request = m_options.request;
+        if (!request.arguments.empty() || !request.settings.disabledPasses.empty() || request.settings.arch) {
+            throw UsageError(
+                "a capture's kernels are already compiled, so --arch, --arg and --disable-pass do not apply");
+        }
+        LoadedFile loaded = m_chosen.capture->asLoadedFile();
+        for (std::size_t index = 0; index < loaded.kernels.size(); ++index) {
+            events().onKernel(index, loaded.kernels[index].module);
+        }
+        return loaded;
+    }
+
     LoadEvents events() {
         LoadEvents events{.onOutput = outputAboveProgress()};
         events.onFactories = [this](const std::vector<Factory>& factories) { m_factories = factories; };
@@ -58,8 +81,16 @@ private:
     }
 
     void choose(std::size_t index, const Module& module) {
-        m_chosen.kernels.push_back(
-            {index, compile(module, {.disabledPasses = m_options.request.settings.disabledPasses})});
+        ChosenKernel& kernel = m_chosen.kernels.emplace_back(ChosenKernel{index});
+        if (const auto& capture = m_chosen.capture) {
+            kernel.stored = {capture, &capture->kernels[index]};
+            kernel.compiled = kernel.stored->compiled;
+        } else {
+            kernel.compiled = compile(module, {.disabledPasses = m_options.request.settings.disabledPasses});
+        }
+        if (m_options.saving != nullptr) {
+            m_options.saving->keepKernel(kernel);
+        }
         if (m_choice.onKernel) {
             whileScriptGoesOn([&] { m_choice.onKernel(m_chosen.kernels.back()); });
         }

@@ -49,7 +49,8 @@ Words takeScriptArguments(Words& words, bool isRun) {
 int runCommand(const std::string& name, Words words, CommonOptions& options) {
     const Registered& command = commands().at(name);
     CLI::App app(command.summary, "tilescope " + name);
-    app.add_option("FILE", options.request.file, "A Python file, a notebook or a .tile snapshot")->required();
+    app.add_option("FILE", options.request.file, "A Python file, a notebook, a .tile snapshot or a capture")
+        ->required();
     addCommonOptions(app, options);
     const CommandAction action = command.setUp(app);
     options.request.scriptArguments = takeScriptArguments(words, name == "run");
@@ -71,7 +72,8 @@ void printHelp() {
     }
     fmt::print("  {:<11} {}\n\n", "screenshot", "Saves a picture of the window, with no display needed");
     fmt::print(
-        "FILE is a TileLang or Hidet Script file, a notebook, or a .tile snapshot. Opening a Python file runs it.\n"
+        "FILE is a TileLang or Hidet Script file, a notebook, a .tile snapshot or a .tilescope capture.\n"
+        "Opening a Python file runs it.\n"
         "The exit status is 0 if all is well, 1 for a finding, a mismatch or a compile error, and 2 for a wrong "
         "call.\n\n"
         "Try: tilescope verify {}\n"

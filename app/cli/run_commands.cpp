@@ -1,5 +1,7 @@
 // `run`, `check` and `doctor`.
 
+#include "app/cli/reports.h"
+#include "app/cli/saving.h"
 #include "app/cli/verify_commands.h"
 #include "app/session/check.h"
 #include "app/session/environment.h"
@@ -26,10 +28,11 @@ int run(const CommonOptions& options, const RunOptions& own) {
         }
         chooseDevice(Device::Gpu, request.settings.arch);
     }
-    // A snapshot, or a factory with arguments, has no script to call it.
+    // A snapshot, a capture, or a factory with arguments, has no script to call it.
     const bool canLookAhead = !std::filesystem::is_fifo(request.file);  // a pipe is read only once
     if (own.module.empty() &&
-        ((canLookAhead && isModuleText(sourceTextOf(request.file))) || !request.arguments.empty())) {
+        ((canLookAhead && (isCapture(request.file) || isModuleText(sourceTextOf(request.file)))) ||
+         !request.arguments.empty())) {
         return verifyFile(options, {.at = own.at});
     }
     Command command = hostCommand({{"task", "run"}, {"is_module", !own.module.empty()}}, request.settings, own.at);
@@ -55,20 +58,6 @@ CommandAction setUpRun(CLI::App& app) {
     return [own](const CommonOptions& options) { return run(options, *own); };
 }
 
-OrderedJson jsonOfReport(const ChosenKernel& kernel, const CheckReport& report) {
-    OrderedJson findings = OrderedJson::array();
-    for (const Finding& finding : report.findings) {
-        findings.push_back(jsonOf(finding.diagnostic));
-        findings.back()["snapshot"] = finding.snapshot;
-    }
-    return {{"name", kernel.compiled.source().name},
-            {"complete", report.complete},
-            {"findings", findings},
-            {"arch", targetOf(kernel.compiled.source().arch).name},
-            {"snapshots", report.snapshots},
-            {"summary", report.summary}};
-}
-
 /// Each call is checked as the script makes it, so the first finding does not wait for the script's end.
 int check(const CommonOptions& options, const std::string& at) {
     CheckOptions own{options.request.settings, at};
@@ -92,6 +81,7 @@ int check(const CommonOptions& options, const std::string& at) {
     for (const ChosenKernel& kernel : chosen.kernels) {
         checkMore(kernel, {.callError = kernel.evidence.callError});
         const CheckReport& report = reports[kernel.index];
+        keepResults(options, kernel, {.check = shared(report)});
         kernels.push_back(jsonOfReport(kernel, report));
         if (!options.json) {
             fmt::print("{}\n  {}\n", titleOf(kernel), report.summary);
@@ -109,7 +99,7 @@ CommandAction setUpCheck(CLI::App& app) {
     addAtOption(app, *at);
     addExamples(app, {{"tilescope check samples/bugs/race.py", "Finds the missing barrier"},
                       {"tilescope check samples/transpose.py --at all", "Checks the kernel after every pass"}});
-    return [at](const CommonOptions& options) { return check(options, *at); };
+    return withSaveOption(app, [at](const CommonOptions& options) { return check(options, *at); });
 }
 
 int doctor(const CommonOptions& options) {
@@ -150,4 +140,19 @@ const RegisterCommand doctorCommand("doctor", "Says which Python, NVRTC and GPU 
                                     setUpDoctor);
 
 }  // namespace
+
+OrderedJson jsonOfReport(const ChosenKernel& kernel, const CheckReport& report) {
+    OrderedJson findings = OrderedJson::array();
+    for (const Finding& finding : report.findings) {
+        findings.push_back(jsonOf(finding.diagnostic));
+        findings.back()["snapshot"] = finding.snapshot;
+    }
+    return {{"name", kernel.compiled.source().name},
+            {"complete", report.complete},
+            {"findings", findings},
+            {"arch", targetOf(kernel.compiled.source().arch).name},
+            {"snapshots", report.snapshots},
+            {"summary", report.summary}};
+}
+
 }  // namespace tilescope

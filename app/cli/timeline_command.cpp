@@ -2,6 +2,8 @@
 
 #include "app/cli/command.h"
 #include "app/cli/help.h"
+#include "app/cli/reports.h"
+#include "app/cli/saving.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"
 #include "core/system/files.h"
@@ -90,27 +92,34 @@ struct Report {
     std::vector<Diagnostic> diagnostics;
 };
 
-Report makeReport(const CommonOptions& options, const ChosenKernel& kernel, std::size_t launch) {
-    const Compiled& compiled = kernel.compiled;
-    const ProfileOptions own{options.request.settings, launch};
-    const bool measures = chooseDevice(own.settings.device, compiled.source().arch) == Device::Gpu;
-    const Evidence evidence =
-        needsRealInputs(compiled.source()) ? gatherEvidence(options.request, compiled.source()) : Evidence{};
-    Modelling modelling = modelKernel(compiled, evidence, own, terminalJob());
-    Report report{.timelines = plannedTimelines(compiled.lowering), .diagnostics = modelling.diagnostics};
-    if (modelling.timeline) {
-        report.timelines.push_back(std::move(*modelling.timeline));
+/// A capture is not run again.
+Results resultsOf(const CommonOptions& options, const ChosenKernel& kernel, std::size_t launch) {
+    if (kernel.stored) {
+        return kernel.stored->results;
     }
-    if (measures && !compiled.lowering.error && !(modelling.timeline && report.timelines.back().deadlocked)) {
-        Measurement measurement = measureKernel(compiled, evidence, own, terminalJob());
-        std::ranges::copy(measurement.diagnostics, std::back_inserter(report.diagnostics));
-        if (measurement.timelines) {
-            report.timelines.push_back(measurement.timelines->block);
-            report.timelines.push_back(measurement.timelines->grid);
-            report.measurement = std::move(measurement);
+    const Module& source = kernel.compiled.source();
+    const Evidence evidence = needsRealInputs(source) ? gatherEvidence(options.request, source) : Evidence{};
+    return profileLaunch(kernel.compiled, evidence, {options.request.settings, launch});
+}
+
+Report makeReport(const CommonOptions& options, const ChosenKernel& kernel, std::size_t launch) {
+    const Results results = resultsOf(options, kernel, launch);
+    keepResults(options, kernel, results);
+    Report report{.timelines = plannedTimelines(kernel.compiled.lowering)};
+    if (const auto modelling = partFor(results.modellings, launch)) {
+        report.diagnostics = modelling->diagnostics;
+        if (modelling->timeline) {
+            report.timelines.push_back(*modelling->timeline);
         }
     }
-    clearProgress();
+    if (const auto measurement = partFor(results.measurements, launch)) {
+        std::ranges::copy(measurement->diagnostics, std::back_inserter(report.diagnostics));
+        if (measurement->timelines) {
+            report.timelines.push_back(measurement->timelines->block);
+            report.timelines.push_back(measurement->timelines->grid);
+            report.measurement = *measurement;
+        }
+    }
     return report;
 }
 
@@ -163,11 +172,22 @@ CommandAction setUpTimeline(CLI::App& app) {
     app.add_option("--launch", own->launch, "Which of the function's launches, from 0");
     addExamples(app, {{"tilescope timeline samples/gemm.py --trace gemm.json",
                        "Prints what each role waits for, and writes a trace that Perfetto opens"}});
-    return [own](const CommonOptions& options) { return showTimelines(options, *own); };
+    return withSaveOption(app, [own](const CommonOptions& options) { return showTimelines(options, *own); });
 }
 
 const RegisterCommand registration("timeline", "Shows where a kernel's time goes: planned, modelled and measured",
                                    setUpTimeline);
 
 }  // namespace
+
+Results profileLaunch(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options) {
+    const bool measures = chooseDevice(options.settings.device, compiled.source().arch) == Device::Gpu;
+    const auto modelling = shared(modelKernel(compiled, evidence, options, terminalJob()));
+    Results results{.modellings = {{options.launch, modelling}}};
+    if (measures && !compiled.lowering.error && !(modelling->timeline && modelling->timeline->deadlocked)) {
+        results.measurements[options.launch] = shared(measureKernel(compiled, evidence, options, terminalJob()));
+    }
+    return results;
+}
+
 }  // namespace tilescope

@@ -2,14 +2,125 @@
 
 #include "app/cli/verify_commands.h"
 
+#include "app/cli/reports.h"
+#include "app/cli/saving.h"
 #include "app/cli/sweep.h"
 #include "app/cli/verdict_printing.h"
 
 namespace tilescope {
 namespace {
 
-void printVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
-    fmt::print("{}\n  {}\n", titleOf(kernel), verdict.summary);
+Compiled withEditedSnapshot(const Compiled& compiled, const std::string& file, const Settings& settings) {
+    const std::string text = sourceTextOf(file);
+    const Module edited = parseModule(text, file);
+    const std::vector<Snapshot>& snapshots = compiled.lowering.snapshots;
+    const auto replaced = std::ranges::find_if(snapshots, [&](const Snapshot& snapshot) {
+        return snapshot.module.nextPass == edited.nextPass && snapshot.module.arch == edited.arch;
+    });
+    if (replaced == snapshots.end()) {
+        throw UsageError(fmt::format("no snapshot of this kernel has the arch and the next_pass of {}", file));
+    }
+    return compileEdited(compiled, replaced - snapshots.begin(), text, file,
+                         {.disabledPasses = settings.disabledPasses});
+}
+
+ChosenKernel withCuda(ChosenKernel kernel, const std::optional<std::string>& cuda) {
+    if (cuda && kernel.compiled.cuda) {
+        kernel.compiled.cuda->listing = listingOf(*cuda);
+    }
+    return kernel;
+}
+
+CommandAction setUpVerify(CLI::App& app) {
+    const auto own = std::make_shared<VerifyOptions>();
+    addAtOption(app, own->at);
+    app.add_option("--reference", own->referenceFunction, "Takes the kernel's inputs and returns what it should write")
+        ->type_name("FILE:FUNCTION");
+    addAssignmentOption(app, "--input", "A .npy file for a tensor, or a number for a scalar or a size",
+                        [own](const std::string& name, const std::string& value) { own->inputFiles[name] = value; });
+    addAssignmentOption(app, "--expect", "A .npy file of what a tensor should hold afterwards",
+                        [own](const std::string& name, const std::string& value) { own->expectedFiles[name] = value; });
+    const auto takeCuda = [own](const std::string& file) {
+        own->cuda = sourceTextOf(file);
+        own->cudaFileName = file;
+    };
+    app.add_option_function<std::string>("--cuda", takeCuda, "Runs this edited output of `emit` on the GPU")
+        ->type_name("FILE");
+    const auto addBound = [&](const std::string& name, double Tolerance::* field, const std::string& description) {
+        const auto take = [own, field](double value) {
+            own->tolerance = own->tolerance.value_or(Tolerance{.reason = "as given"});
+            (*own->tolerance).*field = value;
+        };
+        app.add_option_function<double>(name, take, description)->check(CLI::NonNegativeNumber.description(""));
+    };
+    addBound("--rtol", &Tolerance::relative, "A relative tolerance, in place of the derived one");
+    addBound("--atol", &Tolerance::absolute, "An absolute tolerance, in place of the derived one");
+    app.add_flag_callback(
+        "--quick", [own] { own->timed = own->findCulprit = false; },
+        "Neither times nor looks for the first wrong pass");
+    const auto snapshot = std::make_shared<std::string>();
+    app.add_option("--snapshot", *snapshot, "Carries on from this edited output of `passes --dump`")->type_name("FILE");
+    addExamples(app, {{"tilescope verify samples/gemm.py",
+                       "Compares every element with the simulated source and the file's own reference"},
+                      {"tilescope verify samples/softmax.py --device sim --arch sm_80 --json",
+                       "Another GPU's code, on the simulator, for a script to read"}});
+    return withSaveOption(
+        app, [own, snapshot](const CommonOptions& options) { return verifyFile(options, *own, *snapshot); });
+}
+
+int bench(const CommonOptions& options) {
+    const Settings& settings = options.request.settings;
+    if (settings.device == Device::Sim) {
+        throw UsageError("the simulator's times say nothing about a GPU's, so `bench` needs a GPU");
+    }
+    chooseDevice(Device::Gpu, settings.arch);
+    const ChosenKernels chosen = loadChosenKernels(options, {.execute = true});
+    int status = chosen.status;
+    OrderedJson kernels = OrderedJson::array();
+    for (const ChosenKernel& kernel : chosen.kernels) {
+        const Benchmark result = benchKernel(kernel.compiled, kernel.evidence, settings, terminalJob());
+        for (const Diagnostic& diagnostic : result.diagnostics) {
+            printDiagnostic(stderr, diagnostic, options);
+            status = exitFailure;
+        }
+        clearProgress();
+        if (result.timing && !options.json) {
+            fmt::print("{}\n", titleOf(kernel));
+            printBenchmark(result);
+        }
+        kernels.push_back(jsonOfBenchmark(kernel, result));
+        keepResults(options, kernel, {.benchmark = shared(result)});
+    }
+    if (options.json) {
+        printKernelsJson(kernels, chosen.diagnostics);
+    }
+    return status;
+}
+
+CommandAction setUpBench(CLI::App& app) {
+    const auto ranges = std::make_shared<std::vector<std::string>>();
+    app.add_option("--sweep", *ranges, "Tries these values of a factory's argument; may be repeated")
+        ->type_name("NAME=A,B|NAME=A..B")
+        ->allow_extra_args(false);
+    addExamples(app, {{"tilescope bench samples/gemm.py --kernel gemm --arg M=4096 --arg N=4096 --arg K=4096",
+                       "Times one size"},
+                      {"tilescope bench samples/gemm.py --sweep block_K=32,64 --sweep stages=2..4",
+                       "Verifies and times six configurations"}});
+    return withSaveOption(app, [ranges](const CommonOptions& options) {
+        if (!ranges->empty() && options.saving != nullptr) {
+            throw UsageError("a capture does not hold a sweep; save the winner, with its values as --arg");
+        }
+        return ranges->empty() ? bench(options) : sweepFile(options, *ranges);
+    });
+}
+
+const RegisterCommand verifyCommand("verify", "Runs each kernel and compares it with the reference", setUpVerify);
+const RegisterCommand benchCommand("bench", "Times each kernel on the GPU", setUpBench);
+
+}  // namespace
+
+void printVerdict(const Verdict& verdict) {
+    fmt::print("  {}\n", verdict.summary);
     printResults(verdict, "  ");
     fmt::print("  own check: {}{}\n", nameOf(verdict.ownCheck),
                verdict.ownCheckDetail.empty() ? "" : " (" + verdict.ownCheckDetail + ")");
@@ -64,106 +175,20 @@ OrderedJson jsonOfVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
         {"tensors", jsonOfResults(verdict)}};
 }
 
-Compiled withEditedSnapshot(const Compiled& compiled, const std::string& file, const Settings& settings) {
-    const std::string text = sourceTextOf(file);
-    const Module edited = parseModule(text, file);
-    const std::vector<Snapshot>& snapshots = compiled.lowering.snapshots;
-    const auto replaced = std::ranges::find_if(snapshots, [&](const Snapshot& snapshot) {
-        return snapshot.module.nextPass == edited.nextPass && snapshot.module.arch == edited.arch;
-    });
-    if (replaced == snapshots.end()) {
-        throw UsageError(fmt::format("no snapshot of this kernel has the arch and the next_pass of {}", file));
+void printBenchmark(const Benchmark& benchmark) {
+    if (const auto& timing = benchmark.timing) {
+        fmt::print("  {} on {}\n  {:.2f} to {:.2f} µs; {}; {}\n", describe(*timing), benchmark.deviceName,
+                   timing->fastest, timing->slowest, timing->method, benchmark.inputs);
     }
-    return compileEdited(compiled, replaced - snapshots.begin(), text, file,
-                         {.disabledPasses = settings.disabledPasses});
 }
 
-CommandAction setUpVerify(CLI::App& app) {
-    const auto own = std::make_shared<VerifyOptions>();
-    addAtOption(app, own->at);
-    app.add_option("--reference", own->referenceFunction, "Takes the kernel's inputs and returns what it should write")
-        ->type_name("FILE:FUNCTION");
-    addAssignmentOption(app, "--input", "A .npy file for a tensor, or a number for a scalar or a size",
-                        [own](const std::string& name, const std::string& value) { own->inputFiles[name] = value; });
-    addAssignmentOption(app, "--expect", "A .npy file of what a tensor should hold afterwards",
-                        [own](const std::string& name, const std::string& value) { own->expectedFiles[name] = value; });
-    const auto takeCuda = [own](const std::string& file) {
-        own->cuda = sourceTextOf(file);
-        own->cudaFileName = file;
-    };
-    app.add_option_function<std::string>("--cuda", takeCuda, "Runs this edited output of `emit` on the GPU")
-        ->type_name("FILE");
-    const auto addBound = [&](const std::string& name, double Tolerance::* field, const std::string& description) {
-        const auto take = [own, field](double value) {
-            own->tolerance = own->tolerance.value_or(Tolerance{.reason = "as given"});
-            (*own->tolerance).*field = value;
-        };
-        app.add_option_function<double>(name, take, description)->check(CLI::NonNegativeNumber.description(""));
-    };
-    addBound("--rtol", &Tolerance::relative, "A relative tolerance, in place of the derived one");
-    addBound("--atol", &Tolerance::absolute, "An absolute tolerance, in place of the derived one");
-    app.add_flag_callback(
-        "--quick", [own] { own->timed = own->findCulprit = false; },
-        "Neither times nor looks for the first wrong pass");
-    const auto snapshot = std::make_shared<std::string>();
-    app.add_option("--snapshot", *snapshot, "Carries on from this edited output of `passes --dump`")->type_name("FILE");
-    addExamples(app, {{"tilescope verify samples/gemm.py",
-                       "Compares every element with the simulated source and the file's own reference"},
-                      {"tilescope verify samples/softmax.py --device sim --arch sm_80 --json",
-                       "Another GPU's code, on the simulator, for a script to read"}});
-    return [own, snapshot](const CommonOptions& options) { return verifyFile(options, *own, *snapshot); };
+OrderedJson jsonOfBenchmark(const ChosenKernel& kernel, const Benchmark& benchmark) {
+    return {{"name", kernel.compiled.source().name},
+            {"arch", targetOf(kernel.compiled.source().arch).name},
+            {"device_name", benchmark.deviceName},
+            {"inputs", benchmark.inputs},
+            {"timing", jsonOfTiming(benchmark.timing)}};
 }
-
-int bench(const CommonOptions& options) {
-    const Settings& settings = options.request.settings;
-    if (settings.device == Device::Sim) {
-        throw UsageError("the simulator's times say nothing about a GPU's, so `bench` needs a GPU");
-    }
-    chooseDevice(Device::Gpu, settings.arch);
-    const ChosenKernels chosen = loadChosenKernels(options, {.execute = true});
-    int status = chosen.status;
-    OrderedJson kernels = OrderedJson::array();
-    for (const ChosenKernel& kernel : chosen.kernels) {
-        const Benchmark result = benchKernel(kernel.compiled, kernel.evidence, settings, terminalJob());
-        for (const Diagnostic& diagnostic : result.diagnostics) {
-            printDiagnostic(stderr, diagnostic, options);
-            status = exitFailure;
-        }
-        clearProgress();
-        if (const auto& timing = result.timing; timing && !options.json) {
-            fmt::print("{}\n  {} on {}\n  {:.2f} to {:.2f} µs; {}; {}\n", titleOf(kernel), describe(*timing),
-                       result.deviceName, timing->fastest, timing->slowest, timing->method, result.inputs);
-        }
-        kernels.push_back({{"name", kernel.compiled.source().name},
-                           {"arch", targetOf(kernel.compiled.source().arch).name},
-                           {"device_name", result.deviceName},
-                           {"inputs", result.inputs},
-                           {"timing", jsonOfTiming(result.timing)}});
-    }
-    if (options.json) {
-        printKernelsJson(kernels, chosen.diagnostics);
-    }
-    return status;
-}
-
-CommandAction setUpBench(CLI::App& app) {
-    const auto ranges = std::make_shared<std::vector<std::string>>();
-    app.add_option("--sweep", *ranges, "Tries these values of a factory's argument; may be repeated")
-        ->type_name("NAME=A,B|NAME=A..B")
-        ->allow_extra_args(false);
-    addExamples(app, {{"tilescope bench samples/gemm.py --kernel gemm --arg M=4096 --arg N=4096 --arg K=4096",
-                       "Times one size"},
-                      {"tilescope bench samples/gemm.py --sweep block_K=32,64 --sweep stages=2..4",
-                       "Verifies and times six configurations"}});
-    return [ranges](const CommonOptions& options) {
-        return ranges->empty() ? bench(options) : sweepFile(options, *ranges);
-    };
-}
-
-const RegisterCommand verifyCommand("verify", "Runs each kernel and compares it with the reference", setUpVerify);
-const RegisterCommand benchCommand("bench", "Times each kernel on the GPU", setUpBench);
-
-}  // namespace
 
 void addAtOption(CLI::App& app, std::string& at) {
     const auto checkName = [](const std::string& name) {
@@ -190,6 +215,9 @@ int verifyFile(const CommonOptions& options, VerifyOptions own, const std::strin
         if (!editedSnapshot.empty()) {
             kernel.compiled = withEditedSnapshot(kernel.compiled, editedSnapshot, own.settings);
         }
+        if (options.saving != nullptr) {
+            options.saving->keepKernel(withCuda(kernel, own.cuda), own.cuda ? "edited CUDA" : "edited snapshot");
+        }
     }
     int status = chosen.status;
     OrderedJson kernels = OrderedJson::array();
@@ -202,9 +230,11 @@ int verifyFile(const CommonOptions& options, VerifyOptions own, const std::strin
         if (options.json) {
             kernels.push_back(jsonOfVerdict(kernel, verdict));
         } else {
-            printVerdict(kernel, verdict);
+            fmt::print("{}\n", titleOf(kernel));
+            printVerdict(verdict);
         }
         status = verdict.passed ? status : exitFailure;
+        keepResults(options, kernel, {.verdict = shared(verdict)});
     }
     if (options.json) {
         printKernelsJson(kernels, chosen.diagnostics);

@@ -84,7 +84,7 @@ int main(int count, char** arguments) {
     const bool screenshot = std::erase(words, "screenshot") > 0;
     CLI::App app(screenshot ? "Saves a picture of the window" : "Opens the window",
                  screenshot ? "tilescope screenshot" : "tilescope");
-    app.add_option("FILE", options.common.request.file, "A Python file, a notebook or a .tile snapshot");
+    app.add_option("FILE", options.common.request.file, "A Python file, a notebook, a .tile snapshot or a capture");
     addCommonOptions(app, options.common);
     for (const char* unused : {"--json", "--script-limit"}) {
         app.remove_option(app.get_option(unused));

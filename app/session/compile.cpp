@@ -51,6 +51,16 @@ Compiled compileEdited(const Compiled& compiled, std::size_t snapshot, std::stri
     return emit(std::move(lowering));
 }
 
+Listing listingOf(std::string_view text) {
+    Listing listing;
+    while (!text.empty()) {
+        const std::size_t end = std::min(text.find('\n'), text.size());
+        listing.add(std::string(text.substr(0, end)));
+        text.remove_prefix(std::min(end + 1, text.size()));
+    }
+    return listing;
+}
+
 Arch defaultArch(const Module& source) {
     if (const Gpu* gpu = findGpu(); gpu && gpu->bestArch()) {
         return *gpu->bestArch();

@@ -23,6 +23,9 @@ Compiled compile(const Module& module, const LowerOptions& options = {});
 Compiled compileEdited(const Compiled& compiled, std::size_t snapshot, std::string_view text, std::string_view fileName,
                        const LowerOptions& options = {});
 
+/// Text that has no origins, such as edited CUDA.
+Listing listingOf(std::string_view text);
+
 /// The target for a source module when the user names none.
 Arch defaultArch(const Module& source);
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "app/session/capture/capture.h"
 #include "app/session/compile.h"
 #include "app/session/process/python.h"
 #include "app/session/process/warm_python.h"
@@ -270,6 +271,9 @@ Message scriptMessage(const LoadRequest& request, const std::string& text) {
 }
 
 LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const Job& job) {
+    if (isCapture(request.file)) {
+        throw UsageError(fmt::format("{} is a capture, and this needs a script", request.file.string()));
+    }
     if (request.settings.device == Device::Gpu) {
         chooseDevice(Device::Gpu, request.settings.arch);
     }
@@ -279,6 +283,9 @@ LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const 
 
 Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events, const Job& job,
                         bool execute) {
+    if (isCapture(request.file)) {
+        return {.ownCheckDetail = std::string(whyNoOwnCheck)};
+    }
     static std::mutex mutex;
     static ExecutedRun latest;
     ExecutedRun run{request, request.text ? *request.text : sourceTextOf(request.file)};

@@ -52,6 +52,8 @@ struct Comparison {
     double largestError = 0;          // absolute, among finite elements
     std::vector<Element> worst;       // the first few mismatches, worst first
 
+    /// A capture leaves out the values of a large tensor, and may leave out its states too.
+    bool hasValues() const { return actual.memory != nullptr; }
     Element at(std::int64_t position) const;
 };
 

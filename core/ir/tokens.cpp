@@ -1,5 +1,6 @@
 #include "core/ir/tokens.h"
 
+#include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -49,6 +50,24 @@ std::string unquote(std::string_view quoted, const SourceSpan& span) {
         fail("syntax", span, "this string is not closed, or has a bad escape");
     }
     return value.get<std::string>();
+}
+
+/// Control characters, and the spaces and marks of Unicode that come with text pasted from a page.
+void refuseInvisible(std::string_view token, SourceSpan span) {
+    for (; !token.empty(); token.remove_prefix(1), ++span.column) {
+        const auto byte = [&](std::size_t at) { return at < token.size() ? static_cast<unsigned char>(token[at]) : 0; };
+        const int code = byte(0) < 0x80        ? byte(0)
+                         : byte(0) == 0xc2     ? byte(1)
+                         : byte(0) >> 4 == 0xe ? (byte(0) & 0xf) << 12 | (byte(1) & 0x3f) << 6 | (byte(2) & 0x3f)
+                                               : 'x';
+        constexpr std::pair<int, int> invisible[] = {{0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},
+                                                     {0x2000, 0x200f}, {0x2028, 0x202f}, {0x205f, 0x206f},
+                                                     {0x3000, 0x3000}, {0xfeff, 0xfeff}};
+        if (std::ranges::any_of(invisible,
+                                [&](const auto& range) { return code >= range.first && code <= range.second; })) {
+            fail("syntax", span, "the invisible character U+{:04X} cannot stand here", code);
+        }
+    }
 }
 
 std::pair<TokenKind, std::size_t> measureToken(std::string_view rest) {
@@ -114,6 +133,9 @@ private:
             }
             const auto [kind, length] = measureToken(line.substr(at));
             const std::string_view text = line.substr(at, length);
+            if (kind != TokenKind::String) {
+                refuseInvisible(text, span);
+            }
             m_current.tokens.push_back(
                 {kind, kind == TokenKind::String ? unquote(text, span) : std::string(text), span});
             m_openBrackets += text == "(" || text == "[" ? 1 : text == ")" || text == "]" ? -1 : 0;

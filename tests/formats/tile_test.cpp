@@ -8,7 +8,7 @@
 #include "core/ir/visit.h"
 #include "core/system/files.h"
 #include "tests/formats/fixtures.h"
-#include "tests/formats/properties.h"
+#include "tests/formats/tile_property.h"
 
 namespace tilescope {
 namespace {
@@ -94,6 +94,14 @@ TEST(TileFormat, ANewerVersionIsRefusedAndNotTakenForPython) {
     EXPECT_THAT(errorOf(text), StartsWith("k:1:1: error: [unsupported] this is version 99 of the text form"));
 }
 
+TEST(TileFormat, InvisibleCharactersAreNamed) {
+    EXPECT_EQ(errorInKernel("while\u00a0tid:"),
+              "k:5:7: error: [syntax] the invisible character U+00A0 cannot stand here");
+    EXPECT_THAT(errorInKernel("\x1b[1mpass"), HasSubstr("U+001B"));
+    EXPECT_THAT(errorInKernel("pa\u200bss"), HasSubstr("U+200B"));
+    EXPECT_EQ(errorInKernel("print(format=\"\u00a0\")  # \u00a0"), "no error");
+}
+
 TEST(TileLimits, DepthIsRefusedBeforeTheStackEnds) {
     constexpr int many = 30'000;
     for (const std::string& value : {repeated("(", many) + "1" + repeated(")", many), "tid" + repeated(" + tid", many),
@@ -116,7 +124,7 @@ TEST(TileLimits, DepthIsRefusedBeforeTheStackEnds) {
                 HasSubstr("[limit] this expression is more than"));
 
     EXPECT_EQ(errorInKernel(nested(limits::blockDepth)), "no error");
-    EXPECT_EQ(errorInKernel("print(tid" + repeated(" + tid", limits::exprDepth) + ")"), "no error");
+    EXPECT_EQ(errorInKernel("print(tid" + repeated(" + tid", limits::exprDepth - 1) + ")"), "no error");
 }
 
 TEST(TileLimits, NumbersNeitherOverflowNorWrap) {

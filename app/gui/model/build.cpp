@@ -1,6 +1,5 @@
 #include "app/gui/model/build.h"
 
-#include <QFileInfo>
 #include <algorithm>
 #include <future>
 
@@ -8,16 +7,6 @@
 #include "core/system/parallel.h"
 
 namespace tilescope::gui {
-
-Listing listingOf(std::string_view text) {
-    Listing listing;
-    while (!text.empty()) {
-        const std::size_t end = std::min(text.find('\n'), text.size());
-        listing.add(std::string(text.substr(0, end)));
-        text.remove_prefix(std::min(end + 1, text.size()));
-    }
-    return listing;
-}
 
 Code compare(ListingRef before, ListingRef after, Syntax syntax) {
     auto diff = std::make_shared<const Diff>(diffLines(before->lines, after->lines, syntax));
@@ -50,7 +39,7 @@ std::vector<Code> stepsOf(const std::vector<Snapshot>& snapshots) {
 
 }  // namespace
 
-Build::Build(Compiled kernel) : compiled(std::move(kernel)), lineage(lowering()) {
+Build::Build(Compiled kernel, const Capture* capture) : compiled(std::move(kernel)), lineage(lowering()) {
     std::future<std::vector<Code>> diffs = std::async(std::launch::async, stepsOf, std::cref(snapshots()));
     tiles = tilesOf(lowering());
     accesses = reportAccesses(lowering());
@@ -72,11 +61,11 @@ Build::Build(Compiled kernel) : compiled(std::move(kernel)), lineage(lowering())
         memory.push_back(mapMemory(lowering(), launch));
     }
     steps = diffs.get();
+    const Sources texts = capture != nullptr ? capture->sources : withSourcesOf(compiled.source(), {});
     for (const Origin& origin : steps.front().after->origins) {
-        if (QFile file(QString::fromUtf8(origin.span.file)); !sources.contains(origin.span.file) &&
-                                                             QFileInfo(file).isFile() &&
-                                                             file.open(QIODevice::ReadOnly | QIODevice::Text)) {
-            sources[origin.span.file] = QString::fromUtf8(file.readAll());
+        if (const auto text = texts.find(std::string(origin.span.file));
+            text != texts.end() && !sources.contains(origin.span.file)) {
+            sources[origin.span.file] = QString::fromStdString(text->second).replace("\r\n", "\n");
         }
     }
     if (compiled.cuda) {

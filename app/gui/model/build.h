@@ -7,14 +7,14 @@
 #include "app/session/analysis/banks.h"
 #include "app/session/analysis/history.h"
 #include "app/session/analysis/memory_map.h"
-#include "app/session/compile.h"
-#include "codegen/cuda/nvrtc.h"
+#include "app/session/capture/capture.h"
 
 namespace tilescope::gui {
 
 /// A compiled kernel with all that the panels show of it. It is made off the UI thread and never changes.
 struct Build {
-    explicit Build(Compiled kernel);
+    /// Given the capture that the kernel is from, it reads no file.
+    explicit Build(Compiled kernel, const Capture* capture = nullptr);
 
     const Lowering& lowering() const { return compiled.lowering; }
     const std::vector<Snapshot>& snapshots() const { return compiled.lowering.snapshots; }
@@ -33,21 +33,11 @@ struct Build {
     std::vector<AccessReport> accesses;
     std::vector<MemoryMap> memory;  // for each launch
     std::set<std::string, std::less<>> bufferNames;
-    std::map<std::string_view, QString> sources;  // the files that the kernel has code in, as they are on disk
+    std::map<std::string_view, QString> sources;  // the files that the kernel has code in
 };
 
 using BuildRef = std::shared_ptr<const Build>;
 
-/// What NVRTC made of a build's CUDA. It comes later than the build, and not at all without NVRTC.
-struct Assembly {
-    CudaBinary binary;
-    AssemblyListing ptx;
-    std::optional<AssemblyListing> sass;
-};
-
-using AssemblyRef = std::shared_ptr<const Assembly>;
-
-Listing listingOf(std::string_view text);
 Code compare(ListingRef before, ListingRef after, Syntax syntax);
 
 }  // namespace tilescope::gui

@@ -41,7 +41,7 @@ Comparing::Outcome outcomeOf(const std::shared_ptr<const SecondOpinion>& opinion
 Comparing::Comparing(Workspace& workspace) : m_workspace(workspace) {
     connect(&m_workspace, &Workspace::buildChanged, this, [this] {
         m_workspace.jobs().cancel(compareTag);
-        setOutcome({});
+        m_workspace.results().secondOpinion ? showStored() : setOutcome({});
     });
 }
 
@@ -49,7 +49,22 @@ bool Comparing::isRunning() const {
     return m_workspace.jobs().isRunning(compareTag);
 }
 
+/// Asking TileLang takes the script, which is never run for a capture.
+void Comparing::showStored() {
+    m_stage = "Reading the capture";
+    restart([opinion = m_workspace.results().secondOpinion](const JobContext&) {
+        if (!opinion) {
+            throw UsageError(
+                "The capture has no second opinion on this kernel; `compare --save` on the script adds one.");
+        }
+        return opinion;
+    });
+}
+
 void Comparing::start() {
+    if (m_workspace.showsCapture()) {
+        return showStored();
+    }
     m_stage = "Starting";
     restart([this, build = m_workspace.build(), request = m_workspace.request()](const JobContext& context) {
         const Job job{context.stop, [&](const Progress& progress) {
@@ -83,6 +98,7 @@ void Comparing::cancel() {
 
 void Comparing::setOutcome(Outcome outcome) {
     m_outcome = std::move(outcome);
+    m_workspace.results().update({.secondOpinion = m_outcome.opinion});
     m_workspace.selection().setForeignSteps(m_outcome.steps);
     emit changed();
 }

@@ -34,6 +34,7 @@ signals:
     void progressed();
 
 private:
+    void showStored();
     void restart(std::function<std::shared_ptr<const SecondOpinion>(const JobContext&)> getOpinion);
     void setOutcome(Outcome outcome);
 

@@ -68,8 +68,7 @@ Document::Content Document::read(const QString& path) {
             bytes.startsWith(byteOrderMark)};
 }
 
-void Document::open(const QString& path) {
-    Content content = read(path);
+void Document::start(const QString& path, Content content) {
     storeDraft();
     m_typingPause.stop();
     m_secondLook.stop();
@@ -84,9 +83,22 @@ void Document::open(const QString& path) {
     if (const QStringList watched = m_watcher.files() + m_watcher.directories(); !watched.isEmpty()) {
         m_watcher.removePaths(watched);
     }
-    m_watcher.addPaths({m_path, QFileInfo(m_path).path()});
+    if (!m_presented) {
+        m_watcher.addPaths({m_path, QFileInfo(m_path).path()});
+    }
     emit replaced();
     emit stateChanged();
+}
+
+void Document::open(const QString& path) {
+    Content content = read(path);
+    m_presented.reset();
+    start(path, std::move(content));
+}
+
+void Document::present(const QString& path, const QString& sourcePath, const QByteArray& source) {
+    m_presented = sourcePath;
+    start(path, {QString::fromUtf8(source).replace("\r\n", "\n"), false});
 }
 
 void Document::edit(const QString& text) {
@@ -137,7 +149,7 @@ bool Document::secure() {
 
 /// Unless `settled`, a file that is empty or gone may be in the middle of being saved.
 void Document::followDisk(bool settled) {
-    if (m_path.isEmpty()) {
+    if (m_path.isEmpty() || m_presented) {
         return;
     }
     std::optional<Content> content;

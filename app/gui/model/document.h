@@ -16,7 +16,11 @@ public:
     /// Throws if the file cannot be read, and then nothing changes.
     void open(const QString& path);
 
+    /// Shows the source that the capture at `path` holds. It cannot be edited, and follows nothing on disk.
+    void present(const QString& path, const QString& sourcePath, const QByteArray& source);
+
     const QString& path() const { return m_path; }
+    const QString& sourcePath() const { return m_presented ? *m_presented : m_path; }  // as spans name it
     const QString& text() const { return m_text; }
     bool isModified() const { return isEdited() || m_missing; }
     bool isEditable() const { return m_disk.editable; }
@@ -50,11 +54,13 @@ private:
     };
 
     static Content read(const QString& path);
+    void start(const QString& path, Content content);
     bool isEdited() const { return m_text != m_disk.text; }
     void followDisk(bool settled);
     bool storeDraft();
 
     QString m_path;
+    std::optional<QString> m_presented;
     QString m_text;
     Content m_disk;
     bool m_conflict = false;

@@ -99,7 +99,7 @@ QVariant PassListModel::headerData(int section, Qt::Orientation orientation, int
 }
 
 Qt::ItemFlags PassListModel::flags(const QModelIndex& index) const {
-    const bool checkable = index.isValid() && data(index, Qt::CheckStateRole).isValid();
+    const bool checkable = index.isValid() && data(index, Qt::CheckStateRole).isValid() && !m_workspace.showsCapture();
     return QAbstractTableModel::flags(index) | (checkable ? Qt::ItemIsUserCheckable : Qt::NoItemFlags);
 }
 

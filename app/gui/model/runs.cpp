@@ -9,11 +9,15 @@ namespace {
 
 const std::string runTag = "run";
 
-Runs::Outcome outcomeOf(Verdict judged) {
-    Runs::Outcome outcome{.verdict = std::make_shared<const Verdict>(std::move(judged))};
+Runs::Outcome outcomeOf(std::shared_ptr<const Verdict> verdict) {
+    Runs::Outcome outcome{.verdict = std::move(verdict)};
     outcome.diagnostics = outcome.verdict->diagnostics;
     for (const ReferenceResult& result : outcome.verdict->results) {
         for (const Comparison& tensor : result.tensors) {
+            if (std::ssize(tensor.states) != tensor.actual.size()) {
+                outcome.unmapped.insert(tensor.name);
+                continue;
+            }
             const std::shared_ptr<const Comparison> comparison(outcome.verdict, &tensor);
             outcome.outputs.push_back(
                 {fmt::format("{} against {}, on {}", tensor.name, result.reference, result.inputs), comparison,
@@ -29,8 +33,33 @@ Runs::Runs(Workspace& workspace) : m_workspace(workspace) {
     connect(&m_workspace, &Workspace::buildChanged, this, [this] {
         m_workspace.jobs().cancel(runTag);
         m_outcome = {};
+        showStored();
         emit changed();
     });
+}
+
+void Runs::showStored() {
+    const Results& results = m_workspace.results();
+    if (!results.verdict && !results.check) {
+        return;
+    }
+    m_progress = {"Reading the capture"};
+    m_workspace.jobs().restart(
+        runTag, [verdict = results.verdict](const JobContext&) { return verdict ? outcomeOf(verdict) : Outcome{}; },
+        [this, check = results.check](Outcome outcome) {
+            m_outcome = std::move(outcome);
+            m_outcome.verdictIsStored = m_outcome.checkIsStored = true;
+            check ? takeReport(check) : announce();
+        });
+}
+
+void Runs::takeReport(const std::shared_ptr<const CheckReport>& report) {
+    m_workspace.results().check = report;
+    m_outcome.check = *report;
+    for (const Finding& finding : report->findings) {
+        addUnlessKnown(m_outcome.diagnostics, finding.diagnostic);
+    }
+    announce();
 }
 
 bool Runs::canStart() const {
@@ -75,10 +104,11 @@ void Runs::verify() {
          options = verifyOptions()](const JobContext& job) {
             const Evidence evidence =
                 gatherEvidence(request, build->compiled.source(), m_workspace.eventsFor(job), follow(job));
-            return outcomeOf(verifyKernel(build->compiled, evidence, options, follow(job)));
+            return outcomeOf(shared(verifyKernel(build->compiled, evidence, options, follow(job))));
         },
         [this](Outcome outcome) {
             m_outcome = std::move(outcome);
+            m_workspace.results().verdict = m_outcome.verdict;
             announce();
         },
         [this](const Diagnostic& error) { addDiagnostic(error); });
@@ -87,6 +117,7 @@ void Runs::verify() {
 
 void Runs::check() {
     m_outcome.check.reset();
+    m_outcome.checkIsStored = false;
     m_outcome.cancelled = false;
     m_outcome.diagnostics = m_outcome.verdict ? m_outcome.verdict->diagnostics : std::vector<Diagnostic>{};
     m_progress = {"Starting"};
@@ -101,13 +132,7 @@ void Runs::check() {
             return checkKernel(build->compiled, evidence, {.settings = request.settings, .onFinding = onFinding},
                                follow(job));
         },
-        [this](CheckReport report) {
-            m_outcome.check = std::move(report);
-            for (const Finding& finding : m_outcome.check->findings) {
-                addDiagnostic(finding.diagnostic);
-            }
-            announce();
-        },
+        [this](CheckReport report) { takeReport(shared(std::move(report))); },
         [this](const Diagnostic& error) { addDiagnostic(error); });
     announce();
 }

@@ -22,9 +22,12 @@ public:
     struct Outcome {
         std::shared_ptr<const Verdict> verdict;
         std::vector<Output> outputs;
+        std::set<std::string> unmapped;  // outputs that were too large for a capture
         std::optional<CheckReport> check;
         std::vector<Diagnostic> diagnostics;  // of both, and why a run could not start
         bool cancelled = false;
+        bool verdictIsStored = false;  // in a capture, and not made here
+        bool checkIsStored = false;
     };
 
     explicit Runs(Workspace& workspace);
@@ -49,6 +52,8 @@ private:
     VerifyOptions verifyOptions() const;
     Job follow(const JobContext& job);
     void addDiagnostic(const Diagnostic& diagnostic);
+    void showStored();
+    void takeReport(const std::shared_ptr<const CheckReport>& report);
     void announce();
 
     Workspace& m_workspace;

@@ -10,9 +10,9 @@ namespace {
 
 constexpr int importedPauseMs = 30;  // editors save in several steps
 
-BuildRef buildOf(Compiled compiled, bool recordsClocks) {
-    return std::make_shared<const Build>(recordsClocks ? profile::withClocks(std::move(compiled))
-                                                       : std::move(compiled));
+BuildRef buildOf(Compiled compiled, bool recordsClocks, const Capture* capture = nullptr) {
+    return std::make_shared<const Build>(recordsClocks ? profile::withClocks(std::move(compiled)) : std::move(compiled),
+                                         capture);
 }
 
 }  // namespace
@@ -48,7 +48,11 @@ Workspace::Workspace() {
 }
 
 void Workspace::open(LoadRequest request, std::string kernel) {
-    m_document.open(QString::fromStdString(request.file));
+    const QString path = QString::fromStdString(request.file);
+    const bool opensCapture = isCapture(request.file) && QFileInfo::exists(path);
+    opensCapture ? m_document.present(path, path, {}) : m_document.open(path);
+    m_showsCapture = opensCapture;
+    m_capture = nullptr;
     m_request = std::move(request);
     m_request.file = m_document.path().toStdString();
     m_wantedKernel = std::move(kernel);
@@ -74,6 +78,9 @@ LoadEvents Workspace::eventsFor(const JobContext& job) {
 void Workspace::reload() {
     m_request.text = m_document.isModified() ? std::optional(m_document.text().toStdString()) : std::nullopt;
     m_foundWanted = false;
+    if (m_showsCapture) {
+        return loadCapture();
+    }
     m_jobs.restart(
         "load",
         [this, request = m_request](const JobContext& job) {
@@ -190,6 +197,9 @@ void Workspace::compileKernel() {
     if (m_kernelIndex < 0) {
         return;
     }
+    if (m_showsCapture) {
+        return showCapturedKernel();
+    }
     m_jobs.restart(
         "compile",
         [module = m_kernels[m_kernelIndex], disabled = m_request.settings.disabledPasses, clocks = m_recordsClocks](
@@ -208,10 +218,11 @@ void Workspace::compileKernel() {
 void Workspace::editSnapshot(int snapshot, std::string text, JobRunner::Failed rejected) {
     m_jobs.restart(
         "compile",
-        [build = m_build, snapshot, text = std::move(text), disabled = m_request.settings.disabledPasses,
-         clocks = m_recordsClocks](const JobContext&) {
+        [build = m_build, capture = m_capture, snapshot, text = std::move(text),
+         disabled = m_request.settings.disabledPasses, clocks = m_recordsClocks](const JobContext&) {
             const std::string name = build->snapshots()[snapshot].pass + ".tile";
-            return buildOf(compileEdited(build->compiled, snapshot, text, name, {.disabledPasses = disabled}), clocks);
+            return buildOf(compileEdited(build->compiled, snapshot, text, name, {.disabledPasses = disabled}), clocks,
+                           capture.get());
         },
         [this, snapshot](BuildRef build) {
             m_editedSnapshot = snapshot;
@@ -222,6 +233,8 @@ void Workspace::editSnapshot(int snapshot, std::string text, JobRunner::Failed r
 
 void Workspace::editCuda(std::string text) {
     m_editedCuda = std::move(text);
+    m_stored = nullptr;
+    m_results = {};
     m_buildProblems.clear();
     m_findings.clear();
     assemble();
@@ -238,8 +251,10 @@ void Workspace::pinBuild() {
     emit baselinesChanged();
 }
 
-void Workspace::setBuild(BuildRef build) {
+void Workspace::setBuild(BuildRef build, std::shared_ptr<const CapturedKernel> stored) {
     m_build = std::move(build);
+    m_stored = std::move(stored);
+    m_results = m_stored ? m_stored->results : Results{};
     m_stale = false;
     m_editedCuda.reset();
     m_buildProblems.clear();
@@ -257,6 +272,9 @@ void Workspace::assemble() {
         m_jobs.cancel("assemble");
         return;
     }
+    if (m_stored) {
+        return showStoredAssembly();
+    }
     m_jobs.restart(
         "assemble",
         [build = m_build, edited = m_editedCuda](const JobContext&) {
@@ -264,9 +282,7 @@ void Workspace::assemble() {
             if (edited) {
                 source.listing = listingOf(*edited);
             }
-            CudaBinary binary = compileCuda(build->compiled.last(), source);
-            return std::make_shared<const Assembly>(
-                Assembly{binary, listPtx(binary, source), listSass(binary, source)});
+            return assemblyOf(build->compiled.last(), source);
         },
         [this](AssemblyRef assembly) {
             m_assembly = std::move(assembly);
@@ -313,7 +329,7 @@ QString Workspace::sourceLine(const SourceSpan& span) const {
 }
 
 SourceSpan Workspace::spanAt(int line) const {
-    return {.file = internFileName(m_request.file.native()), .line = line};
+    return {.file = internFileName(m_document.sourcePath().toStdString()), .line = line};
 }
 
 }  // namespace tilescope::gui

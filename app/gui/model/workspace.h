@@ -25,6 +25,17 @@ public:
     void open(LoadRequest request, std::string kernel = {});
     void reload();
 
+    /// A capture shows what it stores, and nothing may run for it unless the user asks. It is null until it is read.
+    bool showsCapture() const { return m_showsCapture; }
+    const Capture* capture() const { return m_capture.get(); }
+
+    /// What has been found out about the build, here or in its capture. Whoever runs it adds to this.
+    Results& results() { return m_results; }
+
+    /// Of the build and its results. `saved` gets a sentence.
+    bool canSaveCapture() const;
+    void saveCapture(const QString& path, std::function<void(const std::string&)> saved, JobRunner::Failed failed);
+
     const LoadRequest& request() const { return m_request; }
     void setArch(std::optional<Arch> arch);
     void setDevice(Device device) { m_request.settings.device = device; }
@@ -87,8 +98,14 @@ private:
     void watchImported(ImportedFiles files);
 
     void compileKernel();
-    void setBuild(BuildRef build);
+    void setBuild(BuildRef build, std::shared_ptr<const CapturedKernel> stored = nullptr);
     void assemble();
+
+    // In workspace_capture.cpp.
+    void loadCapture();
+    void showCapturedKernel();
+    void showStoredAssembly();
+    CapturedKernel shownKernel() const;
 
     Document m_document;
     Selection m_selection;
@@ -104,6 +121,11 @@ private:
     int m_kernelIndex = -1;
     bool m_foundWanted = false;
     bool m_recordsClocks = false;
+
+    bool m_showsCapture = false;
+    std::shared_ptr<const Capture> m_capture;
+    std::shared_ptr<const CapturedKernel> m_stored;  // while the build is just that
+    Results m_results;
 
     BuildRef m_build;
     BuildRef m_pinned;

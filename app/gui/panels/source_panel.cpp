@@ -68,7 +68,7 @@ private:
     }
 
     void showText() {
-        const std::string_view path = internFileName(m_document.path().toStdString());
+        const std::string_view path = m_workspace.spanAt(0).file;
         if (std::exchange(m_shown.front().path, path) == path) {
             m_editor->replaceText(m_document.text());
         } else {

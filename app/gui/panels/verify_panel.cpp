@@ -22,6 +22,12 @@ QString factRow(const QString& name, const QString& value) {
            value + "</td></tr>";
 }
 
+QString describeTiming(const Timing& timing) {
+    const std::string flops = timing.flops > 0 ? fmt::format("{:.1f} TFLOP/s, ", timing.teraflopsPerSecond()) : "";
+    return qformat("<b>{:.1f} µs</b>, {}{:.0f} GB/s ", timing.microseconds, flops, timing.gigabytesPerSecond()) +
+           colored(html(timing.method), theme().faint);
+}
+
 QString factsOf(const Verdict& verdict) {
     QString rows = factRow("Device", html(fmt::format("{}, for {}, in {:.1f} s", verdict.deviceName,
                                                       targetOf(verdict.arch).name, verdict.seconds)));
@@ -31,11 +37,7 @@ QString factsOf(const Verdict& verdict) {
                                 verdict.compared, verdict.ties > 0 ? fmt::format(", {} tied", verdict.ties) : ""));
     }
     if (const auto& timing = verdict.timing) {
-        const std::string flops =
-            timing->flops > 0 ? fmt::format("{:.1f} TFLOP/s, ", timing->teraflopsPerSecond()) : "";
-        rows += factRow("Time", qformat("<b>{:.1f} µs</b>, {}{:.0f} GB/s ", timing->microseconds, flops,
-                                        timing->gigabytesPerSecond()) +
-                                    colored(html(timing->method), theme().faint));
+        rows += factRow("Time", describeTiming(*timing));
     }
     if (verdict.repeatable) {
         rows += factRow("Repeated runs", *verdict.repeatable ? "give the same bits" : "give different results");
@@ -102,6 +104,7 @@ private:
         if (const auto& check = outcome.check) {
             text += (text.isEmpty() ? "" : "<p></p>") + headline(check->findings.empty(), check->summary);
         }
+        text += describeStored(outcome);
         if (outcome.cancelled) {
             text += headline(std::nullopt, "Cancelled.");
         }
@@ -119,6 +122,26 @@ private:
         m_outputs->setCurrentIndex(wrong == outcome.outputs.end() ? 0
                                                                   : static_cast<int>(wrong - outcome.outputs.begin()));
         showOutput();
+    }
+
+    /// What only a capture brings.
+    QString describeStored(const Runs::Outcome& outcome) const {
+        QString text;
+        if (const auto& benchmark = m_workspace.results().benchmark; benchmark && benchmark->timing) {
+            text += "<p>Timed on " + html(benchmark->deviceName) + ": " + describeTiming(*benchmark->timing) + "</p>";
+        }
+        QStringList stored;
+        if (outcome.verdict && outcome.verdictIsStored) {
+            stored += "the verdict";
+        }
+        if (outcome.check && outcome.checkIsStored) {
+            stored += "the check";
+        }
+        QString note = stored.isEmpty() ? "" : "From the capture: " + stored.join(" and ") + ".";
+        for (const std::string& name : outcome.unmapped) {
+            note += " The elements of " + html(name) + " were too many to keep.";
+        }
+        return note.isEmpty() ? text : text + "<p style='margin:4px 0'>" + colored(note, theme().faint) + "</p>";
     }
 
     QString describeVerdict(const Verdict& verdict) {

@@ -191,7 +191,7 @@ void MainWindow::openPath(const QString& path) {
 
 void MainWindow::browse() {
     const QString path = QFileDialog::getOpenFileName(this, "Open", QFileInfo(recentFiles().value(0)).path(),
-                                                      "Kernels (*.py *.ipynb *.tile);;All files (*)");
+                                                      "Kernels (*.py *.ipynb *.tile *.tilescope);;All files (*)");
     if (!path.isEmpty()) {
         openPath(path);
     }
@@ -201,6 +201,28 @@ void MainWindow::save() {
     if (const QString error = m_workspace.document().save(); !error.isEmpty()) {
         statusBar()->showMessage("Cannot save: " + error);
     }
+}
+
+void MainWindow::saveCapture() {
+    const QFileInfo file(m_workspace.document().path());
+    // What happens to an existing file is for the capture to say: it is added to, or refused.
+    QFileDialog dialog(this, "Save capture", file.dir().filePath(file.completeBaseName() + qs(captureExtension)),
+                       "Captures (*.tilescope)");
+    dialog.setAcceptMode(QFileDialog::AcceptSave);
+    dialog.setOption(QFileDialog::DontConfirmOverwrite);
+    dialog.setDefaultSuffix(qs(captureExtension));
+    if (dialog.exec() != QDialog::Accepted) {
+        return;
+    }
+    const auto refuse = [this](const Diagnostic& error) {
+        QMessageBox::warning(this, "Save capture", "<p>" + html(error.message) + "</p>");
+    };
+    if (!m_workspace.canSaveCapture()) {
+        return refuse({.message = "The file changed meanwhile, and has no compiled kernel now."});
+    }
+    m_workspace.saveCapture(
+        dialog.selectedFiles().front(),
+        [this](const std::string& outcome) { statusBar()->showMessage(qs(outcome), 8000); }, refuse);
 }
 
 /// The picture that has the focus, or else the first in sight.
@@ -240,11 +262,22 @@ void MainWindow::showKernels() {
     for (const Module& kernel : kernels) {
         titles += counts[kernel.name] > 1 ? qformat("{} ({})", kernel.name, titles.size()) : qs(kernel.name);
     }
+    const Capture* capture = m_workspace.capture();
+    for (std::size_t i = 0; capture && i < std::min(kernels.size(), capture->kernels.size()); ++i) {
+        constexpr int longestVariant = 40;
+        const QString variant = qs(capture->kernels[i].variant).left(longestVariant);
+        titles[static_cast<int>(i)] += variant.isEmpty() ? "" : ", " + variant;
+    }
+    m_captureNote->setText(capture ? qformat("A capture of {}. Nothing runs until you ask.", capture->describe()) : "");
+    m_targets->setEnabled(!m_workspace.showsCapture());
     m_kernels->clear();
     m_kernels->addItems(titles);
     m_kernels->setCurrentIndex(m_workspace.kernelIndex());
 
-    const Settings& settings = m_workspace.request().settings;
+    Settings settings = m_workspace.request().settings;
+    if (capture && m_workspace.build()) {
+        settings.arch = m_workspace.build()->compiled.source().arch;
+    }
     const bool known = !settings.arch && m_workspace.build();
     m_targets->setItemText(
         0, known ? qformat("auto ({})", targetOf(m_workspace.build()->compiled.source().arch).name) : "auto");
@@ -282,12 +315,14 @@ void MainWindow::showSelection() {
 
 void MainWindow::showActivity() {
     const JobRunner& jobs = m_workspace.jobs();
-    m_activity->setText(jobs.isRunning("compile")    ? "Compiling…"
-                        : jobs.isRunning("load")     ? "Running the script…"
-                        : m_comparing.isRunning()    ? "Comparing with TileLang…"
-                        : m_runs.isRunning()         ? "Running the kernel…"
-                        : jobs.isRunning("assemble") ? "Assembling…"
-                                                     : "");
+    const char* loading = m_workspace.showsCapture() ? "Reading the capture…" : "Running the script…";
+    m_activity->setText(jobs.isRunning("compile")        ? "Compiling…"
+                        : jobs.isRunning("save capture") ? "Saving the capture…"
+                        : jobs.isRunning("load")         ? loading
+                        : m_comparing.isRunning()        ? "Comparing with TileLang…"
+                        : m_runs.isRunning()             ? "Running the kernel…"
+                        : jobs.isRunning("assemble")     ? "Assembling…"
+                                                         : "");
     for (QWidget* button : m_runButtons) {
         button->setEnabled(m_runs.canStart());
     }

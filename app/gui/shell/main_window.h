@@ -52,6 +52,7 @@ private:
     void openPath(const QString& path);
     void browse();
     void save();
+    void saveCapture();
     void exportPicture();
     void start(void (Runs::*run)());
     void compare();
@@ -78,6 +79,7 @@ private:
     QComboBox* m_targets = new QComboBox;
     QComboBox* m_devices = new QComboBox;
     std::vector<QWidget*> m_runButtons;
+    QLabel* m_captureNote = nullptr;
     QLabel* m_selected = new QLabel;
     QLabel* m_activity = new QLabel;
 };

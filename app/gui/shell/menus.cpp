@@ -36,12 +36,16 @@ void MainWindow::addTools() {
         m_targets->addItem(qs(target.name), static_cast<int>(target.arch));
     }
     m_devices->addItems({"the GPU if there is one", "the GPU", "the simulator"});
-    auto* spacer = new QWidget;
-    spacer->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
+    m_captureNote = makeLabel({}, true);
+    m_captureNote->setObjectName("capture");
+    m_captureNote->setAlignment(Qt::AlignCenter);
+    m_captureNote->setWordWrap(false);
+    m_captureNote->setMinimumWidth(1);  // a narrow window cuts it off
+    m_captureNote->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
 
     addChoice("Kernel", m_kernels);
     addChoice("Target", m_targets);
-    m_toolBar->addWidget(spacer);
+    m_toolBar->addWidget(m_captureNote);
     addChoice("Run on", m_devices);
     auto* gpus = new QComboBox;
     offerGpus(gpus, m_toolBar->addWidget(gpus));
@@ -121,6 +125,10 @@ void MainWindow::addFileMenu() {
                     [this] { showGallery(!m_showsGallery || m_workspace.document().path().isEmpty()); });
     file->addSeparator();
     file->addAction("&Save", QKeySequence::Save, this, &MainWindow::save);
+    QAction* capture = file->addAction("Save &capture…", QKeySequence("Ctrl+Shift+S"), this, &MainWindow::saveCapture);
+    capture->setEnabled(false);
+    connect(&m_workspace.jobs(), &JobRunner::activityChanged, capture,
+            [this, capture] { capture->setEnabled(m_workspace.canSaveCapture()); });
     file->addAction("Re&load", QKeySequence("Ctrl+R"), this, [this] {
         if (!m_showsGallery) {
             m_workspace.reload();

@@ -54,11 +54,12 @@ void setUpView(MainWindow& window, const Screenshot& screenshot) {
     const auto& launches = build.compiled.source().kernels;
     const SourceSpan line{.file = launches.empty() ? "" : launches.front().origin.span.file, .line = screenshot.line};
     workspace.selection().select({.span = line, .buffer = screenshot.buffer});
-    if (screenshot.view == "verify") {
+    const bool mayRun = !workspace.showsCapture();
+    if (mayRun && screenshot.view == "verify") {
         window.runs().verify();
     } else if (screenshot.view == "compare") {
         compare(window, screenshot.pass);
-    } else if (screenshot.view == "debug") {
+    } else if (mayRun && screenshot.view == "debug") {
         // By default before the last statement, when most buffers are filled.
         window.debugging().toggleBreak({screenshot.line > 0 ? line : build.steps.front().after->origins.back().span});
         window.debugging().run(DebugCommand::Continue);

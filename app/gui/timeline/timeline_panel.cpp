@@ -21,6 +21,7 @@ constexpr double leastShare = 0.005;  // of the range, for a row of totals
 enum Page : std::uint8_t { OneBlock, Schedule, AllBlocks };
 
 struct Modelled {
+    std::shared_ptr<const profile::Modelling> modelling;  // null for a capture that has none
     std::vector<TimelineRef> plans;
     TimelineRef block;
     std::vector<Diagnostic> diagnostics;
@@ -33,19 +34,19 @@ struct Measured {
     std::vector<Diagnostic> diagnostics;
 };
 
-Modelled modelledOf(const Compiled& compiled, profile::Modelling modelling) {
-    Modelled modelled{.diagnostics = std::move(modelling.diagnostics)};
+Modelled modelledOf(const Compiled& compiled, const std::shared_ptr<const profile::Modelling>& modelling) {
+    Modelled modelled{modelling};
     for (profile::Timeline& plan : profile::plannedTimelines(compiled.lowering)) {
         modelled.plans.push_back(std::make_shared<const profile::Timeline>(std::move(plan)));
     }
-    if (modelling.timeline) {
-        modelled.block = std::make_shared<const profile::Timeline>(std::move(*modelling.timeline));
+    if (modelling) {
+        modelled.diagnostics = modelling->diagnostics;
+        modelled.block = modelling->timeline ? TimelineRef(modelling, &*modelling->timeline) : nullptr;
     }
     return modelled;
 }
 
-Measured measuredOf(profile::Measurement result) {
-    const auto measurement = std::make_shared<const profile::Measurement>(std::move(result));
+Measured measuredOf(const std::shared_ptr<const profile::Measurement>& measurement) {
     Measured measured{.measurement = measurement, .diagnostics = measurement->diagnostics};
     if (measurement->timelines) {
         measured.block = {measurement, &measurement->timelines->block};
@@ -109,22 +110,27 @@ private:
         if (before.second != m_shown.second || !differOnlyInClocks(before.first, build())) {
             m_workspace.jobs().cancel(measureTag);
             m_modelled = {};
-            m_measured = {};
-            build() ? model() : m_workspace.jobs().cancel(modelTag);
+            const auto measurement = partFor(m_workspace.results().measurements, options().launch);
+            m_measured = measurement ? measuredOf(measurement) : Measured{};
+            build() ? model(!m_workspace.showsCapture()) : m_workspace.jobs().cancel(modelTag);
         }
         showResults();
     }
 
-    void model() {
+    void model(bool maySimulate) {
         m_workspace.jobs().restart(
             modelTag,
-            [build = build(), request = m_workspace.request(), options = options()](const JobContext& job) {
+            [build = build(), request = m_workspace.request(), options = options(), maySimulate,
+             known = partFor(m_workspace.results().modellings, options().launch)](const JobContext& job) {
                 const Compiled& compiled = build->compiled;
+                if (known || !maySimulate) {
+                    return modelledOf(compiled, known);
+                }
                 const Evidence evidence =
                     profile::needsRealInputs(compiled.source())
                         ? gatherEvidence(request, compiled.source(), {.onOutput = [](std::string_view) {}}, {job.stop})
                         : Evidence{};
-                return modelledOf(compiled, profile::modelKernel(compiled, evidence, options, {job.stop}));
+                return modelledOf(compiled, shared(profile::modelKernel(compiled, evidence, options, {job.stop})));
             },
             [this](Modelled modelled) {
                 m_modelled = std::move(modelled);
@@ -150,7 +156,7 @@ private:
                 chooseDevice(Device::Gpu, compiled.source().arch);
                 const Evidence evidence =
                     gatherEvidence(request, compiled.source(), workspace.eventsFor(job), {job.stop});
-                return measuredOf(profile::measureKernel(compiled, evidence, options, {job.stop}));
+                return measuredOf(shared(profile::measureKernel(compiled, evidence, options, {job.stop})));
             },
             [this](Measured measured) {
                 m_measured = std::move(measured);
@@ -181,7 +187,16 @@ private:
         return page == Schedule && build() ? "No loop of this kernel has staged loads." : "";
     }
 
+    /// For a capture. Out of sight, the panel may still have those of an earlier build.
+    void keepResults() {
+        if (m_shown.first == build() && !m_workspace.editedCuda()) {
+            m_workspace.results().update({.modellings = {{m_shown.second, m_modelled.modelling}},
+                                          .measurements = {{m_shown.second, m_measured.measurement}}});
+        }
+    }
+
     void showResults() {
+        keepResults();
         const int page = m_pages->currentIndex();
         const bool measuring = m_workspace.jobs().isRunning(measureTag);
         m_measure->setText(measuring ? "Cancel" : "Measure on the GPU");
@@ -212,9 +227,18 @@ private:
         QString probes;
         if (m_measured.block) {
             notes += " " + m_measured.measurement->describeProbes() + " " + roofline + " ";
+        }
+        if (!m_workspace.showsCapture() && m_measured.block) {
             probes = m_summary->link("Show the probes", [this] {
                 m_workspace.showClocks();
                 emit m_workspace.viewWanted("passes");
+            });
+        } else if (m_workspace.showsCapture() && build() && !m_modelled.modelling &&
+                   !m_workspace.jobs().isRunning(modelTag)) {
+            notes += " The capture has no modelled timeline. ";
+            probes = m_summary->link("Simulate one block here", [this] {
+                model(true);
+                showResults();
             });
         }
         text += notes.empty() ? QString() : paragraph(colored(html(notes), theme().faint) + probes);

@@ -20,6 +20,9 @@ Badness badnessOf(const Comparison& comparison, std::int64_t position) {
     if (state != ElementState::Right) {
         return state == ElementState::NotCompared ? 0 : rightShades + static_cast<int>(state);
     }
+    if (!comparison.hasValues()) {
+        return 1;
+    }
     const Element element = comparison.at(position);
     const double share = std::abs(element.actual - element.expected) / element.allowed;
     return 1 + (share > 0 ? static_cast<int>(std::ceil(std::min(share, 1.0) * (rightShades - 1))) : 0);
@@ -57,6 +60,9 @@ Level halve(const Level& fine) {
 
 std::vector<LegendEntry> legendOf(const Comparison& comparison) {
     std::vector<LegendEntry> legend{{colorOf(1), "exact"}, {colorOf(rightShades), "at the edge of the tolerance"}};
+    if (!comparison.hasValues()) {
+        legend = {{colorOf(1), "right"}};
+    }
     const auto add = [&](ElementState state, std::int64_t count) {
         const bool compared = state != ElementState::NotCompared;
         if (count > 0) {
@@ -92,16 +98,17 @@ Grid errorMap(std::shared_ptr<const Comparison> comparison) {
     }
 
     const auto elementIn = [comparison, columns = grid.columns](Cell cell) {
-        return comparison->at((cell.row * columns) + cell.column);
+        const std::int64_t position = (cell.row * columns) + cell.column;
+        return comparison->hasValues() ? comparison->at(position) : Element{position, comparison->states[position]};
     };
     grid.color = [levels](Cell cell, std::int64_t span) {
         const auto depth = std::min<std::size_t>(std::countr_zero<std::uint64_t>(span), levels->size() - 1);
         const Level& level = (*levels)[depth];
         return colorOf(level.cells[((cell.row >> depth) * level.columns) + (cell.column >> depth)]);
     };
-    grid.label = [elementIn](Cell cell) {
+    grid.label = [elementIn, comparison](Cell cell) {
         const Element element = elementIn(cell);
-        return element.state == ElementState::NotCompared
+        return element.state == ElementState::NotCompared || !comparison->hasValues()
                    ? ""
                    : fmt::format("{:.3g}\n{:.3g}", element.actual, element.expected);
     };
@@ -109,7 +116,7 @@ Grid errorMap(std::shared_ptr<const Comparison> comparison) {
         const Element element = elementIn(cell);
         const std::string text = fmt::format("{}[{}] is {}", comparison->name,
                                              indexText(indexOf(comparison->actual.shape, cell)), nameOf(element.state));
-        return element.state == ElementState::NotCompared
+        return element.state == ElementState::NotCompared || !comparison->hasValues()
                    ? text
                    : fmt::format("{}: {:.7g}, expected {:.7g} ± {:.2g}", text, element.actual, element.expected,
                                  element.allowed);

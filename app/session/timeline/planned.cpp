@@ -139,10 +139,12 @@ private:
 };
 
 /// The stages that the pass gave the loop, which are fewer than it asked for if those did not fit.
+/// The loop is known by its place and name, since the snapshots of a capture share no variables.
 int stagesGiven(const Kernel& staged, const Stmt& loop) {
     int stages = 0;
     forEachStmt(staged.body, [&](const Stmt& stmt) {
-        if (isStagedLoop(stmt) && stmt->vars[0] == loop->vars[0]) {
+        if (isStagedLoop(stmt) && stmt->origin.span == loop->origin.span &&
+            stmt->vars[0]->name == loop->vars[0]->name) {
             stages = static_cast<int>(stmt->attrs.integer("stages"));
         }
     });
