@@ -36,11 +36,10 @@ public:
     /// The probed body. A thread that does not record has no room from the start.
     Block traced(const Module& module, Probes& probes) const {
         const Buffer cursor = makeBuffer("record_cursor", DType::Int32, Scope::Local, {}, m_origin.span);
-        const Expr first = rank() * Batch::wordsPerStore + m_places.streams();
-        Block out{
-            makeAlloc(m_origin, cursor),
-            makeStore(m_origin, cursor, {}, select(both(m_isTraced, ge(rank(), 0)), first, m_places.end())),
-            makeIf(m_origin, both(m_isTraced, isLastThread()), {makeStore(m_origin, m_words, {0}, blockIndex())})};
+        const Expr first = m_rank * Batch::wordsPerStore + m_places.streams();
+        Block out{makeAlloc(m_origin, cursor),
+                  makeStore(m_origin, cursor, {}, select(both(m_isTraced, ge(m_rank, 0)), first, m_places.end())),
+                  makeIf(m_origin, both(m_isTraced, isLastThread()), {makeStore(m_origin, m_words, {0}, m_block)})};
         append(out, probedBody(module, m_kernel, {m_words, cursor, m_places.stride()}, probes));
         return out;
     }
@@ -62,17 +61,18 @@ public:
 
     /// `body` between the records of the block's start and end. The first thread has enough to do at the start.
     Block timed(const Block& body) const {
-        const Expr word = blockIndex() * m_places.wordsPerBlock() + firstBlockWord;
-        const Expr hasRoom = lt(blockIndex(), recordedBlocks);
+        const Expr word = m_block * m_places.wordsPerBlock() + firstBlockWord;
+        const Expr hasRoom = lt(m_block, recordedBlocks);
         const Expr now = intrinsic(ExprKind::GlobalTimer);
-        Block out{makeLet(m_origin, m_isTraced,
-                          eq(blockIndex(), shownBlock(m_kernel, gridSize(0) * gridSize(1) * gridSize(2)))),
-                  makeIf(m_origin, both(isLastThread(), hasRoom),
-                         {makeStore(m_origin, m_words, {word}, intrinsic(ExprKind::SmId) + 1),
-                          makeStore(m_origin, m_words, {word + 1}, now)})};
+        Block out{
+            makeLet(m_origin, m_block, blockIndex()), makeLet(m_origin, m_rank, rank()),
+            makeLet(m_origin, m_isTraced, eq(m_block, shownBlock(m_kernel, gridSize(0) * gridSize(1) * gridSize(2)))),
+            makeIf(m_origin, both(isLastThread(), hasRoom),
+                   {makeStore(m_origin, m_words, {word}, intrinsic(ExprKind::SmId) + 1),
+                    makeStore(m_origin, m_words, {word + 1}, now)})};
         append(out, endingWith(body,
-                               {makeIf(m_origin, both(ge(rank(), 0), hasRoom),
-                                       {makeStore(m_origin, m_words, {word + 2 + rank()}, now)})},
+                               {makeIf(m_origin, both(ge(m_rank, 0), hasRoom),
+                                       {makeStore(m_origin, m_words, {word + 2 + m_rank}, now)})},
                                m_watched));
         return out;
     }
@@ -98,6 +98,8 @@ private:
     const Kernel& m_kernel;
     const Origin& m_origin = m_kernel.origin;
     const std::vector<Watched>& m_watched;
+    Var m_block = makeVar("linear_block");
+    Var m_rank = makeVar("watched_rank");
     Var m_isTraced = makeVar("is_traced", DType::Bool);
     Places m_places{static_cast<int>(m_watched.size())};
     Buffer m_words = makeBuffer("clock_records", DType::UInt32, Scope::Global, {m_places.end()}, m_origin.span);

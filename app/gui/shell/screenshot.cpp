@@ -5,6 +5,7 @@
 #include "app/gui/widgets/canvas.h"
 #include "app/gui/widgets/parts.h"
 #include "core/system/files.h"
+#include "passes/profile/record_clocks.h"
 
 namespace tilescope::gui {
 namespace {
@@ -89,6 +90,9 @@ int takeScreenshot(MainWindow& window, const Screenshot& screenshot) {
     QTimer scriptGrace;
     scriptGrace.callOnTimeout([&] { workspace.jobs().cancel("load"); });
     QObject::connect(&workspace, &Workspace::buildChanged, &scriptGrace, [&] { scriptGrace.start(scriptGraceMs); });
+    if (screenshot.pass == profile::recordClocksPass.name) {
+        workspace.showClocks();
+    }
     window.showView(qs(screenshot.view));
     waitForJobs(workspace);
     if (workspace.build()) {
