@@ -22,11 +22,6 @@ bool isBoundary(const Stmt& stmt) {
     return refills(stmt) || anyStmt({stmt}, ordersOthers) || (holdsWgmma(stmt) && !isWgmma(stmt));
 }
 
-bool onlyFrees(const Stmt& stmt) {
-    const auto frees = [](const Stmt& part) { return groupOf(part, Step::Frees) != 0; };
-    return frees(stmt) || (!stmt->body.empty() && stmt->orElse.empty() && std::ranges::all_of(stmt->body, frees));
-}
-
 /// Takes the statements of a block in order, and puts the waits between them.
 class WaitPlacer {
 public:

@@ -40,6 +40,10 @@ public:
                         [](const Stmt& stmt) { return takes(stmt, Step::Prefetches); })) {
             return "a slot is refilled as soon as its gemm is done";
         }
+        if (std::any_of(std::ranges::find_if(*m_gemms, isWgmma), m_gemms->end(),
+                        [](const Stmt& stmt) { return takes(stmt, Step::Frees) && !onlyFrees(stmt); })) {
+            return "a branch after its gemms works on a slot and frees it";
+        }
         for (const Stmt& gemm : *m_gemms) {
             if (const Stmt clash = isWgmma(gemm) ? firstClash(m_loop->body, gemm) : nullptr) {
                 return describeClash(clash, gemm);
@@ -64,7 +68,11 @@ private:
         if (std::ranges::all_of(body, [](const Stmt& stmt) { return isWgmma(stmt) || !holdsWgmma(stmt); })) {
             return &body;
         }
-        const Stmt& first = *std::ranges::find_if(body, holdsWgmma);
+        const auto position = std::ranges::find_if(body, holdsWgmma);
+        const Stmt& first = *position;
+        if (std::any_of(position + 1, body.end(), [](const Stmt& stmt) { return takes(stmt, Step::Frees); })) {
+            return nullptr;  // the slot would be freed also in an iteration that does not wait for its gemm
+        }
         const bool oneBranch = std::ranges::count_if(body, holdsWgmma) == 1 && first->kind == StmtKind::If &&
                                !roleOf(first) && !anyStmt(first->orElse, isWgmma);
         return oneBranch ? blockOfGemms(first->body) : nullptr;
@@ -117,11 +125,12 @@ public:
         if (first >= tail) {
             return;
         }
-        const auto middle = std::find_if(first, tail, [](const Stmt& stmt) { return !isWgmma(stmt) && !isStep(stmt); });
+        const auto middle =
+            std::find_if(first, tail, [](const Stmt& stmt) { return !isWgmma(stmt) && !isOnlyStep(stmt); });
         if (middle == tail) {
             return;
         }
-        const auto rest = std::find_if_not(tail, body.end(), [](const Stmt& stmt) { return takes(stmt, Step::Frees); });
+        const auto rest = std::find_if_not(tail, body.end(), onlyFrees);
         m_last = tail[-1];
         m_lastReleases.assign(tail, rest);
         m_trailing.assign(rest, body.end());
@@ -144,6 +153,11 @@ public:
         for (const Stmt& stmt : m_loop->body) {
             if (anyStmt({stmt}, ordersOthers) || (stmt->buffer && touches({m_last}, stmt->buffer))) {
                 return describeClash(stmt, m_last);
+            }
+        }
+        for (auto gemm = m_firstGemms.begin(); gemm != m_firstGemms.end(); ++gemm) {
+            if (const Stmt clash = isWgmma(*gemm) ? firstClash(Block(gemm + 1, m_firstGemms.end()), *gemm) : nullptr) {
+                return describeClash(clash, *gemm);
             }
         }
         for (const Block* others : {&m_head, &m_firstGemms, &m_trailing}) {

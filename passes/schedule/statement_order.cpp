@@ -25,6 +25,14 @@ bool isStep(const Stmt& stmt) {
            takes(stmt, Step::Frees);
 }
 
+bool isOnlyStep(const Stmt& stmt) {
+    const auto works = [](const Stmt& part) {
+        const bool keepsCount = part->kind == StmtKind::Store && part->args[0]->buffer->scope == Scope::Local;
+        return !isStep(part) && part->kind != StmtKind::Let && !keepsCount;
+    };
+    return isStep(stmt) && !anyStmt({stmt}, works);
+}
+
 bool ordersOthers(const Stmt& stmt) {
     if (stmt->kind != StmtKind::Call) {
         return isJump(stmt) || isStagedLoop(stmt);

@@ -3,6 +3,7 @@
 // Which statements may change places, and how code is left for a later iteration to run.
 
 #include "core/ir/visit.h"
+#include "passes/schedule/steps.h"
 
 namespace tilescope {
 
@@ -13,6 +14,14 @@ Stmt asynchronous(const Stmt& gemm);
 
 /// True if `stmt` takes any step of a pipeline.
 bool isStep(const Stmt& stmt);
+
+/// True if it does nothing else, unlike a branch that also works on the tile that it loads.
+bool isOnlyStep(const Stmt& stmt);
+
+/// True if all that `stmt` does is to give a slot back.
+inline bool onlyFrees(const Stmt& stmt) {
+    return takes(stmt, Step::Frees) && isOnlyStep(stmt) && !takes(stmt, Step::Awaits);
+}
 
 /// A statement whose effects go beyond the memory that it names, such as a barrier of the user's.
 bool ordersOthers(const Stmt& stmt);

@@ -73,6 +73,40 @@ const std::vector<GemmLoop> gemmLoops{
         copy(D, H)
         gemm(H, B, C, False))",
      "the last gemm runs under"},
+    {"OnlyTheGemmIsSkipped", R"(
+    for k in pipelined(6, num_stages=2):
+        copy(X[k, 0:+64, 0:+32], A)
+        copy(X[k + 1, 0:+32, 0:+32], B)
+        if (k + bx) % 3 != 0:
+            gemm(A, B, C, False))",
+     "do not run once in every iteration"},
+    {"AccumulatorClearedBehindAGemm", R"(
+    H = fragment(float16, (64, 32))
+    for k in pipelined(4, num_stages=3):
+        copy(X[k, 0:+64, 0:+32], A)
+        copy(X[k + 1, 0:+32, 0:+32], B)
+        gemm(A, B, D, True)
+        gemm(A, B, D, True, transpose_b=1)
+        for i, j in parallel(64, 32):
+            D[i, j] = D[i, j] * 0.125
+        copy(D, H)
+        gemm(H, B, C, False))",
+     "to have finished"},
+    {"BranchWithItsOwnLoadAfterTheGemm", R"(
+    fill(D, 0.0)
+    for k in pipelined(5, num_stages=2):
+        copy(X[k, 0:+64, 0:+32], A)
+        copy(X[k + 1, 0:+32, 0:+32], B)
+        gemm(A, B, C, False)
+        if (k + bx) % 2 == 0:
+            copy(X[k + 2, 0:+32, 0:+32], V)
+            for i, j in parallel(64, 32):
+                D[i, j] = D[i, j] + float32(V[i % 32, j])
+        for i, j in parallel(64, 32):
+            D[i, j] = D[i, j] * 0.5
+    for i, j in parallel(64, 32):
+        C[i, j] = C[i, j] + D[i, j])",
+     "works on a slot and frees it"},
     {"TheUsersOwnWait", R"(
     for k in pipelined(5, num_stages=2):
         copy(X[k, 0:+64, 0:+32], A)
