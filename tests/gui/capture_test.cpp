@@ -107,7 +107,14 @@ TEST_F(Captures, ShowTheStoredSnapshotsAndSource) {
     click("Check");
     show("timeline");
     const QString path = m_folder.filePath("k.tilescope");
-    EXPECT_THAT(saveTo(path), HasSubstr("Saved"));
+    QTimer::singleShot(0, [&] {
+        auto* dialog = m_window->findChild<QFileDialog*>();
+        dialog->findChild<QLineEdit*>("fileNameEdit")->setText(m_folder.filePath("k"));
+        static_cast<QDialog*>(dialog)->accept();
+    });
+    QTest::keyClick(m_window.get(), Qt::Key_S, Qt::ControlModifier | Qt::ShiftModifier);
+    settle();
+    EXPECT_EQ(m_window->statusBar()->currentMessage(), "Saved " + path);
 
     // As an older release might have compiled it.
     Capture capture = readCapture(path.toStdString());
