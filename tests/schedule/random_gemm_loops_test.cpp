@@ -55,7 +55,7 @@ private:
         for (const std::string name : {"A", "P", "R"}) {
             line(name + " = shared(float16, ({M}, 32))");
         }
-        for (const std::string name : {"K", "V", "W"}) {
+        for (const std::string name : {"K", "V", "W", "U"}) {
             line(name + " = shared(float16, (32, 32))");
         }
         line("a = shared(float32, (32,))");
@@ -122,7 +122,7 @@ private:
     void compute(bool sparesResult) {
         const std::string total = sparesResult && !oneIn(4) ? pick({"D", "D", "E"}) : pick({"C", "D", "E"});
         const std::string element = total + "[i, j]";
-        switch (m_random() % 7) {
+        switch (m_random() % 8) {
             case 0: return forEachElement(fmt::format("{0} = {0} * 0.5 + {1}[j]", element, loaded(pick({"a", "b"}))));
             case 1: return forEachElement(fmt::format("H[i, j] = float16({} * 0.03125)", element));
             case 2: return forEachElement(fmt::format("{0} = {0} if i + bx * 40 >= k * 16 + j else 0.0", element));
@@ -131,10 +131,20 @@ private:
             case 5:
                 return forEachElement(
                     fmt::format("{0} = {0} * 0.5 + float32({1}[i % 32, j])", element, loaded(pick({"K", "W"}))));
+            case 6: return sometimesAddAnotherTile(element);
             default:
                 line(fmt::format("gemm({}[0:+32, 0:+32], {}, small, True)", pick({"A", "P"}), loaded("W")));
                 line("for i, j in parallel(32, 32):");
                 line("    atomic(Sums[bx, i, j], small[i, j], kind=\"add\")");
+        }
+    }
+
+    void sometimesAddAnotherTile(const std::string& element) {
+        if (!m_loaded.contains("U")) {
+            line("if (k + bx) % 3 != 1:");
+            ++m_depth;
+            forEachElement(fmt::format("{0} = {0} * 0.5 + float32({1}[i % 32, j])", element, loaded("U")));
+            --m_depth;
         }
     }
 
