@@ -116,7 +116,7 @@ def unique():
     return lambda *arguments: None
 
 
-lower = unique()
+lower = JITKernel = unique()
 language = module("language", prim_func=prim_func, Tensor=Param, dtype=str, float32="float32")
 autotuner = module("autotuner", AutoTuner=AutoTuner)
 module("language.eager", JITFunc=type("JITFunc", (), {"get_tir": None}))

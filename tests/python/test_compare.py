@@ -119,9 +119,28 @@ def test_kernels_are_matched_by_their_values_and_not_their_order(compare):
     assert result.outcomes == [("agrees", "agrees")] * 3
 
 
+def test_kernels_whose_values_cannot_be_seen_are_told_apart_by_their_order(compare):
+    script = HEAD + (
+        "import types\n"
+        "def by_hand(x, y, settings):\n"
+        "    y[:] = x * settings.scale\n"
+        "def make(settings):\n"
+        "    @T.prim_func\n"
+        "    def scale(X: T.Tensor((32,), 'float32'), Y: T.Tensor((32,), 'float32')):\n"
+        "        with T.Kernel(1, threads=32):\n"
+        "            for i in T.Parallel(32):\n"
+        "                Y[i] = X[i] * settings.scale\n"
+        "    return scale\n"
+        "for factor in (2, 2, 3):\n"
+        "    tilelang.compile(make(types.SimpleNamespace(scale=factor)))\n"
+    )
+    assert compare(script, "--kernel", "1").outcomes == [("agrees", "agrees")]
+
+
 def test_kernels_that_differ_only_in_their_options(compare):
     script = LIBRARY + "for fast in (False, True):\n"
-    script += "    tilelang.compile(make_shift(64), pass_configs={'tl.enable_fast_math': fast})\n"
+    script += "    kernel = tilelang.JITKernel(make_shift(64), pass_configs={'tl.enable_fast_math': fast})\n"
+    script += "    assert '__global__' in kernel.get_kernel_source()\n"
     cuda = compare(script, "--kernel", "1", runs=False).kernels[0]["tilelang"]["cuda"]
     assert "'tl.enable_fast_math': True" in cuda
 

@@ -46,6 +46,7 @@ class _Result(NamedTuple):
 
 
 results_are_real = True
+code_is_real = True  # false once the script has read the code of a kernel that was not compiled
 _reference_is_lost = False
 _kernels: set[int] = set()
 _results: list[_Result] = []
@@ -219,6 +220,14 @@ def _watch_torch(torch: Any) -> None:
     _watch(torch.Tensor, (), ("allclose", "equal"))
 
 
+def _excused(node: ast.Assert, condition: str) -> ast.Assert:
+    excuse = ast.parse(condition, mode="eval").body
+    for part in ast.walk(excuse):
+        ast.copy_location(part, node)
+    node.test = ast.copy_location(ast.BoolOp(ast.Or(), [node.test, excuse]), node.test)
+    return node
+
+
 class _Asserts(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
@@ -232,14 +241,11 @@ class _Asserts(ast.NodeTransformer):
             return node
         if _ABOUT_SHAPES.search(test) or not _ABOUT_VALUES.search(test):
             _other_asserts.update((self._file, line) for line in range(node.lineno, (node.end_lineno or 0) + 1))
-            return node
+            return _excused(node, "not __own_check__.code_is_real")
         guarded = cast(ast.If, ast.parse("if __own_check__.checks_count(): __own_check__._passed()").body[0])
-        # The test itself may call a kernel that is skipped.
-        excuse = ast.parse("not __own_check__.checks_count()", mode="eval").body
-        node.test = ast.copy_location(ast.BoolOp(ast.Or(), [node.test, excuse]), node.test)
-        for part in [*ast.walk(guarded), *ast.walk(excuse)]:
+        for part in ast.walk(guarded):
             ast.copy_location(part, node)
-        guarded.body.insert(0, node)
+        guarded.body.insert(0, _excused(node, "not __own_check__.checks_count()"))  # the test may itself call a kernel
         return guarded
 
 

@@ -119,6 +119,14 @@ def _compile(*args: Any, **options: Any) -> Any:
     return sys.modules["tilelang"].compile(*args, **options)
 
 
+class _JITKernel:
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        return _compile(*args, **options)
+
+    def __class_getitem__(cls, item: Any) -> type:
+        return cls
+
+
 def _compile_in_turn(funcs: Iterable[Any], *args: Any, **options: Any) -> list[Any]:
     for name in ("num_workers", "ignore_error", "executor"):
         options.pop(name, None)
@@ -167,6 +175,7 @@ def install(wanted: str) -> None:
     _set(eager, "get_tir", _watched_get_tir(eager.get_tir))
     _replace("tilelang.jit", "compile", _watched_compile)
     _replace("tilelang.jit", "par_compile", lambda _: _compile_in_turn)
+    _set(tilelang, "JITKernel", _JITKernel)
     _set(tilelang, "lower", lambda func, target=None, **_: _compile(func, target=target))
     _set(importlib.import_module("tilelang.autotuner").AutoTuner, "run", _tune)
     _replace("tilelang.profiler", "do_bench", lambda _: unbuilt.do_bench)

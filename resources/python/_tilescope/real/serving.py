@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from _tilescope import library, parent, runtime
+from _tilescope.dtype import DType
 
 _OUTPUTS = "tilelang_out_idx"
 _TO_MACHINE_CODE = "tilelang_callback_cuda_compile"
@@ -121,6 +122,7 @@ class _Call:
         if described["memory"] < 0:
             return None
         memory = self._device[described["memory"]][described["offset"] :]
+        memory = memory[: len(memory) - len(memory) % DType(described["dtype"]).bytes]  # an alias may reach further
         if "torch" not in sys.modules:
             flat = memory.view(described["dtype"])
             strides = [stride * flat.itemsize for stride in described["strides"]]

@@ -33,7 +33,6 @@ class Kernel:
 
     latency = ref_latency = _MILLISECONDS
     config: dict[str, Any] | None = None
-    kernel_source = ""
 
     def __init__(self, func: Any, out_idx: Any) -> None:
         self.prim_func = func
@@ -62,7 +61,12 @@ class Kernel:
         return do_bench(nothing, **options)
 
     def get_kernel_source(self, *arguments: Any, **options: Any) -> str:
-        return self.kernel_source
+        own_check.code_is_real = False
+        own_check.lose_reference()
+        return ""
+
+    get_host_source = get_kernel_source
+    kernel_source = property(get_kernel_source)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
