@@ -99,15 +99,16 @@ class Waiting:
         return cold, cached
 
     def cubin(self):
-        measured = {file: self._to_cubin(file) for file in self.examples}
-        rows = {file: [milliseconds(side) for side in cold] for file, (cold, _) in measured.items()}
-        own, *peer = (statistics.geometric_mean(side) for side in zip(*rows.values(), strict=True))
+        rows = []
+        for file in self.examples:
+            cold, cached = self._to_cubin(file)
+            rows.append([milliseconds(side) for side in cold])
+            print_row(f"Source to cubin, cold, `{file.name}`", *rows[-1])
+            if cached[0]:
+                print_row("… and from the disk cache", *map(milliseconds, cached))
+        own, *peer = (statistics.geometric_mean(side) for side in zip(*rows, strict=True))
         beside = f"TileLang {peer[0]:,.0f} ms | {peer[0] / own:.1f}×" if peer else "|"
-        print(f"| Source to cubin, cold: geometric mean of {len(rows)} | {own:,.0f} ms | {beside} |")
-        for file, row in rows.items():
-            print_row(f"… `{file.name}`", *row)
-        first = self.examples[0]
-        print_row(f"The same from the disk cache, `{first.name}`", *map(milliseconds, measured[first][1]))
+        print(f"| Source to cubin, cold: geometric mean of {len(rows)} | {own:,.0f} ms | {beside} |", flush=True)
 
     def _in_window(self, file, saves, *more):
         """The seconds to each kind of result that bench_saving saw."""
