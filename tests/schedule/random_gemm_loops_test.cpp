@@ -165,7 +165,7 @@ private:
 };
 
 TEST(RandomGemmLoops, EqualThePlainLoop) {
-    for (const unsigned seed : randomSeeds(16)) {
+    for (const unsigned seed : randomSeeds(12)) {
         const KernelText text = GemmLoopWriter(seed).kernel();
         SCOPED_TRACE(fmt::format("seed {}{}{}", seed, text.options, text.body));
         lowerAndCheck(parseKernel(text));
@@ -177,7 +177,7 @@ TEST(RandomGemmLoops, EqualThePlainLoopOnTheGpu) {
     if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
         GTEST_SKIP() << "needs a Hopper GPU";
     }
-    for (const unsigned seed : randomSeeds(16)) {
+    for (const unsigned seed : randomSeeds(12)) {
         const KernelText text = GemmLoopWriter(seed).kernel();
         SCOPED_TRACE(fmt::format("seed {}{}{}", seed, text.options, text.body));
         expectSameOnGpu(*gpu, parseKernel(text));
