@@ -1,6 +1,7 @@
 """Tilescope beside TileLang, Triton, cuBLAS, cuDNN and torch: the tables of docs/performance.md, in one run.
 
 Run it with a Python that has torch and Triton. Each part is a script in this folder that also runs by itself.
+Options that this does not know go to waiting.py.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from two_compilers import under_tilescope
 HERE = Path(__file__).parent
 
 
-def parts(examples, tilelang_python):
+def parts(examples, tilelang_python, waiting_options=()):
     tilelang = ["--tilelang-python", tilelang_python]
     return {
         "examples": [sys.executable, HERE / "examples_vs_tilelang.py", examples, *tilelang],
@@ -23,7 +24,7 @@ def parts(examples, tilelang_python):
         "gemm": under_tilescope(HERE / "gemm_vs_cublas.py"),
         "attention": under_tilescope(HERE / "attention_vs_cudnn.py"),
         "bandwidth": under_tilescope(HERE / "bandwidth_vs_torch.py"),
-        "waiting": [sys.executable, HERE / "waiting.py", "--examples", examples, *tilelang],
+        "waiting": [sys.executable, HERE / "waiting.py", "--examples", examples, *tilelang, *waiting_options],
     }
 
 
@@ -41,10 +42,10 @@ def main():
     parser.add_argument("examples", help="TileLang's examples folder")
     parser.add_argument("--tilelang-python", required=True, help="a Python with the real TileLang")
     parser.add_argument("--only", nargs="+", choices=parts("", ""), help="the parts to run")
-    options = parser.parse_args()
+    options, waiting_options = parser.parse_known_args()
     print_versions(options.tilelang_python)
     failed = []
-    for name, command in parts(options.examples, options.tilelang_python).items():
+    for name, command in parts(options.examples, options.tilelang_python, waiting_options).items():
         if not options.only or name in options.only:
             print(f"\n## {name}\n", flush=True)
             if subprocess.run(command).returncode != 0:
