@@ -6,6 +6,7 @@
 #include "app/cli/saving.h"
 #include "app/cli/sweep.h"
 #include "app/cli/verdict_printing.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
@@ -142,9 +143,7 @@ OrderedJson jsonOfVerdict(const ChosenKernel& kernel, const Verdict& verdict) {
     constexpr std::array culprits{"none", "pass", "source", "gpu", "unknown"};
     std::vector<std::string> references;
     for (const ReferenceResult& result : verdict.results) {
-        if (std::ranges::count(references, result.reference) == 0) {
-            references.push_back(result.reference);
-        }
+        addOnce(references, result.reference);
     }
     OrderedJson diagnostics = OrderedJson::array();
     std::ranges::transform(verdict.diagnostics, std::back_inserter(diagnostics), jsonOf);

@@ -9,6 +9,7 @@
 #include "core/ir/limits.h"
 #include "core/ir/syntax.h"
 #include "core/ir/text.h"
+#include "core/system/strings.h"
 
 namespace tilescope {
 namespace {
@@ -28,10 +29,6 @@ std::string_view takeLine(std::string_view& text) {
     const std::string_view line = text.substr(0, end);
     text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
     return line;
-}
-
-bool isDigit(char c) {
-    return c >= '0' && c <= '9';
 }
 
 /// Takes `prefix` and the number after it from the start of `text`.
