@@ -62,6 +62,10 @@ std::string notebookAsPython(const std::filesystem::path& file) {
 }
 
 LoadedFile loadSnapshot(const LoadRequest& request, const std::string& text, const LoadEvents& events) {
+    if (!request.arguments.empty()) {
+        throw UsageError(
+            fmt::format("{} is a snapshot, whose sizes are fixed; --arg needs a script", request.file.string()));
+    }
     LoadedFile loaded;
     try {
         Module module = parseModule(text, request.file.string());

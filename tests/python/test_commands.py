@@ -82,6 +82,8 @@ def test_dumped_snapshots_are_files_for_every_command(tilescope, report, write, 
     assert tilescope("emit", snapshots[8]).stdout == tilescope("emit", script).stdout
     assert report("verify", snapshots[8])["kernels"][0]["compared"] == 200
     assert report("check", snapshots[-1])["kernels"][0]["complete"]
+    refused = tilescope("emit", snapshots[0], "--arg", "count=8")
+    assert (refused.returncode, "--arg needs a script" in refused.stderr) == (2, True)
 
 
 def test_an_edited_snapshot_is_held_against_the_source(report, write, tmp_path):
