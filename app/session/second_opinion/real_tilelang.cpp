@@ -1,5 +1,7 @@
 #include "app/session/second_opinion/real_tilelang.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "app/session/process/deadline.h"
