@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+
 from scripts import CHECKED, LIBRARY
 
 SIM = ("--device", "sim", "--arch", "sm_80")
