@@ -4,6 +4,7 @@
 #include "app/session/timeline/measured_signals.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "app/session/timeline/slot_lanes.h"
 
