@@ -74,7 +74,7 @@ TEST(Grid, FoldsAVectorIntoRows) {
 TEST(Grid, NamesStayTextInSvg) {
     const Grid grid{
         .rows = 1, .columns = 1, .color = [](Cell, std::int64_t) { return categoryColor(0); }, .title = "<b>&"};
-    EXPECT_THAT(toSvg(grid), HasSubstr("&lt;b>&amp;"));
+    EXPECT_THAT(toSvg(grid), HasSubstr("&lt;b&gt;&amp;"));
 }
 
 TEST(Lineage, FollowsACopyDownToItsInstructionAndBack) {
