@@ -1,6 +1,7 @@
 #include "app/session/verify/conclusion.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/system/lists.h"
 
