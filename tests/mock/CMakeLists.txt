@@ -4,6 +4,8 @@ add_custom_target(mocks ALL)
 function(tilescope_mock name source file)
     add_library(mock_${name} MODULE ${source})
     target_compile_definitions(mock_${name} PRIVATE ${ARGN})
+    # Like the real ones, they match our declarations in their ABI, and not in their C++ types.
+    target_compile_options(mock_${name} PRIVATE -fno-sanitize=function)
     set_target_properties(mock_${name} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
                                                   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock/${name}/lib)
     add_dependencies(mocks mock_${name})
