@@ -252,4 +252,4 @@ that starts in the first column."""
     4)
     # fmt: on
 
-    np.testing.assert_array_equal(run(kernel), np.full(32, 7))
+    assert run(kernel).tolist() == [7] * 32  # with no input to follow, the output is torch's where there is a GPU
