@@ -49,7 +49,8 @@ struct Kernel {
     bool implicitGuards = true;
 
     /// [min_blocks: per SM, for the launch bounds; shared_bytes: set by plan-shared-memory;
-    /// swizzle_panel, swizzle_order: the block order that the source asks for].
+    /// swizzle_panel, swizzle_order: the block order that the source asks for;
+    /// starts_early: its blocks may set up while the kernel before it ends].
     Attrs attrs;
 };
 

@@ -72,6 +72,7 @@ enum class Op : std::uint8_t {
     WgmmaCommit,      // ()
     WgmmaWait,        // (groups that may stay pending)
     FenceRegisters,   // (registers): keeps the CUDA compiler from moving their uses across this point
+                      // [redefine: also rewrites each with its own value, for ptxas]
     SetMaxRegisters,  // (count) [increase]
 
     // Tensor-memory addresses are uint32: lane << 16 | column.
