@@ -1,11 +1,11 @@
 #pragma once
 
-// A command is one file, which ends in: const RegisterCommand registration("name", "What it does", setUp);
-
-#include <nlohmann/json.hpp>
+// A command is one file in commands/, which ends in:
+//     const RegisterCommand registration("name", "What it does", setUp);
 
 #include "app/cli/common_options.h"
 #include "app/cli/progress.h"
+#include "app/cli/reports/json.h"
 #include "app/session/compile.h"
 
 namespace tilescope {
@@ -31,8 +31,6 @@ using CommandSetUp = CommandAction (*)(CLI::App& app);
 struct RegisterCommand {
     RegisterCommand(std::string name, std::string summary, CommandSetUp setUp);
 };
-
-using OrderedJson = nlohmann::ordered_json;
 
 // Loading. These print the file's diagnostics, and throw ExitWith if no kernel is chosen.
 
@@ -68,11 +66,13 @@ Compiled compileChosenKernel(const CommonOptions& options);
 
 /// With the file named as the user named it.
 void printDiagnostic(std::FILE* stream, const Diagnostic& diagnostic, const CommonOptions& options);
-OrderedJson jsonOf(const Diagnostic& diagnostic);
 
 /// {"kernels": ..., "diagnostics": the file's}
 void printKernelsJson(OrderedJson kernels, const std::vector<Diagnostic>& diagnostics);
 void printJson(const OrderedJson& json);
+
+/// "line 12: A_shared: 3 stages (num_stages asks for them)"
+std::string describe(const Decision& decision);
 
 /// "kernel 0: main (sm_90a)"
 std::string titleOf(const ChosenKernel& kernel);

@@ -20,6 +20,23 @@ struct CommonOptions {
     Saving* saving = nullptr;  // under --save
 };
 
+/// An option that takes NAME=VALUE, and may be repeated.
+inline void addAssignmentOption(CLI::App& app, const std::string& option, const std::string& description,
+                                const std::function<void(std::string name, std::string value)>& take) {
+    const auto takeAll = [take](const std::vector<std::string>& assignments) {
+        for (const std::string& text : assignments) {
+            take(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
+        }
+    };
+    const auto checkForm = [](const std::string& text) {
+        return text.find('=') == std::string::npos || text.starts_with('=') ? text + " is not NAME=VALUE" : "";
+    };
+    app.add_option_function<std::vector<std::string>>(option, takeAll, description)
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false)
+        ->check(checkForm);
+}
+
 inline void addSettingsOptions(CLI::App& app, Settings& settings) {
     const std::map<std::string, Device> devices{{"auto", Device::Auto}, {"gpu", Device::Gpu}, {"sim", Device::Sim}};
     std::vector<std::string> archs;
@@ -46,6 +63,9 @@ inline void addSettingsOptions(CLI::App& app, Settings& settings) {
         ->allow_extra_args(false)
         ->check(checkPass);
     app.add_option("--seed", settings.seed, "For random inputs and the simulator's order of warps")->type_name("N");
+    addAssignmentOption(
+        app, "--input", "A .npy file for a tensor, or a number for a scalar or a size",
+        [&settings](const std::string& name, const std::string& value) { settings.inputs[name] = value; });
     app.add_option("--timeout", settings.timeoutSeconds, "After so many seconds a kernel on the GPU counts as hung")
         ->type_name("SECONDS")
         ->check(CLI::Range(1e-3, 1e6).description(""))
@@ -56,21 +76,17 @@ inline void addSettingsOptions(CLI::App& app, Settings& settings) {
         ->capture_default_str();
 }
 
-/// An option that takes NAME=VALUE, and may be repeated.
-inline void addAssignmentOption(CLI::App& app, const std::string& option, const std::string& description,
-                                const std::function<void(std::string name, std::string value)>& take) {
-    const auto takeAll = [take](const std::vector<std::string>& assignments) {
-        for (const std::string& text : assignments) {
-            take(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
-        }
+/// For the commands that simulate.
+inline void addAtOption(CLI::App& app, std::string& at) {
+    const auto checkName = [](const std::string& name) {
+        const bool known = name == "source" || name == "last" || name == "all" || findPass(name);
+        return known ? "" : name + " is not source, last, all or a pass that `tilescope passes FILE` lists";
     };
-    const auto checkForm = [](const std::string& text) {
-        return text.find('=') == std::string::npos || text.starts_with('=') ? text + " is not NAME=VALUE" : "";
-    };
-    app.add_option_function<std::vector<std::string>>(option, takeAll, description)
-        ->type_name("NAME=VALUE")
-        ->allow_extra_args(false)
-        ->check(checkForm);
+    app.add_option("--at", at, "The snapshots that the simulator runs")->type_name("source|PASS|all")->check(checkName);
+}
+
+inline void addClocksFlag(CLI::App& app, bool& flag) {
+    app.add_flag("--record-clocks", flag, "Also runs record-clocks, the pass that `timeline` measures with");
 }
 
 /// All but FILE.

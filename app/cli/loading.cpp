@@ -1,6 +1,6 @@
 #include "app/cli/command.h"
 #include "app/cli/saving.h"
-#include "app/session/process/deadline.h"
+#include "app/cli/script_job.h"
 
 namespace tilescope {
 namespace {
@@ -11,15 +11,12 @@ bool isError(const Diagnostic& diagnostic) {
 
 class Chooser {
 public:
-    Chooser(const CommonOptions& options, const ChoiceOptions& choice) : m_options(options), m_choice(choice) {}
+    Chooser(const CommonOptions& options, const ChoiceOptions& choice)
+        : m_options(options), m_choice(choice), m_job(options) {}
 
     ChosenKernels load() {
         LoadRequest request = m_options.request;
         request.execute = m_choice.execute;
-        std::optional<Deadline> deadline;
-        if (m_options.scriptSeconds > 0) {
-            m_job.stop = deadline.emplace(m_options.scriptSeconds).token();
-        }
         if (isCapture(request.file)) {
             m_chosen.capture = shared(readCapture(request.file));
         }
@@ -157,7 +154,7 @@ private:
     const ChoiceOptions& m_choice;
     std::vector<Factory> m_factories;
     ChosenKernels m_chosen;
-    Job m_job = terminalJob();
+    ScriptJob m_job;
 };
 
 }  // namespace

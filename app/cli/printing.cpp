@@ -15,29 +15,18 @@ void printDiagnostic(std::FILE* stream, const Diagnostic& diagnostic, const Comm
     fmt::print(stream, "{}\n", toString(shown));
 }
 
-OrderedJson jsonOf(const Diagnostic& diagnostic) {
-    OrderedJson notes = OrderedJson::array();
-    for (const Note& note : diagnostic.notes) {
-        notes.push_back({{"file", note.span.file}, {"line", note.span.line}, {"message", note.message}});
-    }
-    return {{"kind", diagnostic.kind},
-            {"severity", diagnostic.severity == Severity::Error ? "error" : "warning"},
-            {"file", diagnostic.span.file},
-            {"line", diagnostic.span.line},
-            {"column", diagnostic.span.column},
-            {"message", diagnostic.message},
-            {"notes", notes}};
-}
-
 void printKernelsJson(OrderedJson kernels, const std::vector<Diagnostic>& diagnostics) {
-    OrderedJson json{{"kernels", std::move(kernels)}, {"diagnostics", OrderedJson::array()}};
-    std::ranges::transform(diagnostics, std::back_inserter(json["diagnostics"]), jsonOf);
-    printJson(json);
+    printJson({{"kernels", std::move(kernels)}, {"diagnostics", jsonOf(diagnostics)}});
 }
 
 void printJson(const OrderedJson& json) {
     clearProgress();
     fmt::print("{}\n", json.dump(2, ' ', false, OrderedJson::error_handler_t::replace));
+}
+
+std::string describe(const Decision& decision) {
+    return fmt::format("line {}: {}: {}{}", decision.origin.span.line, decision.subject, decision.choice,
+                       decision.reason.empty() ? "" : " (" + decision.reason + ")");
 }
 
 std::string titleOf(const ChosenKernel& kernel) {

@@ -181,7 +181,7 @@ const WorkerTask traceTask("history", traceInWorker);
 std::optional<Message> ask(const WorkerTask& task, const DebugTarget& target, Json body, const std::string& stage,
                            const Job& job) {
     const Module& source = target.compiled.source();
-    const TrialCall call = trialCalls(source, target.evidence, target.settings.seed).front();
+    const TrialCall call = trialCalls(source, target.evidence, target.settings).front();
     Message request{std::move(body)};
     request.body["module"] = printModule(target.compiled.lowering.snapshots.at(target.snapshot).module);
     request.body["arguments"] = request.attach(CallState(source, call.call.arguments).forkFor(source).arguments());

@@ -67,7 +67,6 @@ std::vector<Component> examinePython(const Settings& settings) {
     return components;
 }
 
-/// 12080 for CUDA 12.8.
 Component examineNvrtc(const Settings& settings) {
     const std::optional<NvrtcInfo> nvrtc = findNvrtc();
     const std::string detail = nvrtc ? fmt::format("{}.{} at {}", nvrtc->major, nvrtc->minor, nvrtc->path) : "";

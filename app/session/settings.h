@@ -3,6 +3,7 @@
 // What every request to the session shares. The session's functions block, and any thread may call them.
 
 #include <functional>
+#include <map>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -16,12 +17,16 @@ enum class Device : std::uint8_t { Auto, Gpu, Sim };
 
 std::string_view nameOf(Device device);  // "auto", "gpu" or "sim"
 
+/// By parameter name: a .npy file for a tensor, and a number for a scalar or a size.
+using GivenInputs = std::map<std::string, std::string>;
+
 struct Settings {
     Device device = Device::Auto;
     std::optional<Arch> arch;  // by default the GPU's; with none, sm_90a or the oldest above it that the kernel needs
     std::vector<std::string> disabledPasses;
     std::string python;  // empty: see findPython
     std::uint64_t seed = 0;
+    GivenInputs inputs;          // in place of the script's or of random ones
     double timeoutSeconds = 10;  // a launch on the GPU that takes longer counts as hung
     double budgetSeconds = 20;   // a simulation that would take longer runs on sampled blocks
 

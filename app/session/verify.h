@@ -13,10 +13,8 @@ struct VerifyOptions {
     std::optional<std::string> cuda;  // edited CUDA to run in place of the emitted, which takes a GPU
     std::string cudaFileName = "edited.cu";
 
-    /// `.npy` files by parameter name. They replace the recorded or random inputs, and give expected values.
-    std::map<std::string, std::filesystem::path> inputFiles;
-    std::map<std::string, std::filesystem::path> expectedFiles;
-    std::string referenceFunction;  // FILE:FUNCTION, called with the kernel's inputs
+    std::map<std::string, std::filesystem::path> expectedFiles;  // `.npy` files, by parameter name
+    std::string referenceFunction;                               // FILE:FUNCTION, called with the kernel's inputs
 
     std::optional<Tolerance> tolerance;  // in place of the derived one
     bool timed = true;                   // on a GPU, time a kernel that passes

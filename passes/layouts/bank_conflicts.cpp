@@ -11,15 +11,13 @@
 #include "core/layout/algebra.h"
 #include "core/layout/inverse.h"
 #include "core/system/integers.h"
+#include "core/target/multiprocessor.h"
 #include "passes/layouts/lanes.h"
 #include "passes/layouts/loop_layout.h"
 #include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {
-
-constexpr int bankCount = 32;
-constexpr int bankBytes = 4;
 
 /// One warp's first access in some loop: enough to compare swizzles, since later ones repeat its pattern.
 struct Sample {

@@ -7,6 +7,7 @@
 
 #include "core/layout/algebra.h"
 #include "core/system/integers.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 namespace {
@@ -14,7 +15,6 @@ namespace {
 constexpr double stepCost = 2;  // an address and an access, besides one for each element
 constexpr double shuffleCost = 2;
 constexpr double paddingFactor = 1.1;  // a test at each step, and a layout that reshapes badly
-constexpr int sectorBytes = 32;
 
 constexpr int leastAsynchronousBytes = 4;
 

@@ -227,13 +227,6 @@ SharedPlan planSharedMemory(const Kernel& kernel) {
     return tightest;
 }
 
-int blocksPerSm(std::int64_t sharedBytes, const Target& target) {
-    constexpr std::int64_t reservedPerBlock = 1024;
-    return sharedBytes > target.sharedBytesPerBlock
-               ? 0
-               : static_cast<int>(target.sharedBytesPerSm / (sharedBytes + reservedPerBlock));
-}
-
 std::string describeBytes(std::int64_t bytes) {
     if (bytes < 1024) {
         return fmt::format("{} B", bytes);

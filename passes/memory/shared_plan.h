@@ -8,6 +8,7 @@
 // be inserted between the two uses.
 
 #include "core/ir/module.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 
@@ -30,9 +31,6 @@ struct SharedPlan {
 
 /// Works on any snapshot. Passes that trade memory for speed ask it whether the result would fit.
 SharedPlan planSharedMemory(const Kernel& kernel);
-
-/// How many blocks of that size an SM's shared memory holds; 0 if one is over the limit.
-int blocksPerSm(std::int64_t sharedBytes, const Target& target);
 
 /// "512 B", "24 KB" or "1.5 KB", in units of 1,024.
 std::string describeBytes(std::int64_t bytes);

@@ -5,7 +5,6 @@
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 #include "core/layout/layout.h"
-#include "core/system/integers.h"
 #include "passes/instructions/gemm_parts.h"
 #include "passes/instructions/gemm_rules.h"
 #include "passes/memory/shared_plan.h"
@@ -150,14 +149,6 @@ int registersNeededAtLaunch(const Kernel& kernel) {
         }
     });
     return static_cast<int>(most + registersForAddresses);
-}
-
-int registersAvailable(int threads, int blocks) {
-    // Each quarter of an SM holds whole warps in its own registers, which it hands out in steps of 8.
-    constexpr int quarters = 4;
-    const int warps = divideUp(threads, warpSize) * blocks;
-    const int inFullestQuarter = divideUp(warps, quarters);
-    return std::min(registersPerSm / quarters / warpSize / inFullestQuarter / 8 * 8, maxRegistersPerThread);
 }
 
 int registersOfConsumers(const Kernel& kernel) {

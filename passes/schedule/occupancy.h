@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/ir/module.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 
@@ -33,9 +34,6 @@ int estimateRegisters(const Kernel& kernel);
 
 /// What each thread must start with. ptxas fits every wgmma into that count, whatever setmaxnreg adds later.
 int registersNeededAtLaunch(const Kernel& kernel);
-
-/// The registers that each thread can have when `blocks` blocks of `threads` share an SM.
-int registersAvailable(int threads, int blocks);
 
 /// What the threads that compute have, once specialize-warps has shared the registers out.
 int registersOfConsumers(const Kernel& kernel);

@@ -2,12 +2,14 @@
 
 #include "app/session/analysis/data_flow.h"
 #include "app/session/analysis/error_map.h"
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
 #include "app/session/analysis/memory_map.h"
+#include "app/session/analysis/svg.h"
 #include "app/session/analysis/tile_maps.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
 #include "core/launch/element.h"
+#include "core/target/multiprocessor.h"
 #include "tests/support/kernels.h"
 
 namespace tilescope {

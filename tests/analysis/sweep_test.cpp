@@ -1,8 +1,8 @@
-#include "app/session/timeline/sweep.h"
+#include "app/session/sweep.h"
 
 #include <gmock/gmock.h>
 
-namespace tilescope::profile {
+namespace tilescope {
 namespace {
 
 using testing::ElementsAre;
@@ -36,4 +36,4 @@ TEST(Sweep, VerifiesEachCandidateAndExplainsThoseThatDoNotFit) {
 }
 
 }  // namespace
-}  // namespace tilescope::profile
+}  // namespace tilescope

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "app/session/timeline/chrome_trace.h"
 #include "app/session/timeline/clocks.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"

@@ -37,7 +37,7 @@ Prepared prepare(const Configuration& configuration, bool forGpu) {
     if (forGpu) {
         const Compiled probed = withClocks(prepared.compiled);
         compileCuda(probed.last(), *probed.cuda);
-        prepared.evidence.calls = {trialCalls(configuration.module, {}, 0).front().call};
+        prepared.evidence.calls = {trialCalls(configuration.module, {}, {}).front().call};
     }
     return prepared;
 }

@@ -7,6 +7,7 @@
 #include "app/session/analysis/access_map.h"
 #include "app/session/analysis/memory_map.h"
 #include "app/session/check.h"
+#include "app/session/timeline/chrome_trace.h"
 #include "app/session/timeline/planned.h"
 #include "core/system/files.h"
 #include "tests/formats/capture_property.h"

@@ -254,7 +254,7 @@ TEST(Check, WithoutBarriersTheLastSnapshotRaces) {
 
 TEST(Work, FlopsFollowEachBlocksOwnLoop) {
     const Module triangular = edited(gemm(256, 64, 128), "pipelined(4", "pipelined(by + 1");
-    const HostArguments arguments = trialCalls(triangular, {}, 0).at(0).call.arguments;
+    const HostArguments arguments = trialCalls(triangular, {}, {}).at(0).call.arguments;
     EXPECT_EQ(workOf(triangular, bindCall(triangular, refsOf(arguments), 1)).flops,
               (1 + 2 + 3 + 4) * 2.0 * 64 * 64 * 32);
 }
@@ -270,7 +270,7 @@ TEST(Work, TheSamplerTakesCornersFirstAndEveryBlockOnce) {
 
 TEST(Work, AnElementLeadsBackToItsBlock) {
     const Module source = gemm(256, 256, 64);
-    const BoundCall call = bindCall(source, refsOf(trialCalls(source, {}, 0).at(0).call.arguments), 1);
+    const BoundCall call = bindCall(source, refsOf(trialCalls(source, {}, {}).at(0).call.arguments), 1);
     EXPECT_THAT(
         blocksWriting(source, call, source.params[2].buffer, {{64, 255}, {63, 128}}, BlockSampler({4, 4, 1}).take(16)),
         testing::UnorderedElementsAre(BlockIndex{3, 1, 0}, BlockIndex{2, 0, 0}));

@@ -5,7 +5,7 @@
 
 #include "app/gui/widgets/code_rows.h"
 #include "app/session/analysis/banks.h"
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
 #include "app/session/analysis/memory_map.h"
 #include "app/session/capture/capture.h"
 

@@ -103,7 +103,7 @@ void Debugging::start(Work work, Done done) {
          snapshot = static_cast<std::size_t>(m_workspace.selection().snapshot())](const JobContext& job) {
             const Module& source = build->compiled.source();
             Evidence evidence = kept ? *kept : gatherEvidence(request, source, m_workspace.eventsFor(job), {job.stop});
-            evidence.calls = {trialCalls(source, evidence, request.settings.seed).front().call};
+            evidence.calls = {trialCalls(source, evidence, request.settings).front().call};
             job.post([this, evidence] { m_inputs = evidence; });
             return work(DebugTarget{build->compiled, evidence, snapshot, request.settings}, Job{job.stop});
         },

@@ -5,6 +5,7 @@
 #include "app/gui/panels/panels.h"
 #include "app/gui/widgets/canvas.h"
 #include "core/system/integers.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope::gui {
 namespace {

@@ -7,7 +7,7 @@
 #include "app/gui/timeline/panels.h"
 #include "app/gui/timeline/plot.h"
 #include "app/gui/widgets/code_view.h"
-#include "app/session/timeline/sweep.h"
+#include "app/session/sweep.h"
 
 namespace tilescope::gui {
 namespace {
@@ -61,18 +61,18 @@ private:
             sweepTag,
             [this, request, factories = m_workspace.factories(),
              words = m_ranges->text().split(' ', Qt::SkipEmptyParts)](const JobContext& job) {
-                std::vector<profile::SweepRange> ranges;
+                std::vector<SweepRange> ranges;
                 for (const QString& word : words) {
-                    ranges.push_back(profile::parseSweepRange(word.toStdString()));
+                    ranges.push_back(parseSweepRange(word.toStdString()));
                 }
                 const auto report = [&](const Progress& progress) {
                     job.post([this, progress] {
                         m_status->setText(qformat("{}: {:.0f}%", progress.stage, 100 * progress.fraction));
                     });
                 };
-                return profile::sweepKernel(request, factories, ranges, {job.stop, report});
+                return sweepKernel(request, factories, ranges, {job.stop, report});
             },
-            [this](profile::Sweep sweep) {
+            [this](Sweep sweep) {
                 const std::string summary = sweep.summary();
                 showSweep(std::move(sweep), summary);
             },
@@ -80,13 +80,13 @@ private:
         showSweep({}, "Starting");
     }
 
-    void showSweep(profile::Sweep sweep, const std::string& status) {
+    void showSweep(Sweep sweep, const std::string& status) {
         m_sweep = std::move(sweep);
         m_status->setText(qs(status));
         m_start->setText(m_workspace.jobs().isRunning(sweepTag) ? "Cancel" : "Sweep");
         m_table->clear();
         m_plotted.clear();
-        for (const profile::Candidate& candidate : m_sweep.candidates) {
+        for (const Candidate& candidate : m_sweep.candidates) {
             const auto& timing = candidate.timing;
             if (timing) {
                 m_plotted.push_back(m_table->topLevelItemCount());
@@ -118,7 +118,7 @@ private:
         LogPlot::Content plot{.xTitle = "KB of shared memory", .yTitle = "µs"};
         for (const int index : m_plotted) {
             plot.marked = index == row ? static_cast<int>(plot.points.size()) : plot.marked;
-            const profile::Candidate& timed = m_sweep.candidates[index];
+            const Candidate& timed = m_sweep.candidates[index];
             plot.points +=
                 QPointF(std::max(static_cast<double>(timed.sharedBytes) / 1024, 1.0), timed.timing->microseconds);
         }
@@ -137,7 +137,7 @@ private:
     LogPlot* m_plot = new LogPlot;
     CodeView* m_diff = new CodeView;
 
-    profile::Sweep m_sweep;
+    Sweep m_sweep;
     std::vector<int> m_plotted;  // the candidate of each point
 };
 

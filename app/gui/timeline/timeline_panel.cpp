@@ -5,6 +5,7 @@
 #include "app/gui/timeline/panels.h"
 #include "app/gui/timeline/plot.h"
 #include "app/gui/timeline/timeline_view.h"
+#include "app/session/timeline/chrome_trace.h"
 #include "app/session/timeline/clocks.h"
 #include "app/session/timeline/planned.h"
 #include "app/session/timeline/profile.h"

@@ -5,6 +5,7 @@
 
 #include "app/gui/widgets/parts.h"
 #include "app/gui/widgets/theme.h"
+#include "app/session/analysis/svg.h"
 
 namespace tilescope::gui {
 namespace {

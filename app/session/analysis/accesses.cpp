@@ -5,7 +5,7 @@
 #include <random>
 #include <utility>
 
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
 #include "app/session/analysis/tiles.h"
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"

@@ -7,11 +7,10 @@
 #include <utility>
 
 #include "core/ir/text.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
-
-constexpr int wavefrontBytes = bankCount * bankBytes;
 
 /// A wide load is served in half as many phases when every lane shares its address with its neighbour, or every
 /// lane with the one two along.
@@ -65,7 +64,7 @@ Cost sectorsOf(const AccessSite& site, const WarpAccess& access) {
         std::ranges::sort(values);
         return static_cast<int>(std::unique(values.begin(), values.end()) - values.begin());
     };
-    return {distinct(sectors), ((distinct(offsets) * site.bytes) + sectorBytes - 1) / sectorBytes};
+    return {distinct(sectors), divideUp(distinct(offsets) * site.bytes, sectorBytes)};
 }
 
 /// Row-major with `padding` elements after each row.

@@ -8,12 +8,9 @@
 
 #include "app/session/analysis/accesses.h"
 #include "app/session/analysis/tiles.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
-
-constexpr int bankCount = 32;
-constexpr int bankBytes = 4;
-constexpr int sectorBytes = 32;
 
 inline int bankOf(std::int64_t byteOffset) {
     return static_cast<int>(byteOffset / bankBytes % bankCount);

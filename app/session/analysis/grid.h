@@ -7,20 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "app/session/analysis/colors.h"
+
 namespace tilescope {
-
-using Color = std::uint32_t;  // 0xAARRGGBB
-
-constexpr Color emptyColor = 0x18808080;
-
-/// Eight colours that stay apart under colour blindness, light enough to carry dark text. Larger numbers repeat them.
-Color categoryColor(std::int64_t category);
-
-/// Thirty-two colours: a category for each four numbers, and a shade for each of the four.
-Color laneColor(std::int64_t lane);
-
-/// From 0 to 1, along a scale that grows steadily lighter.
-Color heatColor(double share);
 
 struct Cell {
     std::int64_t row = 0;
@@ -61,11 +50,5 @@ struct Grid {
         return columnName ? columnName(column) : std::to_string(column);
     }
 };
-
-/// Whether text on this colour should be light.
-bool isDark(Color color);
-
-/// The whole grid, with its title, rulers and legend. A large grid loses its labels, and a huge one is thinned.
-std::string toSvg(const Grid& grid);
 
 }  // namespace tilescope

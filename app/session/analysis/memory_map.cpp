@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
 #include "core/ir/effects.h"
-#include "core/ir/fold.h"
 #include "passes/passes.h"
 
 namespace tilescope {
-namespace {
-
-constexpr std::int64_t reservedSharedBytes = 1024;
-constexpr std::int64_t sharedGranule = 128;
-constexpr std::int64_t registerGranule = 256;
-constexpr int schedulersPerSm = 4;
-
-}  // namespace
 
 MemoryMap mapMemory(const Lowering& lowering, std::size_t kernel) {
     const Module& module = snapshotAfter(lowering, guardAccessesPass).module;
@@ -61,25 +52,6 @@ MemoryMap mapMemory(const Lowering& lowering, std::size_t kernel) {
         allocation.first = std::min(first, allocation.last);
     }
     return map;
-}
-
-std::vector<OccupancyLimit> occupancyLimits(const Target& target, int threads, std::int64_t sharedBytes,
-                                            int registersPerThread) {
-    const std::int64_t warps = roundUp(threads, warpSize) / warpSize;
-    const std::int64_t sharedTaken = roundUp(sharedBytes + reservedSharedBytes, sharedGranule);
-    std::vector<OccupancyLimit> limits{
-        {"shared memory", static_cast<int>(target.sharedBytesPerSm / sharedTaken)},
-        {"threads", static_cast<int>(target.threadsPerSm / warpSize / warps)},
-        {"block slots", target.blocksPerSm},
-    };
-    if (registersPerThread > 0) {
-        // Each scheduler has its own quarter of the registers, and a warp cannot straddle two.
-        const std::int64_t perWarp = roundUp(std::int64_t{registersPerThread} * warpSize, registerGranule);
-        const std::int64_t residentWarps = registersPerSm / schedulersPerSm / perWarp * schedulersPerSm;
-        limits.push_back({"registers", static_cast<int>(residentWarps / warps)});
-    }
-    std::ranges::stable_sort(limits, {}, &OccupancyLimit::blocks);
-    return limits;
 }
 
 }  // namespace tilescope

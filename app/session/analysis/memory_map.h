@@ -1,6 +1,6 @@
 #pragma once
 
-// Where a kernel's shared buffers lie, when each is in use, and how many of its blocks fit on an SM.
+// Where a kernel's shared buffers lie, and when each is in use.
 
 #include "passes/memory/shared_plan.h"
 #include "passes/pipeline.h"
@@ -16,14 +16,5 @@ struct MemoryMap {
 };
 
 MemoryMap mapMemory(const Lowering& lowering, std::size_t kernel);
-
-struct OccupancyLimit {
-    std::string_view resource;
-    int blocks = 0;  // that would fit if nothing else mattered
-};
-
-/// The tightest first. Registers are left out when `registersPerThread` is 0, for not known.
-std::vector<OccupancyLimit> occupancyLimits(const Target& target, int threads, std::int64_t sharedBytes,
-                                            int registersPerThread);
 
 }  // namespace tilescope

@@ -12,7 +12,6 @@
 namespace tilescope {
 namespace {
 
-constexpr int bankRowBytes = bankCount * bankBytes;
 constexpr int categories = 8;
 
 std::int64_t columnsOf(const Shape& shape) {
@@ -84,7 +83,7 @@ std::string indexText(const Shape& index) {
 }
 
 TileMaps::TileMaps(Tile tile, std::int64_t baseBytes)
-    : m_tables(std::make_shared<Tables>(Tables{std::move(tile), baseBytes % bankRowBytes})) {
+    : m_tables(std::make_shared<Tables>(Tables{std::move(tile), baseBytes % wavefrontBytes})) {
     Tables& tables = *m_tables;
     const Layout& layout = *tables.tile.layout;
     Shape index(layout.shape().size());
@@ -111,7 +110,7 @@ Cell TileMaps::cellAt(const Coordinates& place) const {
     if (tile().kind == TileKind::Shared) {
         const int elementBytes = bytesOf(tile().buffer->type);
         const std::int64_t address = m_tables->baseBytes + (place.offset * elementBytes);
-        return {address / bankRowBytes, address % bankRowBytes / elementBytes};
+        return {address / wavefrontBytes, address % wavefrontBytes / elementBytes};
     }
     return tile().kind == TileKind::TensorMemory ? Cell{place.lane, place.column} : Cell{place.thread, place.reg};
 }
@@ -211,7 +210,7 @@ Grid TileMaps::physical(ColorBy coloring) const {
     grid.borderEvery = {warpSize, 0};
     if (tile().kind == TileKind::Shared) {
         grid.title = "Memory: byte offsets down, banks across";
-        grid.rowName = [](std::int64_t row) { return std::to_string(row * bankRowBytes); };
+        grid.rowName = [](std::int64_t row) { return std::to_string(row * wavefrontBytes); };
         grid.columnName = [maps = *this](std::int64_t column) { return std::to_string(maps.bankAt({0, column})); };
         grid.borderEvery = {8, 16 / bytesOf(tile().buffer->type)};
     } else if (tile().kind == TileKind::TensorMemory) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
 #include "core/layout/algebra.h"

@@ -71,23 +71,6 @@ std::optional<Capture> olderAt(const fs::path& target, const Capture& capture) {
 
 }  // namespace
 
-void Results::update(const Results& newer) {
-    const auto take = [](auto& part, const auto& other) { part = other ? other : part; };
-    take(verdict, newer.verdict);
-    take(check, newer.check);
-    take(benchmark, newer.benchmark);
-    take(secondOpinion, newer.secondOpinion);
-    const auto takeAll = [](auto& parts, const auto& others) {
-        for (const auto& [launch, other] : others) {
-            if (other) {
-                parts[launch] = other;
-            }
-        }
-    };
-    takeAll(modellings, newer.modellings);
-    takeAll(measurements, newer.measurements);
-}
-
 void CapturedKernel::addToVariant(std::string_view words) {
     variant += fmt::format("{}{}", variant.empty() || words.empty() ? "" : ", ", words);
 }

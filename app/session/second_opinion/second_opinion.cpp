@@ -45,7 +45,7 @@ public:
         attempt(m_opinion.tilelang, [&] { compileTheirs(); });
         attempt(m_opinion.tilescope, [&] { compileOurs(); });
         if (m_opinion.tilescope.verdict || m_opinion.tilelang.verdict) {
-            const std::vector<TrialCall> calls = trialCalls(m_source, m_evidence, m_verifyOptions.settings.seed);
+            const std::vector<TrialCall> calls = trialCalls(m_source, m_evidence, m_verifyOptions.settings);
             std::ranges::for_each(calls, [&](const TrialCall& call) { hear(call); });
             time(calls.front().call.arguments);
         }

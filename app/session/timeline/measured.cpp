@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "app/session/timeline/bottleneck.h"
 #include "app/session/timeline/measured_signals.h"
 
 namespace tilescope::profile {

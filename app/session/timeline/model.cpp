@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "app/session/timeline/bottleneck.h"
 #include "app/session/timeline/slot_lanes.h"
 #include "app/session/timeline/thread_lanes.h"
 #include "core/system/lists.h"

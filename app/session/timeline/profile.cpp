@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "app/session/analysis/memory_map.h"
 #include "app/session/process/worker.h"
 #include "app/session/timeline/clocks.h"
 #include "app/session/timeline/model.h"
@@ -15,6 +14,8 @@
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
 #include "core/launch/gpu.h"
+#include "core/system/integers.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope::profile {
 namespace {
@@ -58,7 +59,7 @@ struct Recorded {
 /// Zeros cost nothing until they are touched, and one block touches few.
 HostArguments modelInputs(const Module& source, const Evidence& evidence, const Settings& settings) {
     if (needsRealInputs(source)) {
-        return CallState(source, trialCalls(source, evidence, settings.seed).front().call.arguments)
+        return CallState(source, trialCalls(source, evidence, settings).front().call.arguments)
             .forkFor(source)
             .arguments();
     }
@@ -84,7 +85,7 @@ int residentBlocks(const Module& last, std::size_t launch, std::int64_t blocks) 
                                         resourcesOf(last, launch).registers);
     const int smCount = costsOf(last.arch).smCount;
     return static_cast<int>(
-        std::max<std::int64_t>(std::min<std::int64_t>(limits.front().blocks, (blocks + smCount - 1) / smCount), 1));
+        std::max<std::int64_t>(std::min<std::int64_t>(limits.front().blocks, divideUp(blocks, smCount)), 1));
 }
 
 ClockRecording recordingAtSameOccupancy(Module last, std::size_t launch, std::int64_t blocks) {
@@ -164,7 +165,7 @@ Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, co
     Measurement result;
     attempt(compiled, options.launch, result.diagnostics, [&] {
         const Compiled bare = withoutClocks(compiled);
-        const HostArguments inputs = trialCalls(source, evidence, settings.seed).front().call.arguments;
+        const HostArguments inputs = trialCalls(source, evidence, settings).front().call.arguments;
         const auto [width, height, depth] =
             bindCall(bare.last(), refsOf(inputs), findGpu()->smCount).grids[options.launch];
         job.report("Compiling the CUDA");
@@ -196,6 +197,17 @@ Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, co
         }
     });
     return result;
+}
+
+Results profileLaunch(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
+                      const Job& job) {
+    const bool measures = chooseDevice(options.settings.device, compiled.source().arch) == Device::Gpu;
+    const auto modelling = shared(modelKernel(compiled, evidence, options, job));
+    Results results{.modellings = {{options.launch, modelling}}};
+    if (measures && !compiled.lowering.error && !(modelling->timeline && modelling->timeline->deadlocked)) {
+        results.measurements[options.launch] = shared(measureKernel(compiled, evidence, options, job));
+    }
+    return results;
 }
 
 std::string Measurement::describeProbes() const {

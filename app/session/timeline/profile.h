@@ -2,6 +2,7 @@
 
 // Makes timelines of a compiled kernel, by running it in the worker.
 
+#include "app/session/results.h"
 #include "app/session/timeline/measured.h"
 #include "app/session/timeline/probed_run.h"
 #include "app/session/timeline/roofline.h"
@@ -48,5 +49,9 @@ struct Measurement {
 /// Throws a UsageError if no GPU can run the kernel.
 Measurement measureKernel(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
                           const Job& job = {});
+
+/// Models the launch, and measures it too if the settings come to a GPU.
+Results profileLaunch(const Compiled& compiled, const Evidence& evidence, const ProfileOptions& options,
+                      const Job& job = {});
 
 }  // namespace tilescope::profile

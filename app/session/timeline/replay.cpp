@@ -5,15 +5,18 @@
 #include <deque>
 #include <queue>
 
+#include "core/target/multiprocessor.h"
+
 namespace tilescope::profile {
 namespace {
 
 using enum Op;
 
-constexpr int quadrants = 4;        // each has a scheduler, a special-function unit and a tensor core
+constexpr int quadrants = schedulersPerSm;
 constexpr double sliceCycles = 32;  // longer work is cut up, so that warps interleave on what they share
 constexpr double never = std::numeric_limits<double>::infinity();
 constexpr int wholeBlockBarrier = 0;
+constexpr double issueCycles = 4;  // of an instruction that only starts work or signals
 
 /// Serves one request at a time, in the order in which they come.
 struct Unit {
@@ -214,7 +217,7 @@ private:
         core.freeAt = timed.workEnd;  // it stalls while it waits for its operands
         timed.workBegin = timed.workEnd - cycles;
         warp.tensorWork.add(timed.workEnd);
-        return std::max(m_now + 4, onAllQuadrants ? 0 : timed.workBegin - m_costs.tensorQueue);
+        return std::max(m_now + issueCycles, onAllQuadrants ? 0 : timed.workBegin - m_costs.tensorQueue);
     }
 
     /// Returns when the warp can go on.
@@ -253,7 +256,7 @@ private:
             default:
                 arriveLater(warp.tensorWork.lastEnd + m_costs.tensorLatency, mbarrier(), 1, 0, Release::By::TensorCore);
         }
-        return m_now + 4;
+        return m_now + issueCycles;
     }
 
     /// Several lanes that initialise together are taken to have adjacent barriers.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <mutex>
 
 #include "core/ir/visit.h"
@@ -79,10 +80,14 @@ def main(bx, by, bz, tid):
 
 std::optional<Peaks> measurePeaks(const Settings& settings, const Job& job) {
     static std::mutex mutex;
-    static std::optional<Peaks> known;
+    static std::map<int, std::optional<Peaks>> knownByGpu;
     const std::scoped_lock lock(mutex);
     const Gpu* gpu = findGpu();
-    if (known || gpu == nullptr || !gpu->bestArch()) {
+    if (gpu == nullptr || !gpu->bestArch()) {
+        return std::nullopt;
+    }
+    std::optional<Peaks>& known = knownByGpu[gpu->ordinal];
+    if (known) {
         return known;
     }
     const auto multiplying = timeOf(tensorPeakKernel(*gpu->bestArch(), gpu->smCount, peakIterations), settings, job);

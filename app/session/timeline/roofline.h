@@ -14,7 +14,7 @@ struct Peaks {
 Module tensorPeakKernel(Arch arch, int blocks, int iterations);
 Module copyPeakKernel(Arch arch, std::int64_t bytes);
 
-/// Measured once in a process. Nothing if a kernel failed or the job was stopped.
+/// Measured once for each GPU. Nothing if a kernel failed or the job was stopped.
 std::optional<Peaks> measurePeaks(const Settings& settings, const Job& job = {});
 
 struct Roofline {

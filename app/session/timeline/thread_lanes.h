@@ -1,6 +1,6 @@
 #pragma once
 
-// What modelled and measured timelines share: the lanes of the watched threads, and what they show of the bottleneck.
+// What modelled and measured timelines share: the lanes of the watched threads.
 
 #include "app/session/timeline/timeline.h"
 
@@ -15,15 +15,14 @@ struct Visit {
 
 using Visits = std::vector<Visit>;
 
+/// What a thread does at the site: "waits for A_shared".
+SpanLabel labelOf(const Site& site);
+
 /// Sets each visit's iteration.
 void countIterations(const SiteTable& table, Visits& visits);
 
 /// Adds one lane for each watched thread to a timeline whose duration is set.
 void addThreadLanes(Timeline& timeline, const SiteTable& table, const std::vector<Watched>& watched,
                     const std::vector<Visits>& visits);
-
-/// Sets the timeline's main loop and summary. `residentBlocks` of the kernel share an SM.
-void findBottleneck(Timeline& timeline, const Module& module, const Kernel& kernel, const SiteTable& table,
-                    const std::vector<Watched>& watched, const std::vector<Visits>& visits, int residentBlocks);
 
 }  // namespace tilescope::profile

@@ -106,7 +106,4 @@ struct LabelTotal {
 /// How each lane spends the range: lane by lane, the longest first.
 std::vector<LabelTotal> totalsBetween(const Timeline& timeline, double begin, double end);
 
-/// The Chrome trace format, with one process for each timeline. A step of a plan takes a microsecond.
-std::string toChromeTrace(std::span<const Timeline> timelines);
-
 }  // namespace tilescope::profile

@@ -18,7 +18,7 @@ Benchmark benchKernel(const Compiled& compiled, const Evidence& evidence, const 
         if (compiled.lowering.error) {
             throw CompileError(*compiled.lowering.error);
         }
-        const TrialCall call = trialCalls(source, evidence, settings.seed).front();
+        const TrialCall call = trialCalls(source, evidence, settings).front();
         benchmark.inputs = call.description;
         benchmark.timing =
             timeKernel(source, assemble(compiled.last(), *compiled.cuda, job), call.call.arguments, settings, job);

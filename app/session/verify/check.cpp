@@ -53,7 +53,7 @@ public:
             const std::string& pass = m_compiled.lowering.snapshots[snapshot].pass;
             addOnce(m_report.snapshots, pass);
             try {
-                for (const TrialCall& call : trialCalls(source, evidence, m_options.settings.seed)) {
+                for (const TrialCall& call : trialCalls(source, evidence, m_options.settings)) {
                     simulate(snapshot, CallState(source, call.call.arguments).forkFor(source));
                 }
             } catch (const CompileError& error) {

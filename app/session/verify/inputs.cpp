@@ -183,12 +183,12 @@ std::string describeSizes(const Module& source, const HostArguments& arguments) 
 
 }  // namespace
 
-std::vector<TrialCall> trialCalls(const Module& source, const Evidence& evidence, std::uint64_t seed,
-                                  const GivenInputs& given) {
+std::vector<TrialCall> trialCalls(const Module& source, const Evidence& evidence, const Settings& settings) {
+    const GivenInputs& given = settings.inputs;
     std::vector<TrialCall> calls;
     if (evidence.calls.empty() || !given.empty()) {
-        calls.push_back({{RandomCall(source, given, seed).arguments()},
-                         given.empty() ? fmt::format("random inputs (seed {})", seed) : "the given inputs"});
+        calls.push_back({{RandomCall(source, given, settings.seed).arguments()},
+                         given.empty() ? fmt::format("random inputs (seed {})", settings.seed) : "the given inputs"});
     } else {
         for (const RecordedCall& call : evidence.calls) {
             calls.push_back({call, "the script's call"});

@@ -11,13 +11,9 @@ struct TrialCall {
     std::string description;  // "the script's call with A (64, 32), B (32,)"
 };
 
-/// By parameter name: a .npy file for a tensor, and a number for a scalar or a size.
-using GivenInputs = std::map<std::string, std::filesystem::path>;
-
 /// The recorded calls. With none, or with given inputs, one call whose other inputs are random for the seed.
 /// Throws a UsageError for a given input that does not fit.
-std::vector<TrialCall> trialCalls(const Module& source, const Evidence& evidence, std::uint64_t seed,
-                                  const GivenInputs& given = {});
+std::vector<TrialCall> trialCalls(const Module& source, const Evidence& evidence, const Settings& settings);
 
 /// The position among the arguments of the parameter with that name. Throws a UsageError.
 std::size_t argumentNamed(const Module& source, const std::string& name);

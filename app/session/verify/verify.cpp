@@ -83,8 +83,7 @@ private:
                          m_options.cuda ? editedCuda(cuda, *m_options.cuda, m_options.cudaFileName) : cuda, m_job);
             m_verdict.assembled = true;
         }
-        const std::vector<TrialCall> calls =
-            trialCalls(m_compiled.source(), m_evidence, m_options.settings.seed, m_options.inputFiles);
+        const std::vector<TrialCall> calls = trialCalls(m_compiled.source(), m_evidence, m_options.settings);
         for (const TrialCall& call : calls) {
             if (!verifyCall(call, snapshots)) {
                 return;

@@ -4,7 +4,7 @@
 
 #include "app/session/verify.h"
 
-namespace tilescope::profile {
+namespace tilescope {
 
 struct SweepRange {
     std::string name;
@@ -50,4 +50,4 @@ constexpr std::size_t sweepLimit = 1024;
 Sweep sweepKernel(const LoadRequest& request, const std::vector<Factory>& factories, std::vector<SweepRange> ranges,
                   const Job& job = {});
 
-}  // namespace tilescope::profile
+}  // namespace tilescope

@@ -1,5 +1,3 @@
-// `passes` and `emit`.
-
 #include "app/cli/command.h"
 #include "app/cli/saving.h"
 #include "app/session/timeline/clocks.h"
@@ -16,10 +14,6 @@ struct PassesOptions {
     bool recordClocks = false;
 };
 
-void addClocksFlag(CLI::App& app, bool& flag) {
-    app.add_flag("--record-clocks", flag, "Also runs record-clocks, the pass that `timeline` measures with");
-}
-
 void dumpSnapshots(const Lowering& lowering, const std::filesystem::path& folder) {
     std::filesystem::create_directories(folder);
     for (std::size_t index = 0; index < lowering.snapshots.size(); ++index) {
@@ -35,8 +29,7 @@ void printPasses(const ChosenKernel& kernel, bool withDecisions) {
         const std::string_view state = snapshot.disabled ? "disabled" : snapshot.changed ? "changed" : "-";
         fmt::print("  {:<22} {:<8} {:7.2f} ms\n", snapshot.pass, state, snapshot.milliseconds);
         for (const Decision& decision : withDecisions ? snapshot.decisions : Decisions{}) {
-            fmt::print("      line {}: {}: {}{}\n", decision.origin.span.line, decision.subject, decision.choice,
-                       decision.reason.empty() ? "" : " (" + decision.reason + ")");
+            fmt::print("      {}\n", describe(decision));
         }
     }
     if (!kernel.compiled.lowering.failedPass.empty()) {
@@ -116,7 +109,7 @@ int listPasses(const CommonOptions& options, const PassesOptions& own) {
     return std::max(status, chosen.status);
 }
 
-CommandAction setUpPasses(CLI::App& app) {
+CommandAction setUp(CLI::App& app) {
     const auto own = std::make_shared<PassesOptions>();
     app.add_option("--dump", own->dump, "Writes each snapshot there as a .tile file")->type_name("DIR");
     app.add_flag("--decisions", own->decisions, "Shows what each pass chose, and why");
@@ -128,33 +121,7 @@ CommandAction setUpPasses(CLI::App& app) {
     return withSaveOption(app, [own](const CommonOptions& options) { return listPasses(options, *own); });
 }
 
-int emit(const CommonOptions& options, bool asPtx, bool recordClocks) {
-    const Compiled compiled =
-        recordClocks ? profile::withClocks(compileChosenKernel(options)) : compileChosenKernel(options);
-    const std::string text = asPtx ? compileCuda(compiled.last(), *compiled.cuda).ptx : compiled.cuda->listing.text();
-    if (options.json) {
-        printJson({{"name", compiled.source().name},
-                   {"arch", targetOf(compiled.source().arch).name},
-                   {asPtx ? "ptx" : "cuda", text}});
-    } else {
-        fmt::print("{}", text);
-    }
-    return exitSuccess;
-}
-
-CommandAction setUpEmit(CLI::App& app) {
-    const CLI::Option* ptx = app.add_flag("--ptx")->description("Prints the PTX instead");
-    const auto recordClocks = std::make_shared<bool>();
-    addClocksFlag(app, *recordClocks);
-    addExamples(app, {{"tilescope emit samples/gemm.py > gemm.cu", "A complete file, which nvcc compiles"},
-                      {"tilescope emit samples/gemm.py --kernel gemm --arg M=4096 --arg stages=4",
-                       "The kernel that this function makes from these arguments"}});
-    return withSaveOption(app,
-                          [=](const CommonOptions& options) { return emit(options, ptx->count() > 0, *recordClocks); });
-}
-
-const RegisterCommand passesCommand("passes", "Lists the passes, and dumps their snapshots", setUpPasses);
-const RegisterCommand emitCommand("emit", "Prints the CUDA of one kernel", setUpEmit);
+const RegisterCommand registration("passes", "Lists the passes, and dumps their snapshots", setUp);
 
 }  // namespace
 }  // namespace tilescope

@@ -1,25 +1,19 @@
-#include "app/session/timeline/sweep.h"
+#include "app/session/sweep.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <future>
 #include <thread>
 
 #include "codegen/cuda/nvrtc.h"
+#include "core/system/strings.h"
 
-namespace tilescope::profile {
+namespace tilescope {
 namespace {
 
 using Arguments = std::vector<std::pair<std::string, std::string>>;
-
-std::optional<int> wholeNumber(std::string_view text) {
-    int number = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
 
 void addValues(std::string_view item, std::vector<std::string>& values) {
     const std::size_t dots = item.find("..");
@@ -27,13 +21,13 @@ void addValues(std::string_view item, std::vector<std::string>& values) {
         values.emplace_back(item);
         return;
     }
-    const auto first = wholeNumber(item.substr(0, dots));
-    const auto last = wholeNumber(item.substr(dots + 2));
-    if (!first || !last || *first > *last || std::int64_t{*last} - *first >= std::int64_t{sweepLimit}) {
+    const auto first = parseInteger(item.substr(0, dots));
+    const auto last = parseInteger(item.substr(dots + 2));
+    if (!first || !last || *first > *last || static_cast<std::uint64_t>(*last) - *first >= sweepLimit) {
         throw UsageError(fmt::format("'{}' is not a rising range of at most {} whole numbers", item, sweepLimit));
     }
-    for (std::int64_t value = *first; value <= *last; ++value) {
-        values.push_back(std::to_string(value));
+    for (std::int64_t step = 0; step <= *last - *first; ++step) {
+        values.push_back(std::to_string(*first + step));
     }
 }
 
@@ -225,4 +219,4 @@ Sweep sweepKernel(const LoadRequest& request, const std::vector<Factory>& factor
     return sweep;
 }
 
-}  // namespace tilescope::profile
+}  // namespace tilescope

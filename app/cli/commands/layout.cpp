@@ -4,7 +4,8 @@
 
 #include "app/cli/command.h"
 #include "app/session/analysis/access_map.h"
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
+#include "app/session/analysis/svg.h"
 #include "app/session/analysis/tile_maps.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
@@ -159,8 +160,7 @@ void printLayout(const Lowering& lowering, const Subject& subject, const std::ve
     }
     const Decisions reasons = subject.buffer ? reasonsFor(lowering, subject.buffer->name) : Decisions{};
     for (const Decision& decision : reasons) {
-        fmt::print("{}  line {}: {}: {}{}\n", &decision == reasons.data() ? "\nWhy:\n" : "", decision.origin.span.line,
-                   decision.subject, decision.choice, decision.reason.empty() ? "" : " (" + decision.reason + ")");
+        fmt::print("{}  {}\n", &decision == reasons.data() ? "\nWhy:\n" : "", describe(decision));
     }
     for (const AccessReport& report : accesses) {
         fmt::print("{}  line {}: {}: {}\n", &report == accesses.data() ? "\nAccesses, by their worst warp:\n" : "",

@@ -1,13 +1,12 @@
-#include "app/cli/sweep.h"
+#include "app/cli/reports/sweep.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
-#include "app/session/timeline/sweep.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
-namespace {
-
-using namespace profile;
 
 void printSweep(const Sweep& sweep) {
     std::size_t width = 0;
@@ -22,7 +21,7 @@ void printSweep(const Sweep& sweep) {
                    timing ? fmt::format("{:.1f}", timing->microseconds) : "-",
                    timing && timing->flops > 0 ? fmt::format("{:.0f}", timing->teraflopsPerSecond()) : "-",
                    assembled ? std::to_string(candidate.registers) : "-",
-                   assembled ? std::to_string((candidate.sharedBytes + 1023) / 1024) : "-", candidate.outcome());
+                   assembled ? std::to_string(divideUp(candidate.sharedBytes, 1024)) : "-", candidate.outcome());
     }
     fmt::print("{}\n", sweep.summary());
 }
@@ -46,22 +45,6 @@ OrderedJson jsonOfSweep(const Sweep& sweep) {
             {"device_name", sweep.deviceName},
             {"candidates", candidates},
             {"winner", sweep.winner ? OrderedJson(*sweep.winner) : nullptr}};
-}
-
-}  // namespace
-
-int sweepFile(const CommonOptions& options, const std::vector<std::string>& ranges) {
-    std::vector<SweepRange> parsed(ranges.size());
-    std::ranges::transform(ranges, parsed.begin(), parseSweepRange);
-    chooseDevice(options.request.settings.device, options.request.settings.arch);
-    const LoadedFile file = loadFile(options.request, {.onOutput = [](std::string_view) {}});
-    for (const Diagnostic& diagnostic : file.factories.empty() ? file.diagnostics : std::vector<Diagnostic>()) {
-        printDiagnostic(stderr, diagnostic, options);
-    }
-    const Sweep sweep = sweepKernel(options.request, file.factories, parsed, terminalJob());
-    clearProgress();
-    options.json ? printJson(jsonOfSweep(sweep)) : printSweep(sweep);
-    return std::ranges::any_of(sweep.candidates, &Candidate::verified) ? exitSuccess : exitFailure;
 }
 
 }  // namespace tilescope

@@ -1,9 +1,9 @@
-// `tilescope debug` and `tilescope history`.
-
 #include <fmt/format.h>
 
+#include <regex>
+
 #include "app/cli/command.h"
-#include "app/session/debug.h"
+#include "app/cli/debugging.h"
 #include "core/ir/text.h"
 
 namespace tilescope {
@@ -11,44 +11,16 @@ namespace {
 
 constexpr std::int64_t shownPerRow = 32;
 
-/// The integers of "1,2,3" or "[1, 2]".
-Shape integersIn(const std::string& text) {
-    Shape values;
-    for (const std::string& part : CLI::detail::split(CLI::detail::trim_copy(text, "[]() "), ',')) {
-        if (!part.empty() && !CLI::detail::lexical_cast(CLI::detail::trim_copy(part), values.emplace_back())) {
-            throw UsageError(fmt::format("'{}' is not a list of integers", text));
-        }
-    }
-    return values;
-}
-
-/// LINE, or LINE:NAME=VALUE.
 Breakpoint breakpointOf(const std::string& text) {
-    const std::size_t colon = text.find(':');
-    const std::size_t equals = text.find('=');
-    Breakpoint breakpoint;
-    bool valid = CLI::detail::lexical_cast(text.substr(0, colon), breakpoint.line) && breakpoint.line > 0;
-    if (colon != std::string::npos) {
-        valid = valid && equals != std::string::npos && equals > colon + 1 &&
-                CLI::detail::lexical_cast(text.substr(equals + 1), breakpoint.value);
-        breakpoint.variable = text.substr(colon + 1, equals - colon - 1);
-    }
-    if (!valid) {
+    std::smatch parts;
+    if (!std::regex_match(text, parts, std::regex(R"(([1-9]\d{0,8})(?::([^=]+)=(-?\d{1,18}))?)"))) {
         throw UsageError(fmt::format("the breakpoint '{}' is not LINE or LINE:NAME=VALUE", text));
     }
+    Breakpoint breakpoint;
+    breakpoint.line = std::stoi(parts[1]);
+    breakpoint.variable = parts[2];
+    breakpoint.value = parts[3].matched ? std::stoll(parts[3]) : 0;
     return breakpoint;
-}
-
-ChosenKernel loadKernel(const CommonOptions& options) {
-    return std::move(loadChosenKernels(options, {.execute = true, .onlyFirst = true}).kernels.front());
-}
-
-DebugTarget targetOf(const ChosenKernel& kernel, const std::string& at, const CommonOptions& options) {
-    const std::vector<std::size_t> snapshots = snapshotsAt(kernel.compiled.lowering, at);
-    if (snapshots.size() != 1) {
-        throw UsageError("--at must name one snapshot that the kernel has");
-    }
-    return {kernel.compiled, kernel.evidence, snapshots.front(), options.request.settings};
 }
 
 std::string_view nameOf(StopReason reason) {
@@ -101,7 +73,7 @@ void printStop(const DebugStop& stop, const CommonOptions& options) {
     }
 }
 
-OrderedJson jsonOf(const DebugStop& stop, const std::vector<std::string>& shown) {
+OrderedJson jsonOfStop(const DebugStop& stop, const std::vector<std::string>& shown) {
     OrderedJson json{{"reason", nameOf(stop.reason)},
                      {"line", stop.origin.span.line},
                      {"block", stop.position.block},
@@ -156,15 +128,15 @@ int debug(const CommonOptions& options, const DebugArguments& arguments) {
         breakpoint.block = block.empty() ? std::nullopt : std::optional(request.from.block);
     }
 
-    const ChosenKernel kernel = loadKernel(options);
-    const DebugTarget target = targetOf(kernel, arguments.at, options);
+    const ChosenKernel kernel = loadKernelToDebug(options);
+    const DebugTarget target = debugTargetOf(kernel, arguments.at, options);
     OrderedJson stops = OrderedJson::array();
     DebugStop stop;
     for (const std::string& move : arguments.moves) {
         request.command = commands.at(move);
         stop = debugKernel(target, request, terminalJob());
         request.from = stop.position;
-        options.json ? stops.push_back(jsonOf(stop, arguments.shown)) : printStop(stop, options);
+        options.json ? stops.push_back(jsonOfStop(stop, arguments.shown)) : printStop(stop, options);
     }
     if (options.json) {
         printJson({{"stops", stops}});
@@ -174,7 +146,7 @@ int debug(const CommonOptions& options, const DebugArguments& arguments) {
     return stop.reason == StopReason::Failure ? exitFailure : exitSuccess;
 }
 
-CommandAction setUpDebug(CLI::App& app) {
+CommandAction setUp(CLI::App& app) {
     auto arguments = std::make_shared<DebugArguments>();
     app.add_option("--at", arguments->at, "The snapshot to run")->type_name("source|PASS|last")->capture_default_str();
     app.add_option("--break", arguments->breakpoints, "A source line, with a loop index if wanted; may be repeated")
@@ -198,74 +170,8 @@ CommandAction setUpDebug(CLI::App& app) {
     return [arguments](const CommonOptions& options) { return debug(options, *arguments); };
 }
 
-void printEntry(const HistoryEntry& entry) {
-    std::string how = entry.operation;
-    if (entry.position) {
-        const auto [x, y, z] = entry.position->block;
-        how += fmt::format(" on line {}, thread {}{}{}{}", entry.origin.span.line, entry.thread,
-                           entry.depth == 0 ? fmt::format(" of block ({}, {}, {})", x, y, z) : "",
-                           entry.iteration.empty() ? "" : " at ", entry.iteration);
-    }
-    fmt::print("{:{}}{}{} = {:.7g}  <- {}{}\n", "", 2 * entry.depth, entry.buffer,
-               entry.index.empty() ? "" : fmt::format("[{}]", fmt::join(entry.index, ", ")), entry.value, how,
-               entry.omittedSources == 0 ? "" : fmt::format(" ({} more sources)", entry.omittedSources));
-}
-
-struct HistoryArguments {
-    std::string at = "source";
-    std::string element;
-    HistoryOptions options;
-};
-
-int history(const CommonOptions& options, const HistoryArguments& arguments) {
-    const std::size_t bracket = std::min(arguments.element.find('['), arguments.element.size());
-    const Shape index = integersIn(arguments.element.substr(bracket));
-    const ChosenKernel kernel = loadKernel(options);
-    OrderedJson entries = OrderedJson::array();
-    const std::vector<HistoryEntry> found =
-        elementHistory(targetOf(kernel, arguments.at, options), arguments.element.substr(0, bracket), index,
-                       arguments.options, terminalJob());
-    for (const HistoryEntry& entry : found) {
-        if (options.json) {
-            entries.push_back({{"depth", entry.depth},
-                               {"buffer", entry.buffer},
-                               {"index", entry.index},
-                               {"value", entry.value},
-                               {"operation", entry.operation},
-                               {"line", entry.origin.span.line},
-                               {"thread", entry.thread},
-                               {"iteration", entry.iteration},
-                               {"omitted_sources", entry.omittedSources}});
-        } else {
-            printEntry(entry);
-        }
-    }
-    if (options.json) {
-        printJson({{"entries", entries}});
-    }
-    return exitSuccess;
-}
-
-CommandAction setUpHistory(CLI::App& app) {
-    auto arguments = std::make_shared<HistoryArguments>();
-    app.add_option("--element", arguments->element, "An element of a tensor, such as 'C[3, 4]'")
-        ->type_name("NAME[I,J]")
-        ->required();
-    app.add_option("--at", arguments->at, "The snapshot to run")->type_name("source|PASS|last")->capture_default_str();
-    app.add_option("--depth", arguments->options.depth, "How many statements to go back")
-        ->check(CLI::NonNegativeNumber.description(""))
-        ->capture_default_str();
-    app.add_option("--sources", arguments->options.sourcesPerEntry, "How many sources of each value to follow")
-        ->check(CLI::PositiveNumber.description(""))
-        ->capture_default_str();
-    addExamples(app, {{"tilescope history samples/bugs/wrong_index.py --element 'C[5, 70]' --depth 3",
-                       "Shows which elements of A and B went into it"}});
-    return [arguments](const CommonOptions& options) { return history(options, *arguments); };
-}
-
-const RegisterCommand debugCommand("debug", "Runs a kernel on the simulator to a breakpoint, and prints its state",
-                                   setUpDebug);
-const RegisterCommand historyCommand("history", "Traces one element of a result back to the inputs", setUpHistory);
+const RegisterCommand registration("debug", "Runs a kernel on the simulator to a breakpoint, and prints its state",
+                                   setUp);
 
 }  // namespace
 }  // namespace tilescope

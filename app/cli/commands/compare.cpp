@@ -1,12 +1,8 @@
-// `compare`.
-
 #include <algorithm>
 
-#include "app/cli/help.h"
-#include "app/cli/reports.h"
+#include "app/cli/command.h"
+#include "app/cli/reports/opinion.h"
 #include "app/cli/saving.h"
-#include "app/cli/verdict_printing.h"
-#include "app/session/second_opinion.h"
 #include "core/system/files.h"
 
 namespace tilescope {
@@ -35,66 +31,6 @@ void dump(const SecondOpinion& opinion, const std::filesystem::path& folder) {
     for (std::size_t index = 0; index < opinion.passes.size(); ++index) {
         write(fileNameOf(index, opinion.passes[index].name), opinion.passes[index].text);
     }
-}
-
-void printSide(const Opinion& side) {
-    const std::string lines =
-        side.cuda.empty() ? "no" : fmt::format("{} lines of", std::ranges::count(side.cuda, '\n'));
-    fmt::print("  {}: {}{}; {} CUDA\n", side.compiler, nameOf(side.standing),
-               side.verdict ? " on " + side.verdict->deviceName : "", lines);
-    if (!side.verdict) {
-        return;
-    }
-    printResults(*side.verdict, "    ");
-    if (const auto& timing = side.verdict->timing) {
-        fmt::print("    measured: {}; {}\n", describe(*timing), timing->method);
-    }
-    for (const std::string& note : side.verdict->notes) {
-        fmt::print("    {}\n", note);
-    }
-}
-
-void printPasses(const SecondOpinion& opinion) {
-    for (std::size_t index = 1; index < opinion.passes.size(); ++index) {
-        const ForeignPass& pass = opinion.passes[index];
-        fmt::print("    {:<48} {:<8} {:7.2f} ms\n", pass.name, pass.text.empty() ? "-" : "changed", pass.milliseconds);
-    }
-    if (!opinion.failedPass.empty()) {
-        fmt::print("    {:<48} failed\n", opinion.failedPass);
-    }
-}
-
-void printOpinion(const ChosenKernel& kernel, const SecondOpinion& opinion, const CompareOptions& options) {
-    fmt::print("{}\n  {}\n", titleOf(kernel), opinion.summary);
-    printSide(opinion.tilescope);
-    printSide(opinion.tilelang);
-    if (options.passes) {
-        printPasses(opinion);
-    }
-    for (const std::string& note : opinion.notes) {
-        fmt::print("  {}\n", note);
-    }
-    if (options.dump.empty()) {
-        fmt::print("  --dump DIR writes the CUDA of both, and TileLang's IR after each pass.\n");
-    }
-}
-
-OrderedJson jsonOfSide(const Opinion& side) {
-    const Verdict verdict = side.verdict.value_or(Verdict{.complete = false});
-    OrderedJson diagnostics = OrderedJson::array();
-    std::ranges::transform(side.diagnostics(), std::back_inserter(diagnostics), jsonOf);
-    return {{"compiler", side.compiler},
-            {"outcome", nameOf(side.standing)},
-            {"device_name", side.verdict ? OrderedJson(verdict.deviceName) : OrderedJson()},
-            {"mismatches", verdict.mismatches},
-            {"compared", verdict.compared},
-            {"ties", verdict.ties},
-            {"complete", verdict.complete},
-            {"timing", jsonOfTiming(verdict.timing)},
-            {"notes", verdict.notes},
-            {"diagnostics", diagnostics},
-            {"tensors", jsonOfResults(verdict)},
-            {"cuda", side.cuda}};
 }
 
 /// Asking TileLang takes the script, which is never run for a capture.
@@ -128,7 +64,11 @@ int compare(const CommonOptions& options, const CompareOptions& own) {
         if (options.json) {
             kernels.push_back(jsonOfOpinion(opinion));
         } else {
-            printOpinion(kernel, opinion, own);
+            fmt::print("{}\n", titleOf(kernel));
+            printOpinion(opinion, own.passes);
+            if (own.dump.empty()) {
+                fmt::print("  --dump DIR writes the CUDA of both, and TileLang's IR after each pass.\n");
+            }
         }
         status = opinion.isWell() ? status : exitFailure;
     }
@@ -138,7 +78,7 @@ int compare(const CommonOptions& options, const CompareOptions& own) {
     return status;
 }
 
-CommandAction setUpCompare(CLI::App& app) {
+CommandAction setUp(CLI::App& app) {
     const auto own = std::make_shared<CompareOptions>();
     app.add_option("--dump", own->dump, "Writes the CUDA of both compilers, and TileLang's IR after each pass")
         ->type_name("DIR");
@@ -153,23 +93,8 @@ CommandAction setUpCompare(CLI::App& app) {
     return withSaveOption(app, [own](const CommonOptions& options) { return compare(options, *own); });
 }
 
-const RegisterCommand compareCommand("compare", "Runs each kernel under the installed TileLang too, and judges both",
-                                     setUpCompare);
+const RegisterCommand registration("compare", "Runs each kernel under the installed TileLang too, and judges both",
+                                   setUp);
 
 }  // namespace
-
-OrderedJson jsonOfOpinion(const SecondOpinion& opinion) {
-    OrderedJson tilelang = jsonOfSide(opinion.tilelang);
-    OrderedJson& passes = tilelang["passes"] = OrderedJson::array();
-    for (std::size_t index = 1; index < opinion.passes.size(); ++index) {
-        const ForeignPass& pass = opinion.passes[index];
-        passes.push_back({{"name", pass.name}, {"changed", !pass.text.empty()}, {"ms", pass.milliseconds}});
-    }
-    tilelang["failed_pass"] = opinion.failedPass.empty() ? OrderedJson() : OrderedJson(opinion.failedPass);
-    return {{"name", opinion.kernel},     {"arch", targetOf(opinion.arch).name},
-            {"summary", opinion.summary}, {"ran", opinion.tilescope.verdict || opinion.tilelang.verdict},
-            {"notes", opinion.notes},     {"tilescope", jsonOfSide(opinion.tilescope)},
-            {"tilelang", tilelang}};
-}
-
 }  // namespace tilescope

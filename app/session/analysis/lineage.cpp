@@ -1,4 +1,4 @@
-#include "app/session/analysis/history.h"
+#include "app/session/analysis/lineage.h"
 
 #include <algorithm>
 

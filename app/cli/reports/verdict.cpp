@@ -1,4 +1,10 @@
-#include "app/cli/verdict_printing.h"
+#include "app/cli/reports/verdict.h"
+
+#include <fmt/format.h>
+
+#include "app/cli/reports/timing.h"
+#include "core/ir/text.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
@@ -58,23 +64,6 @@ OrderedJson jsonOfComparison(const ReferenceResult& result, const Comparison& te
 
 }  // namespace
 
-std::string describe(const Timing& timing) {
-    const std::string rate = timing.flops > 0 ? fmt::format("{:.1f} TFLOP/s, ", timing.teraflopsPerSecond()) : "";
-    return fmt::format("{:.2f} µs, {}{:.0f} GB/s", timing.microseconds, rate, timing.gigabytesPerSecond());
-}
-
-OrderedJson jsonOfTiming(const std::optional<Timing>& timing) {
-    if (!timing) {
-        return nullptr;
-    }
-    return {{"us", timing->microseconds},
-            {"fastest_us", timing->fastest},
-            {"slowest_us", timing->slowest},
-            {"tflops", timing->flops > 0 ? OrderedJson(timing->teraflopsPerSecond()) : OrderedJson()},
-            {"gb_per_s", timing->gigabytesPerSecond()},
-            {"method", timing->method}};
-}
-
 void printResults(const Verdict& verdict, std::string_view indent) {
     for (const ReferenceResult& result : verdict.results) {
         if (!result.tensors.empty()) {
@@ -94,6 +83,58 @@ OrderedJson jsonOfResults(const Verdict& verdict) {
         }
     }
     return tensors;
+}
+
+void printVerdict(const Verdict& verdict) {
+    fmt::print("  {}\n", verdict.summary);
+    printResults(verdict, "  ");
+    fmt::print("  own check: {}{}\n", nameOf(verdict.ownCheck),
+               verdict.ownCheckDetail.empty() ? "" : " (" + verdict.ownCheckDetail + ")");
+    if (verdict.repeatable) {
+        fmt::print("  repeated runs: {}\n", *verdict.repeatable ? "the same bits" : "different bits");
+    }
+    if (verdict.timing) {
+        fmt::print("  measured: {}\n", describe(*verdict.timing));
+    }
+    for (const std::string& note : verdict.notes) {
+        fmt::print("  {}\n", note);
+    }
+    if (verdict.offerCheck) {
+        fmt::print("  `tilescope check` on this file looks for the cause on the simulator.\n");
+    }
+}
+
+OrderedJson jsonOfVerdict(const Compiled& compiled, const Verdict& verdict) {
+    constexpr std::array culprits{"none", "pass", "source", "gpu", "unknown"};
+    std::vector<std::string> references;
+    for (const ReferenceResult& result : verdict.results) {
+        addOnce(references, result.reference);
+    }
+    return {
+        {"name", verdict.kernel},
+        {"arch", targetOf(verdict.arch).name},
+        {"device", nameOf(verdict.device)},
+        {"passed", verdict.passed},
+        {"mismatches", verdict.mismatches},
+        {"complete", verdict.complete},
+        {"reference", references.empty() ? "none" : fmt::to_string(fmt::join(references, " and "))},
+        {"own_check", nameOf(verdict.ownCheck)},
+        {"first_wrong_pass", verdict.culprit == Culprit::Pass ? OrderedJson(verdict.firstWrongPass) : OrderedJson()},
+        {"summary", verdict.summary},
+        {"device_name", verdict.deviceName},
+        {"lowered", !compiled.lowering.error},
+        {"assembled", verdict.assembled},
+        {"own_check_detail", verdict.ownCheckDetail},
+        {"culprit", culprits[static_cast<int>(verdict.culprit)]},
+        {"compared", verdict.compared},
+        {"ties", verdict.ties},
+        {"largest_error", verdict.largestError},
+        {"repeatable", verdict.repeatable ? OrderedJson(*verdict.repeatable) : OrderedJson()},
+        {"timing", jsonOfTiming(verdict.timing)},
+        {"seconds", verdict.seconds},
+        {"notes", verdict.notes},
+        {"diagnostics", jsonOf(verdict.diagnostics)},
+        {"tensors", jsonOfResults(verdict)}};
 }
 
 }  // namespace tilescope

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "app/cli/reports/json.h"
+#include "app/session/check.h"
+
+namespace tilescope {
+
+OrderedJson jsonOfReport(const Compiled& compiled, const CheckReport& report);
+
+}  // namespace tilescope
