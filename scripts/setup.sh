@@ -47,10 +47,11 @@ packaging_tools=(dpkg-dev file)
 
 # set_up [MORE SYSTEM PACKAGES...]
 set_up() {
-    local packages=(cmake ninja-build clang-19 mold g++ llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev nlohmann-json3-dev
-        libcli11-dev libboost-dev libboost-context-dev libgtest-dev libgmock-dev libbenchmark-dev python3 python3-venv)
+    local packages=(cmake ninja-build clang-19 mold g++ pkg-config llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev
+        nlohmann-json3-dev libcli11-dev libboost-dev libboost-context-dev libgtest-dev libgmock-dev libbenchmark-dev
+        python3 python3-venv)
     [[ $window == OFF ]] ||
-        packages+=(pkg-config qt6-base-dev qt6-svg-dev qt6-qpa-plugins libgl-dev libgraphviz-dev graphviz fonts-dejavu-core)
+        packages+=(qt6-base-dev qt6-svg-dev qt6-qpa-plugins libgl-dev libgraphviz-dev graphviz fonts-dejavu-core)
     install_system_packages "${packages[@]}" "$@"
     packages=(numpy=numpy pytest=pytest)
     compgen -G "${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so*" >/dev/null ||

@@ -20,15 +20,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 const Lowering& gemm() {
-    static const Lowering lowering = lower(loadTestKernel("gemm", {{"ARCH", "sm_90a"},
-                                                                   {"M", "256"},
-                                                                   {"N", "256"},
-                                                                   {"K", "256"},
-                                                                   {"BM", "128"},
-                                                                   {"BN", "128"},
-                                                                   {"BK", "32"},
-                                                                   {"THREADS", "128"},
-                                                                   {"STAGES", "3"}}));
+    static const Lowering lowering = lower(moduleOf(TestGemm{.m = 256, .n = 256, .k = 256}));
     return lowering;
 }
 

@@ -33,17 +33,7 @@ struct Gemm {
     int threads = 128;
 
     Compiled compiled(const LowerOptions& options = {}) const {
-        const auto text = [](int number) { return std::to_string(number); };
-        return compile(loadTestKernel("gemm", {{"ARCH", arch},
-                                               {"M", text(size)},
-                                               {"N", text(size)},
-                                               {"K", text(depth)},
-                                               {"BM", text(tile)},
-                                               {"BN", text(tile)},
-                                               {"BK", text(step)},
-                                               {"THREADS", text(threads)},
-                                               {"STAGES", text(stages)}}),
-                       options);
+        return compile(moduleOf(TestGemm{size, size, depth, {tile, tile, step}, stages, threads, arch}), options);
     }
 };
 

@@ -1,21 +1,20 @@
 find_package(benchmark REQUIRED)
 
-# Each NAME.cpp here is the program bench_NAME. They are built on request: `ninja -C build benchmarks`.
+# They are built on request: `ninja -C build benchmarks`.
 add_custom_target(benchmarks)
-file(GLOB programs CONFIGURE_DEPENDS *.cpp)
-foreach(source ${programs})
-    cmake_path(GET source STEM name)
-    set(window "")
-    if(name MATCHES "window|_view")
-        if(NOT TILESCOPE_WINDOW)
-            continue()
-        endif()
-        set(window tilescope_window)
-    endif()
-    add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
-    target_link_libraries(bench_${name} PRIVATE tilescope_test_support benchmark::benchmark_main ${window})
-    add_dependencies(benchmarks bench_${name})
-endforeach()
-target_link_libraries(bench_window PRIVATE tilescope_window)
-target_link_libraries(bench_timeline_view PRIVATE tilescope_window)
-target_link_libraries(bench_saving PRIVATE tilescope_window)
+
+# tilescope_benchmarks(FOLDER [libraries...]): makes each NAME.cpp there the program bench_NAME.
+function(tilescope_benchmarks folder)
+    file(GLOB programs CONFIGURE_DEPENDS ${folder}/*.cpp)
+    foreach(source ${programs})
+        cmake_path(GET source STEM name)
+        add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
+        target_link_libraries(bench_${name} PRIVATE tilescope_test_support benchmark::benchmark_main ${ARGN})
+        add_dependencies(benchmarks bench_${name})
+    endforeach()
+endfunction()
+
+tilescope_benchmarks(.)
+if(TILESCOPE_WINDOW)
+    tilescope_benchmarks(window tilescope_window)
+endif()

@@ -11,11 +11,8 @@ namespace {
 Capture captureOf(std::int64_t kernels) {
     Capture capture{.file = "gemm", .sources = {{"gemm", ""}}};
     for (std::int64_t index = 0; index < kernels; ++index) {
-        const std::map<std::string, std::string> values{
-            {"ARCH", "sm_90a"}, {"M", "4096"}, {"N", "4096"},      {"K", std::to_string(1024 + 64 * index)},
-            {"BM", "128"},      {"BN", "128"}, {"THREADS", "128"}, {"BK", "64"},
-            {"STAGES", "3"}};
-        capture.kernels.push_back({.compiled = compile(loadTestKernel("gemm", values))});
+        const TestGemm gemm{.m = 4096, .n = 4096, .k = static_cast<int>(1024 + 64 * index), .tile = {128, 128, 64}};
+        capture.kernels.push_back({.compiled = compile(moduleOf(gemm))});
     }
     return capture;
 }

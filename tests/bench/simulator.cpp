@@ -14,15 +14,7 @@ Module lowered(const Module& source) {
 }
 
 Module gemm(const std::string& arch) {
-    return loadTestKernel("gemm", {{"ARCH", arch},
-                                   {"M", "1024"},
-                                   {"N", "1024"},
-                                   {"K", "1024"},
-                                   {"BM", "128"},
-                                   {"BN", "128"},
-                                   {"BK", "32"},
-                                   {"THREADS", "128"},
-                                   {"STAGES", "3"}});
+    return moduleOf(TestGemm{.m = 1024, .n = 1024, .k = 1024, .arch = arch});
 }
 
 Module attention() {

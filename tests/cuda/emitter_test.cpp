@@ -165,15 +165,7 @@ TEST(Nvrtc, AccumulatorsStayInRegistersAndWgmmaIsNotSerialised) {
 }
 
 TEST(Nvrtc, GuardedStoresOfAResultDoNotSerialiseItsWgmmas) {
-    const Module source = loadTestKernel("gemm", {{"ARCH", "sm_90a"},
-                                                  {"M", "100"},
-                                                  {"N", "104"},
-                                                  {"K", "512"},
-                                                  {"BM", "64"},
-                                                  {"BN", "64"},
-                                                  {"BK", "64"},
-                                                  {"STAGES", "4"},
-                                                  {"THREADS", "128"}});
+    const Module source = moduleOf(TestGemm{.m = 100, .n = 104, .k = 512, .tile = {64, 64, 64}, .stages = 4});
     const Module module = lower(source, {.disabledPasses = {"stage-outputs"}}).snapshots.back().module;
     EXPECT_THAT(cudaOf(module), HasSubstr("wgmma_wait<1>();"));
     EXPECT_THAT(compileCuda(module, emitCuda(module)).warnings, IsEmpty());

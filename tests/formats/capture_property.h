@@ -6,6 +6,7 @@
 
 #include "app/session/analysis/error_map.h"
 #include "app/session/capture/format.h"
+#include "app/session/timeline/chrome_trace.h"
 #include "app/session/timeline/profile.h"
 
 namespace tilescope {

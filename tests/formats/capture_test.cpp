@@ -75,15 +75,7 @@ std::vector<std::string> analysesOf(const Lowering& lowering) {
 
 TEST(Capture, KeepsSnapshotsAndAllThatTheViewsMakeOfThem) {
     for (const char* arch : {"sm_80", "sm_90a"}) {
-        const Compiled compiled = compile(loadTestKernel("gemm", {{"ARCH", arch},
-                                                                  {"M", "256"},
-                                                                  {"N", "256"},
-                                                                  {"K", "256"},
-                                                                  {"BM", "128"},
-                                                                  {"BN", "128"},
-                                                                  {"BK", "32"},
-                                                                  {"THREADS", "128"},
-                                                                  {"STAGES", "3"}}));
+        const Compiled compiled = compile(moduleOf(TestGemm{.m = 256, .n = 256, .k = 256, .arch = arch}));
         const Capture capture = throughBytes(captureOf({.compiled = compiled}));
         const Compiled& read = capture.kernels.at(0).compiled;
         ASSERT_EQ(read.lowering.snapshots.size(), compiled.lowering.snapshots.size());

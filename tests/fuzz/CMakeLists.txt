@@ -11,7 +11,8 @@ target_link_libraries(fuzz_tile PRIVATE fuzzed_ir -fsanitize=fuzzer)
 set(capture_sources
     app/session/capture/archive.cpp app/session/capture/container.cpp app/session/capture/format.cpp
     app/session/capture/stored_tensors.cpp app/session/analysis/error_map.cpp app/session/analysis/tile_maps.cpp
-    app/session/analysis/tiles.cpp app/session/timeline/timeline.cpp core/compare/comparison.cpp
+    app/session/analysis/tiles.cpp app/session/analysis/colors.cpp app/session/timeline/timeline.cpp
+    app/session/timeline/chrome_trace.cpp core/compare/comparison.cpp
     core/compare/host_tensor.cpp core/launch/arguments.cpp core/launch/element.cpp core/machine/isa/formats.cpp
     core/system/memory.cpp core/system/files.cpp)
 list(TRANSFORM capture_sources PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -61,6 +61,30 @@ def test_expected_values_from_files_and_functions(report, write, tmp_path):
     assert report("verify", *library, "--reference", f"{references}:wrong", status=1)["kernels"][0]["mismatches"] == 40
 
 
+def test_given_inputs_reach_the_checkers_and_the_debugger(report, write, tmp_path):
+    gather = write(
+        'module(name="gather")\nAt = tensor(int32, (1,))\nX = tensor(float32, (8,))\nY = tensor(float32, (1,))\n'
+        "@kernel(grid=(1, 1, 1), threads=1)\ndef main(bx, by, bz, tid):\n    Y[0] = X[At[0]]\n",
+        "gather.tile",
+    )
+
+    def given(index):
+        np.save(tmp_path / "at.npy", np.array([index]))
+        return "--input", f"At={tmp_path}/at.npy"
+
+    assert report("check", gather, *given(7))["kernels"][0]["findings"] == []
+    (finding,) = report("check", gather, *given(8), status=1)["kernels"][0]["findings"]
+    assert finding["kind"] == "out-of-bounds"
+    entries = report("history", gather, "--element", "Y[0]", *given(5))["entries"]
+    assert ("X", [5]) in [(entry["buffer"], entry["index"]) for entry in entries]
+
+
+def test_the_script_limit_also_ends_the_run_before_a_sweep(report, write):
+    endless = write(UNCHECKED + 'if __name__ == "__main__":\n    import time\n    time.sleep(1000)\n')
+    sweep = report("bench", endless, "--device", "sim", "--sweep", "n=32,64", "--script-limit", 3)
+    assert [candidate["verified"] for candidate in sweep["candidates"]] == [True, True]
+
+
 def test_a_call_over_the_budget_is_sampled_against_both_references(report, write):
     script = CHECKED.replace("200", "(1 << 22)").replace("x + 1", "x + 1 + (x == x[-1]) * 1000")
     (kernel,) = report("verify", write(script), "--device", "sim", "--budget", "0", status=1)["kernels"]
@@ -144,6 +168,9 @@ def test_a_wrong_call_that_the_script_expects_is_no_failure(report, write):
         (["check", "kernel.py", "--at", "nowhere"], "nowhere"),
         (["passes", "kernel.py", "--disable-pass", "nothing"], "no pass named nothing"),
         (["verify", "kernel.py", "--expect", "Y=kernel.py"], "not a .npy file"),
+        (["run", "kernel.py", "--input", "X=x.npy"], "makes its own inputs"),
+        (["debug", "kernel.py", "--break", "9:k"], "is not LINE or LINE:NAME=VALUE"),
+        (["history", "kernel.py", "--element", "Y[a]"], "not a list of integers"),
         (["varify"], "neither a file nor a command"),
     ],
 )

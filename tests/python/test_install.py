@@ -120,7 +120,7 @@ def test_a_clone_installs_without_qt_and_can_then_be_removed(root, build, user, 
     run(*git, "add", "--all", cwd=root)  # as a commit of the working tree would be
     run(*git, "commit", "--no-gpg-sign", "--message", "All", cwd=root)
     run("git", "clone", origin.as_uri(), clone)
-    without_qt = ["-DTILESCOPE_WINDOW=OFF", "-DTILESCOPE_TESTS=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_Qt6=ON"]
+    without_qt = ["-DTILESCOPE_WINDOW=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_Qt6=ON"]
     run("cmake", "--preset", "default", *without_qt, cwd=clone)
     for binary in ("bin/tilescope", "lib/libtilescope.so"):
         shutil.copy(build / binary, clone / "build" / binary)

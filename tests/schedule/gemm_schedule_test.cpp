@@ -7,28 +7,6 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-struct Gemm {
-    int m = 4096;
-    int n = 4096;
-    int k = 4096;
-    std::array<int, 3> tile{128, 128, 32};
-    int stages = 3;
-    int threads = 128;
-    std::string arch = "sm_90a";
-};
-
-Module moduleOf(const Gemm& gemm) {
-    return loadTestKernel("gemm", {{"ARCH", gemm.arch},
-                                   {"M", std::to_string(gemm.m)},
-                                   {"N", std::to_string(gemm.n)},
-                                   {"K", std::to_string(gemm.k)},
-                                   {"BM", std::to_string(gemm.tile[0])},
-                                   {"BN", std::to_string(gemm.tile[1])},
-                                   {"BK", std::to_string(gemm.tile[2])},
-                                   {"STAGES", std::to_string(gemm.stages)},
-                                   {"THREADS", std::to_string(gemm.threads)}});
-}
-
 Module attention(const std::string& keys, int stages) {
     return loadTestKernel("attention", {{"ARCH", "sm_90a"},
                                         {"HEADS", "1"},
@@ -61,7 +39,7 @@ TEST(SpecializeWarps, AWarpgroupHandsOverItsRegisters) {
 }
 
 TEST(OverlapLaunches, OnlyShortLaunchesOnHopperStartEarly) {
-    const auto startsEarly = [](const Gemm& gemm) {
+    const auto startsEarly = [](const TestGemm& gemm) {
         return runPass("overlap-launches", moduleOf(gemm)).module.kernels.front().attrs.flag("starts_early");
     };
     EXPECT_TRUE(startsEarly({.m = 1024}));

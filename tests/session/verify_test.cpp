@@ -21,15 +21,7 @@ using testing::HasSubstr;
 const VerifyOptions onSimulator{.settings = {.device = Device::Sim}};
 
 Module gemm(int m, int n, int k, const std::string& arch = "sm_90a") {
-    return loadTestKernel("gemm", {{"ARCH", arch},
-                                   {"M", std::to_string(m)},
-                                   {"N", std::to_string(n)},
-                                   {"K", std::to_string(k)},
-                                   {"BM", "64"},
-                                   {"BN", "64"},
-                                   {"BK", "32"},
-                                   {"THREADS", "128"},
-                                   {"STAGES", "2"}});
+    return moduleOf(TestGemm{.m = m, .n = n, .k = k, .tile = {64, 64, 32}, .stages = 2, .arch = arch});
 }
 
 /// `module` with every `from` in its text replaced.

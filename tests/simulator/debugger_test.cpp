@@ -139,15 +139,8 @@ TEST(ElementHistory, GoesOnThroughTheBlocksOfAnAtomicSum) {
 /// Whatever instructions a gemm became, C[i, j] comes from all of row i of A and column j of B, and nothing else.
 TEST(ElementHistory, LeadsFromAGemmsResultToItsRowAndColumn) {
     for (const char* arch : {"sm_80", "sm_90a"}) {
-        const Lowering lowering = lower(loadTestKernel("gemm", {{"ARCH", arch},
-                                                                {"M", "128"},
-                                                                {"N", "64"},
-                                                                {"K", "32"},
-                                                                {"BM", "64"},
-                                                                {"BN", "64"},
-                                                                {"BK", "16"},
-                                                                {"THREADS", "128"},
-                                                                {"STAGES", "2"}}));
+        const Lowering lowering =
+            lower(moduleOf(TestGemm{.m = 128, .n = 64, .k = 32, .tile = {64, 64, 16}, .stages = 2, .arch = arch}));
         for (const Snapshot* snapshot : {&lowering.snapshots.front(), &lowering.snapshots.back()}) {
             SCOPED_TRACE(arch + (" at " + snapshot->pass));
             Session session(snapshot->module);

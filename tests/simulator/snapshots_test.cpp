@@ -7,15 +7,7 @@ namespace tilescope {
 namespace {
 
 Module gemm(const std::string& arch) {
-    return loadTestKernel("gemm", {{"ARCH", arch},
-                                   {"M", "136"},
-                                   {"N", "72"},
-                                   {"K", "168"},
-                                   {"BM", "128"},
-                                   {"BN", "64"},
-                                   {"BK", "32"},
-                                   {"THREADS", "128"},
-                                   {"STAGES", "3"}});
+    return moduleOf(TestGemm{.m = 136, .n = 72, .k = 168, .tile = {128, 64, 32}, .arch = arch});
 }
 
 TEST(SimulatedSnapshots, TheSourceOfAGemmGivesThePlainProduct) {

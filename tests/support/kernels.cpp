@@ -1,27 +1,33 @@
 #include "tests/support/kernels.h"
 
 #include <boost/algorithm/string/replace.hpp>
-#include <fstream>
 #include <ranges>
-#include <sstream>
 
-#include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
+#include "core/system/files.h"
 
 namespace tilescope {
 
 Module loadTestKernel(const std::string& name, const std::map<std::string, std::string>& values) {
     const std::string path = TILESCOPE_SOURCE_DIR "/tests/kernels/" + name + ".tile";
-    const std::ifstream file(path);
-    ensure(file.good(), "the test kernel exists");
-    std::ostringstream content;
-    content << file.rdbuf();
-    std::string text = content.str();
+    std::string text = readFile(path);
     // In reverse, so that $KEYS is replaced before $KEY.
     for (const auto& [key, value] : std::views::reverse(values)) {
         boost::replace_all(text, "$" + key, value);
     }
     return parseModule(text, path);
+}
+
+Module moduleOf(const TestGemm& gemm) {
+    return loadTestKernel("gemm", {{"ARCH", gemm.arch},
+                                   {"M", std::to_string(gemm.m)},
+                                   {"N", std::to_string(gemm.n)},
+                                   {"K", std::to_string(gemm.k)},
+                                   {"BM", std::to_string(gemm.tile[0])},
+                                   {"BN", std::to_string(gemm.tile[1])},
+                                   {"BK", std::to_string(gemm.tile[2])},
+                                   {"STAGES", std::to_string(gemm.stages)},
+                                   {"THREADS", std::to_string(gemm.threads)}});
 }
 
 }  // namespace tilescope

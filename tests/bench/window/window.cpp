@@ -28,15 +28,8 @@ std::string longKernel() {
 }
 
 std::string largeTileKernel() {
-    return printModule(loadTestKernel("gemm", {{"ARCH", "sm_90a"},
-                                               {"M", "1024"},
-                                               {"N", "1024"},
-                                               {"K", "1024"},
-                                               {"BM", "256"},
-                                               {"BN", "256"},
-                                               {"BK", "32"},
-                                               {"THREADS", "512"},
-                                               {"STAGES", "2"}}));
+    return printModule(
+        moduleOf(TestGemm{.m = 1024, .n = 1024, .k = 1024, .tile = {256, 256, 32}, .stages = 2, .threads = 512}));
 }
 
 /// One window for the whole program, with the subject open and the view in front.
