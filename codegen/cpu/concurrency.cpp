@@ -31,7 +31,7 @@ bool escapesBarriers(const Stmt& stmt) {
 bool jumpsApart(const Block& block, const Uniformity& uniformity, bool divergent) {
     return std::ranges::any_of(block, [&](const Stmt& stmt) {
         if (stmt->kind != StmtKind::If) {
-            return divergent && (stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue);
+            return divergent && isLoopJump(stmt);
         }
         const bool diverges = divergent || !uniformity.isUniform(stmt->args[0]);
         return jumpsApart(stmt->body, uniformity, diverges) || jumpsApart(stmt->orElse, uniformity, diverges);
@@ -67,9 +67,7 @@ bool Concurrency::keepsThreadsTogether(const Stmt& stmt) const {
 
 bool Concurrency::isOrderedInside(const Stmt& stmt, bool inBranch) const {
     const auto ordersItself = [](const Stmt& inner) {
-        const bool jumps =
-            inner->kind == StmtKind::Break || inner->kind == StmtKind::Continue || inner->kind == StmtKind::Return;
-        return jumps || roleOf(inner) || isCollective(inner) ||
+        return isJump(inner) || roleOf(inner) || isCollective(inner) ||
                (inner->kind == StmtKind::Call && !isAnyOf(inner, {Op::Atomic, Op::Print, Op::Assert, Op::Assume}));
     };
     const bool splits =
@@ -117,8 +115,7 @@ bool Concurrency::isBetweenBarriers(const Block& block, std::size_t position) co
         return false;
     }
     return !anyStmt(Block(before.base(), after), [&](const Stmt& stmt) {
-        return stmt->kind == StmtKind::Break || stmt->kind == StmtKind::Continue || isBarrier(stmt) ||
-               std::ranges::any_of(ownAccesses(stmt), writesShared);
+        return isLoopJump(stmt) || isBarrier(stmt) || std::ranges::any_of(ownAccesses(stmt), writesShared);
     });
 }
 

@@ -104,7 +104,9 @@ void KernelEmitter::emit() {
     Exprs scalars(m_source.kernel.blockIndex.begin(), m_source.kernel.blockIndex.end());
     scalars.push_back(m_source.kernel.threadIndex);
     for (const Param& param : m_source.module.params) {
-        param.var ? scalars.push_back(param.var) : void();
+        if (param.var) {
+            scalars.push_back(param.var);
+        }
     }
     for (const Var& var : scalars) {
         name(var, m_exprs.emit(var, lanes));

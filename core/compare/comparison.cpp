@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t worstCount = 20;
 constexpr std::size_t magnitudeSamples = 32;
+constexpr double tieSlack = 1.5;        // a few rounds do not move the reference as far as it can go
 constexpr double smallestMask = 64;     // exp() of minus this is as good as zero
 constexpr double hugeMagnitude = 1e29;  // a value that has grown this far is on its way to overflow
 
@@ -21,9 +22,9 @@ constexpr double hugeMagnitude = 1e29;  // a value that has grown this far is on
 std::int64_t typicalRunOf(const Shape& shape) {
     const std::int64_t row = shape.empty() ? 1 : shape.back();
     if (row < 8) {
-        return 64;
+        return 64;  // too short to have one
     }
-    return row > 65536 ? 4096 : row;
+    return row > 65536 ? 4096 : row;  // a flat tensor, whose rows are not known
 }
 
 /// A quantile rather than a mean, so that a few outliers do not make every error small.
@@ -143,7 +144,8 @@ public:
         m_expected.resize(count);
         m_result.expected.read(first, m_expected);
         // A sampled reference leaves most of a large tensor untouched.
-        if (m_coverage.onlyWrittenByReference && std::ranges::all_of(m_expected, [](double x) { return x != x; })) {
+        if (m_coverage.onlyWrittenByReference &&
+            std::ranges::all_of(m_expected, [](double x) { return std::isnan(x); })) {
             return;
         }
         m_actual.resize(count);
@@ -293,8 +295,8 @@ void markTies(Comparison& comparison, const HostTensor& baseline, const HostTens
         const double movement = std::abs(moved - baseline.at(position));
         const double error = std::abs(element.actual - element.expected);
         // An integer that jumps is an index or a count, and nothing between its two values is as good.
-        const bool within =
-            isFloat(comparison.actual.type) && std::isfinite(movement) && error <= element.allowed + 1.5 * movement;
+        const bool within = isFloat(comparison.actual.type) && std::isfinite(movement) &&
+                            error <= element.allowed + tieSlack * movement;
         const bool flipsAlike = movement > 0 && moved == element.actual;
         // The reference overflows here under one rounding and not under another.
         const bool onTheLimit = std::isfinite(moved) != std::isfinite(element.expected) &&

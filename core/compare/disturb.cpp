@@ -1,16 +1,20 @@
-#include <algorithm>
+#include "core/compare/disturb.h"
 
-#include "core/compare/precision.h"
+#include <algorithm>
+#include <array>
+
 #include "core/ir/visit.h"
 
 namespace tilescope {
 namespace {
 
-constexpr int directedRounds = 2;
+constexpr int directedRounds = 2;  // up, then down
 
 /// Below a sixteenth of the typical magnitude, the tolerance already covers a whole step of FP8.
 constexpr double directedFactor = 16;
+constexpr double largestDirectedMove = 0x1p-5;
 
+/// Whether the steps of the conversion are too coarse for a tolerance.
 bool jumps(DType from, DType to) {
     return isFloat(from) && (!isFloat(to) || (bytesOf(to) == 1 && bytesOf(from) > 1));
 }
@@ -28,22 +32,22 @@ bool computes(const Expr& expr) {
 class Disturber : public Rewriter {
 public:
     Disturber(double roundoff, int round)
-        : m_size(round < directedRounds ? std::min(directedFactor * roundoff, 0x1p-5) : roundoff / 2), m_round(round) {}
+        : m_size(round < directedRounds ? std::min(directedFactor * roundoff, largestDirectedMove) : roundoff / 2),
+          m_round(round) {}
 
     Expr rewriteExpr(const Expr& expr) override {
         const Expr result = Rewriter::rewriteExpr(expr);
         const bool isEdge =
             result->kind == ExprKind::Cast ? jumps(result->args[0]->type, result->type) : isStepFunction(result);
-        return isEdge && m_round < directedRounds ? withArgs(result, {moved(result->args[0])}) : result;
+        return isEdge && isDirected() ? withArgs(result, {moved(result->args[0])}) : result;
     }
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
-        const bool directed = m_round < directedRounds;
-        if (directed && isCall(stmt, Op::Copy) && jumps(stmt->args[0]->type, stmt->args[1]->type)) {
+        if (isDirected() && isCall(stmt, Op::Copy) && jumps(stmt->args[0]->type, stmt->args[1]->type)) {
             moveTile(stmt, stmt->args[0], out);
         }
         Rewriter::rewriteStmt(stmt, out);
-        if (directed) {
+        if (isDirected()) {
             return;
         }
         if (stmt->kind == StmtKind::Let || stmt->kind == StmtKind::Store) {
@@ -58,11 +62,13 @@ public:
     }
 
 private:
+    bool isDirected() const { return m_round < directedRounds; }
+
     /// The direction comes from the value's own bits, so equal values stay equal.
     Expr moved(const Expr& value) const {
         const DType type = value->type == DType::Float64 ? DType::Float64 : DType::Float32;
         Expr factor = floatImm(type, m_round == 0 ? 1 + m_size : 1 - m_size);
-        if (m_round >= directedRounds) {
+        if (!isDirected()) {
             const Expr bits = reinterpret(DType::UInt32, cast(DType::Float32, value));
             const Expr hash = bits * intImm(DType::UInt32, (0x9e3779b1U * (2 * m_round + 1)) | 1U);
             factor = select(lt(hash, intImm(DType::UInt32, 1U << 31)), floatImm(type, 1 + m_size), factor);

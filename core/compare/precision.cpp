@@ -13,6 +13,8 @@ namespace tilescope {
 namespace {
 
 constexpr std::int64_t unknownTrips = 256;
+constexpr double mostTrips = 0x1p31;
+constexpr double elementsPerThread = 64;  // of a Parallel loop, at most
 constexpr double tf32Roundoff = 0x1p-10;
 constexpr double fp8SumRoundoff = 0x1p-13;  // Hopper's tensor cores keep about 14 bits of a sum of FP8 products
 constexpr double largestShare = 0.25;
@@ -74,6 +76,11 @@ bool isExactFunction(std::string_view name) {
     return std::ranges::find(exact, name) != exact.end();
 }
 
+bool adds(const Expr& expr) {
+    return expr->kind == ExprKind::Add || expr->kind == ExprKind::Sub ||
+           (expr->kind == ExprKind::Math && expr->name == "fma");
+}
+
 /// Follows values through variables and buffers, without regard to order, until nothing more is learnt.
 class Tracer {
 public:
@@ -88,14 +95,14 @@ public:
     }
 
     History historyOf(const Buffer& buffer) { return m_histories[storageOf(buffer).get()]; }
-    bool sumsAcrossBlocks(const Buffer& buffer) const { return m_shared.contains(buffer); }
+    bool sumsAcrossBlocks(const Buffer& buffer) const { return m_atomicTargets.contains(buffer); }
 
 private:
     void traceKernel(const Kernel& kernel, const std::array<std::int64_t, 3>& grid) {
         for (std::size_t axis = 0; axis < grid.size(); ++axis) {
             m_bindings[kernel.blockIndex[axis]] = grid[axis] - 1;  // a loop is longest in the last block, if anywhere
         }
-        m_workers = grid[0] * grid[1] * grid[2];
+        m_blocks = grid[0] * grid[1] * grid[2];
         m_threads = kernel.threads;
         traceBlock(kernel.body, 1, false);
     }
@@ -107,7 +114,8 @@ private:
                 history.add(of(operand));
             }
             traceStmt(stmt, history, trips);
-            const std::int64_t inner = std::min(trips * tripsOf(stmt), std::int64_t{1} << 31);
+            const std::int64_t inner =
+                std::llround(std::min(static_cast<double>(trips) * static_cast<double>(tripsOf(stmt)), mostTrips));
             traceBlock(stmt->body, inner, history.dependsOnSchedule && stmt->kind != StmtKind::While);
             traceBlock(stmt->orElse, inner, history.dependsOnSchedule);
         }
@@ -131,8 +139,7 @@ private:
         } else if (stmt->kind == StmtKind::Store) {
             const Buffer& buffer = stmt->args[0]->buffer;
             const auto sums = [&](const Expr& expr) {
-                return expr->kind == ExprKind::Add &&
-                       anyExpr(expr, [&](const Expr& term) { return term->buffer == buffer; });
+                return adds(expr) && anyExpr(expr, [&](const Expr& term) { return term->buffer == buffer; });
             };
             if (isFloat(buffer->type) && trips > 1 && anyExpr(stmt->args[1], sums)) {
                 history.summing.raiseTo(summingError(trips, buffer->type));
@@ -151,9 +158,8 @@ private:
             const Buffer tensor = storageOf(std::ranges::find(m_module.tensorMaps, name, &TensorMap::var)->tensor);
             history.add(m_histories[tensor.get()]);
             if (call->attrs.has("atomic")) {
-                m_shared.insert(tensor);
-                history.summing.raiseTo(isFloat(tensor->type) ? summingError(m_workers * trips, tensor->type)
-                                                              : Error{});
+                m_atomicTargets.insert(tensor);
+                history.summing.raiseTo(isFloat(tensor->type) ? summingError(m_blocks * trips, tensor->type) : Error{});
             }
             if (call->op == Op::TmaStore) {
                 learn(tensor.get(), history);
@@ -192,7 +198,7 @@ private:
             const bool isPrevious = call->op == Op::Atomic && access.place != call->args[0];
             result.dependsOnSchedule |= (isPrevious && kind != "load") || kind.ends_with("exchange");
             if (atomic && !isPrevious) {
-                m_shared.insert(storageOf(access.buffer()));
+                m_atomicTargets.insert(storageOf(access.buffer()));
             }
             if (isFloat(type) && atomic && kind == "add") {
                 result.summing.raiseTo(summingError(contributionsTo(access, trips), type));
@@ -234,9 +240,10 @@ private:
         for (const Expr& extent : target->shape) {
             elements *= static_cast<double>(std::max<std::int64_t>(evaluate(extent, m_bindings).value_or(1), 1));
         }
-        const double blocks = target->scope == Scope::Global ? static_cast<double>(m_workers) : 1;
-        const double each = isTileOp(access.stmt) ? static_cast<double>(elementCount(access.place)) : 64.0 * m_threads;
-        return std::llround(std::clamp(blocks * static_cast<double>(trips) * each / elements, 2.0, 0x1p31));
+        const double blocks = target->scope == Scope::Global ? static_cast<double>(m_blocks) : 1;
+        const double each =
+            isTileOp(access.stmt) ? static_cast<double>(elementCount(access.place)) : elementsPerThread * m_threads;
+        return std::llround(std::clamp(blocks * static_cast<double>(trips) * each / elements, 2.0, mostTrips));
     }
 
     /// Moving a value adds no error. Computing with it does, if it was rounded on its way into its type.
@@ -299,8 +306,8 @@ private:
     ReferenceKind m_kind;
     Bindings m_bindings;
     std::unordered_map<const void*, History> m_histories;  // by variable or storage; null has the empty one
-    std::unordered_set<Buffer> m_shared;
-    std::int64_t m_workers = 1;
+    std::unordered_set<Buffer> m_atomicTargets;
+    std::int64_t m_blocks = 1;  // of the kernel being traced
     int m_threads = 1;
     bool m_learnt = false;
 };

@@ -21,10 +21,6 @@ struct Precision {
 /// For each of source.params.
 std::vector<Precision> precisionOf(const Module& source, const BoundCall& call, ReferenceKind kind);
 
-/// `source` with other rounding errors, of the relative size `roundoff`. In rounds 0 and 1, values move up and then
-/// down before each conversion to FP8 or to an integer. In later rounds, each inexact result moves at random.
-Module disturb(const Module& source, double roundoff, int round);
-
 /// The extents of the box of `tensor` that one block writes at a time; empty if there is no such box.
 Shape blockTileOf(const Kernel& source, const Buffer& tensor);
 

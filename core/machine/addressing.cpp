@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/machine/isa/support.h"
 #include "core/machine/transfer.h"
+#include "core/system/wide_vectors.h"
 
 namespace tilescope::machine {
 namespace {
@@ -430,21 +430,6 @@ std::string describeElement(const ThreadBlock& block, const Memory& memory, cons
 
 std::string describeElement(std::string_view buffer, const Shape& index) {
     return index.empty() ? std::string(buffer) : fmt::format("{}[{}]", buffer, joined(index));
-}
-
-Shape Memory::indexAt(const std::byte* address) const {
-    std::vector<std::size_t> order(shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{}, [&](std::size_t dim) { return strides[dim]; });
-    std::int64_t rest = (address - data) / tilescope::bytesOf(type);
-    Shape index(shape.size());
-    for (const std::size_t dim : order) {
-        if (strides[dim] != 0 && shape[dim] > 1) {
-            index[dim] = rest / strides[dim];
-            rest %= strides[dim];
-        }
-    }
-    return index;
 }
 
 }  // namespace tilescope::machine

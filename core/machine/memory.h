@@ -1,5 +1,7 @@
 #pragma once
 
+// Memory while a kernel runs.
+
 #include <cstdlib>
 #include <new>
 
@@ -11,6 +13,9 @@ class Shadow;
 
 /// What uninitialised memory holds: NaN in every float type, and -1 in the integers.
 constexpr std::byte poison{0xff};
+
+/// Bytes of this make a modest number in every type.
+constexpr std::byte modest{0x3c};
 
 /// A storage while a block runs.
 struct Memory {

@@ -103,6 +103,23 @@ copy(F, Y[bx, 0:+128]))",
     EXPECT_THAT(stop.message, HasSubstr("NaN to F[101]"));
 }
 
+TEST(Debugger, BlamesANotANumberOnTheGemmIntoTensorMemoryThatMadeIt) {
+    Session session(kernelOf(R"(
+A = shared(float16, (128, 16))
+B = shared(float16, (16, 16))
+total = tmem(float32, (128, 16))
+done = shared(mbarrier, (1,), arrivals=[1])
+fill(A, float16("inf"))
+fill(B, float16(0.0))
+gemm(A, B, total, True, done, asynchronous=1)
+mbarrier_wait(done[0], 0)
+copy(total, Y))",
+                             {.tensors = "Y = tensor(float32, (128, 16))", .implicit = true}));
+    const DebugStop stop = session.debugger.run({DebugCommand::RunToNonFinite});
+    ASSERT_EQ(stop.reason, StopReason::NonFinite);
+    EXPECT_EQ(stop.origin.span.line, 7);
+}
+
 std::vector<std::string> outline(const std::vector<HistoryEntry>& entries) {
     std::vector<std::string> lines;
     for (const HistoryEntry& entry : entries) {

@@ -7,6 +7,7 @@
 
 #include "app/session/verify/work.h"
 #include "codegen/cpu/simulator.h"
+#include "core/compare/disturb.h"
 #include "core/compare/precision.h"
 #include "core/ir/effects.h"
 #include "core/launch/gpu.h"

@@ -51,6 +51,15 @@ void NonFiniteWatch::accessed(const Warp& warp, const Access& access) {
     }
 }
 
+void NonFiniteWatch::landed(const Flight& flight, const Signal& signal) {
+    for (Write& write : m_writes) {
+        if (write.signal == nullptr && write.engine == flight.engine && write.issuer == flight.firstThread / warpSize &&
+            write.time < flight.time) {
+            write.signal = &signal;
+        }
+    }
+}
+
 void NonFiniteWatch::phaseCompleted(const Signal& signal) {
     inspectLanded([&](const Write& write) { return write.signal == &signal; });
 }
@@ -71,11 +80,11 @@ void NonFiniteWatch::aboutToRun(const Warp& /*warp*/, const Instruction* /*previ
 
 void NonFiniteWatch::inspectLanded(const std::function<bool(const Write&)>& hasLanded) {
     std::erase_if(m_writes, [&](const Write& write) {
-        const bool landed = hasLanded(write);
-        if (landed && !m_search.found) {
+        const bool isDue = hasLanded(write);
+        if (isDue && !m_search.found) {
             inspect(write);
         }
-        return landed;
+        return isDue;
     });
 }
 

@@ -19,6 +19,7 @@ public:
     void blockStarted() override;
     void blockEnded() override;
     void accessed(const Warp& warp, const Access& access) override;
+    void landed(const Flight& flight, const Signal& signal) override;
     void phaseCompleted(const Signal& signal) override;
     void retired(const Warp& warp, Engine engine, std::span<const std::uint32_t> times) override;
 
@@ -31,8 +32,8 @@ private:
         std::vector<std::byte*> addresses;
         int bytes;
         Engine engine;
-        const Signal* signal;
-        int issuer;  // a warp
+        const Signal* signal;  // whose next phase follows it
+        int issuer;            // a warp
         std::uint32_t time;
         DebugPosition position;
     };

@@ -7,9 +7,6 @@
 namespace tilescope::machine {
 namespace {
 
-/// Bytes of this make a modest number in every type.
-constexpr std::byte modest{0x3c};
-
 /// Puts back what probing overwrites.
 class Backup {
 public:

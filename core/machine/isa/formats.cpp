@@ -4,8 +4,9 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
-#include "core/machine/isa/support.h"
+#include "core/system/wide_vectors.h"
 
 namespace tilescope::isa {
 namespace {

@@ -1,6 +1,8 @@
 #include "core/machine/isa/matmul.h"
 
-#include "core/machine/isa/support.h"
+#include <cstring>
+
+#include "core/system/wide_vectors.h"
 
 namespace tilescope::isa {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cmath>
 
@@ -103,13 +102,13 @@ Value combine(TmaReduction reduction, Value a, Value b) {
 }
 
 template <typename Value, typename Combine>
-void updateAtomically(std::byte* target, const std::byte* source, const Combine& combined) {
+void update(std::byte* target, const std::byte* source, const Combine& combined) {
+    Value total;
     Value value;
+    std::memcpy(&total, target, sizeof total);
     std::memcpy(&value, source, sizeof value);
-    const std::atomic_ref cell(*reinterpret_cast<Value*>(target));
-    Value old = cell.load(std::memory_order_relaxed);
-    while (!cell.compare_exchange_weak(old, combined(old, value), std::memory_order_relaxed)) {
-    }
+    total = combined(total, value);
+    std::memcpy(target, &total, sizeof total);
 }
 
 void reduceElement(DType type, TmaReduction reduction, std::byte* target, const std::byte* source) {
@@ -118,13 +117,13 @@ void reduceElement(DType type, TmaReduction reduction, std::byte* target, const 
         return encodeFloat(type, combine(reduction, decodeFloat(type, a), decodeFloat(type, b)));
     };
     switch (type) {
-        case DType::Int32: return updateAtomically<std::int32_t>(target, source, plain);
-        case DType::UInt32: return updateAtomically<std::uint32_t>(target, source, plain);
-        case DType::Int64: return updateAtomically<std::int64_t>(target, source, plain);
-        case DType::UInt64: return updateAtomically<std::uint64_t>(target, source, plain);
-        case DType::Float32: return updateAtomically<float>(target, source, plain);
-        case DType::Float64: return updateAtomically<double>(target, source, plain);
-        default: return updateAtomically<std::uint16_t>(target, source, narrow);
+        case DType::Int32: return update<std::int32_t>(target, source, plain);
+        case DType::UInt32: return update<std::uint32_t>(target, source, plain);
+        case DType::Int64: return update<std::int64_t>(target, source, plain);
+        case DType::UInt64: return update<std::uint64_t>(target, source, plain);
+        case DType::Float32: return update<float>(target, source, plain);
+        case DType::Float64: return update<double>(target, source, plain);
+        default: return update<std::uint16_t>(target, source, narrow);
     }
 }
 

@@ -31,7 +31,7 @@ std::uint32_t boxBytes(const TiledTensor& map);
 /// Elements outside the tensor arrive as zeros.
 void tmaLoad(const TiledTensor& map, Coordinates corner, SharedMemory shared, std::uint32_t address);
 
-/// Elements outside the tensor are skipped. A reduction is atomic for each element, also among host threads.
+/// Elements outside the tensor are skipped.
 void tmaStore(const TiledTensor& map, Coordinates corner, SharedMemory shared, std::uint32_t address,
               TmaReduction reduction = TmaReduction::None);
 

@@ -133,10 +133,9 @@ void UndefinedOperands::add(std::span<const isa::SharedRange> ranges) {
 }
 
 void UndefinedOperands::runPerturbed(const std::function<void()>& instruction) const {
-    // Bytes of 0x3c make a modest number in every type.
     std::vector<std::byte> saved;
     for (std::byte* byte : m_bytes) {
-        saved.push_back(std::exchange(*byte, *byte == std::byte{0} ? std::byte{0x3c} : std::byte{0}));
+        saved.push_back(std::exchange(*byte, *byte == std::byte{0} ? modest : std::byte{0}));
     }
     instruction();
     auto value = saved.begin();
