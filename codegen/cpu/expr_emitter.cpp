@@ -96,14 +96,16 @@ Value ExprEmitter::emit(const Expr& expr, Mask lanes) {
     }
 }
 
-Value ExprEmitter::callLanes(Instruction instruction, const std::vector<Value>& operands, DType type, Mask lanes) {
+Value ExprEmitter::callLanes(Instruction instruction, const std::vector<Value>& operands, DType type, Mask lanes,
+                             WarpBuilder::Taints ownTaints) {
     llvm::Value* taints = nullptr;
     for (const Value& operand : operands) {
         taints = m_builder.mergeTaints(taints, operand.taints);
         instruction.values.push_back(m_builder.pass({operand.bits, operand.type}));
     }
     const bool varies = std::ranges::any_of(operands, &Value::varies);
-    return {m_builder.callForValue(std::move(instruction), lanes, type, varies).bits, type, taints};
+    const Value result = m_builder.callForValue(std::move(instruction), lanes, type, varies, ownTaints);
+    return {result.bits, type, m_builder.mergeTaints(taints, result.taints)};
 }
 
 Value ExprEmitter::convert(const Value& value, DType type, Mask lanes) {
@@ -130,12 +132,12 @@ Value ExprEmitter::emitBinary(const Expr& expr, Mask lanes) {
     const ExprKind kind = expr->kind;
     Value a = countsWarps(expr, m_kernel.threadIndex) ? Value{m_builder.firstThread()} : emit(expr->args[0], lanes);
     Value b = emit(expr->args[1], lanes);
+    if (isDivision(kind) && !isFloat(a.type)) {
+        return divide(kind, a, b, lanes);
+    }
     llvm::Value* taints = m_builder.mergeTaints(a.taints, b.taints);
     if (kind == Shl || kind == Shr) {
         return {shift(kind, a, b), expr->type, taints};
-    }
-    if (isDivision(kind) && !isFloat(a.type)) {
-        return {divide(kind, a, b, lanes), expr->type, taints};
     }
     a = convert(a, computeType(a.type), lanes);
     b = convert(b, computeType(b.type), lanes);
@@ -204,23 +206,32 @@ llvm::Value* ExprEmitter::shift(ExprKind kind, const Value& a, const Value& coun
                : m_builder.CreateSelect(inRange, shifted, llvm::Constant::getNullValue(bits->getType()));
 }
 
-llvm::Value* ExprEmitter::divide(ExprKind kind, const Value& a, const Value& b, Mask lanes) {
+Value ExprEmitter::divide(ExprKind kind, const Value& a, const Value& b, Mask lanes) {
     const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(b.bits);
     const std::int64_t divisor = constant != nullptr ? constant->getSExtValue() : 0;
+    if (llvm::Value* bits = divisor > 0 ? divideByConstant(kind, a, divisor) : nullptr) {
+        return {bits, a.type, a.taints};
+    }
+    Instruction instruction = m_builder.instruction(Action::Divide);
+    instruction.kind = kind;
+    const bool mayBeZero = divisor == 0;
+    return callLanes(std::move(instruction), {a, b}, a.type, lanes,
+                     mayBeZero ? WarpBuilder::Taints::FromMachine : WarpBuilder::Taints::None);
+}
+
+/// For a positive divisor. Null where the vector units would be slow at it.
+llvm::Value* ExprEmitter::divideByConstant(ExprKind kind, const Value& a, std::int64_t divisor) {
     const bool remainder = kind == FloorMod || kind == TruncMod;
     const bool floors = kind == FloorDiv || kind == FloorMod;
-    llvm::Type* type = a.bits->getType();
-    if (divisor > 0 && std::has_single_bit(static_cast<std::uint64_t>(divisor)) && (floors || !isSigned(a.type))) {
+    if (std::has_single_bit(static_cast<std::uint64_t>(divisor)) && (floors || !isSigned(a.type))) {
         const int bits = std::countr_zero(static_cast<std::uint64_t>(divisor));
         return remainder ? m_builder.CreateAnd(a.bits, divisor - 1)
                          : shift(Shr, a, m_builder.integer(DType::Int32, bits));
     }
-    if (divisor <= 0 || a.type != DType::Int32) {
-        Instruction instruction = m_builder.instruction(Action::Divide);
-        instruction.kind = kind;
-        return callLanes(std::move(instruction), {{a.bits, a.type}, {b.bits, b.type}}, a.type, lanes).bits;
+    if (a.type != DType::Int32) {
+        return nullptr;
     }
-    llvm::Value* by = llvm::ConstantInt::get(type, divisor);
+    llvm::Value* by = llvm::ConstantInt::get(a.bits->getType(), divisor);
     llvm::Value* quotient = nullptr;
     if (floors) {
         // The floor of a negative number's quotient is the complement of its complement's.

@@ -48,11 +48,13 @@ private:
     llvm::Value* floatOperation(ExprKind kind, llvm::Value* a, llvm::Value* b);
     llvm::Value* integerOperation(ExprKind kind, bool isSigned, llvm::Value* a, llvm::Value* b);
     llvm::Value* shift(ExprKind kind, const Value& a, const Value& count);
-    llvm::Value* divide(ExprKind kind, const Value& a, const Value& b, Mask lanes);
+    Value divide(ExprKind kind, const Value& a, const Value& b, Mask lanes);
+    llvm::Value* divideByConstant(ExprKind kind, const Value& a, std::int64_t divisor);
     Value asIndex(const Value& value, Mask lanes);
 
     /// Has the machine compute a value lane by lane.
-    Value callLanes(machine::Instruction instruction, const std::vector<Value>& operands, DType type, Mask lanes);
+    Value callLanes(machine::Instruction instruction, const std::vector<Value>& operands, DType type, Mask lanes,
+                    WarpBuilder::Taints ownTaints = WarpBuilder::Taints::None);
 
     WarpBuilder& m_builder;
     const Module& m_module;

@@ -14,6 +14,9 @@ namespace {
 /// Far outside all memory, yet safe to add to.
 constexpr std::int64_t nowhere = std::numeric_limits<std::int64_t>::min() / 16;
 
+/// In elements. Each takes some twenty bytes while a tile operation runs.
+constexpr std::int64_t largestTile = 1 << 26;
+
 std::string joined(const Shape& values) {
     return fmt::to_string(fmt::join(values, ", "));
 }
@@ -308,10 +311,11 @@ Tile addressTile(Warp& warp, const Place& place, int lane, bool clipped) {
         const std::int64_t stride = warp.integer(dimension.stride, lane);
         tile.extents.push_back(std::max<std::int64_t>(0, warp.integer(dimension.extent, lane)));
         count *= static_cast<double>(tile.extents.back());
-        if (count > std::numeric_limits<std::int32_t>::max()) {
-            warp.block.abort({"out-of-bounds", warp.current->origin.span,
-                              fmt::format("a region of {} has extents ({}), which is too large for one block",
-                                          view.name, joined(tile.extents))});
+        if (count > largestTile) {
+            warp.block.abort(
+                {"limit", warp.current->origin.span,
+                 fmt::format("a region of {} has extents ({}), and the simulator takes {} elements at most", view.name,
+                             joined(tile.extents), largestTile)});
         }
         Shape& along = terms.emplace_back();
         for (std::int64_t step = 0; step < tile.extents.back(); ++step) {

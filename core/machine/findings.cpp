@@ -51,7 +51,7 @@ Taint Findings::blame(const Instruction& reader, const std::function<std::string
         if (m_reads.size() < lastTaint - 1) {
             m_reads.push_back({reader.origin.span, describe()});
         } else if (m_reads.size() < lastTaint) {
-            m_reads.push_back({reader.origin.span, "this or a later statement reads an element"});
+            m_reads.push_back({reader.origin.span, "this or a later statement reads an undefined value"});
         }
         taint = m_reads.size();
     }

@@ -23,8 +23,8 @@ public:
     std::vector<Diagnostic> all() const;
     void clear();
 
-    /// The taint that stands for `reader`'s reads of memory that was never written.
-    /// `describe` says what the first of them read.
+    /// The taint that stands for the undefined values that `reader` reads or makes.
+    /// `describe` says how the first of them came about.
     Taint blame(const Instruction& reader, const std::function<std::string()>& describe);
     Note readBehind(Taint taint) const;
 

@@ -86,15 +86,11 @@ Taint readTaint(const Actor& actor, const Memory& memory, const std::byte* addre
     if (worst != neverWritten) {
         return worst;
     }
-    Taint& blame = actor.block.blameOf(actor.instruction);
-    if (blame == 0) {
-        blame = actor.block.launch().findings.blame(actor.instruction, [&] {
-            const std::byte* element = address + (std::ranges::find(taints, neverWritten) - taints.begin());
-            return fmt::format("{} reads {}", describeThread(actor.block, actor.thread),
-                               describeElement(actor.block, memory, element, {&actor.instruction}));
-        });
-    }
-    return blame;
+    return blameFor(actor, [&] {
+        const std::byte* element = address + (std::ranges::find(taints, neverWritten) - taints.begin());
+        return fmt::format("{} reads {}, which was never written", describeThread(actor.block, actor.thread),
+                           describeElement(actor.block, memory, element, {&actor.instruction}));
+    });
 }
 
 void writeTaint(const Actor& actor, const Memory& memory, std::byte* address, int bytes, Taint taint) {
@@ -113,7 +109,7 @@ void reportUndefined(const Actor& actor, Taint taint, std::string_view use) {
         const Note read = actor.block.launch().findings.readBehind(taint);
         actor.block.report({"uninitialized",
                             read.span,
-                            read.message + ", which was never written",
+                            read.message,
                             {{actor.instruction.origin.span, fmt::format("the value reaches {} here, in {}", use,
                                                                          describeThread(actor.block, actor.thread))}}});
     }

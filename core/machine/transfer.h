@@ -46,6 +46,16 @@ void scatter(const Actor& actor, const Memory& memory, Addresses addresses, int 
 void moveBytes(const Actor& actor, const Memory& from, const std::byte* source, const Memory& to,
                std::byte* destination, int bytes);
 
+/// The taint of the undefined values that the actor's instruction reads or makes. See Findings::blame.
+template <typename Describe>
+Taint blameFor(const Actor& actor, const Describe& describe) {
+    Taint& blame = actor.block.blameOf(actor.instruction);
+    if (blame == 0) {
+        blame = actor.block.launch().findings.blame(actor.instruction, describe);
+    }
+    return blame;
+}
+
 /// The taint of a value that is read from these bytes.
 Taint readTaint(const Actor& actor, const Memory& memory, const std::byte* address, std::int64_t bytes);
 

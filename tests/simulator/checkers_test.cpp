@@ -193,6 +193,17 @@ TEST(BoundsChecker, AWildAddressIsAFindingEvenUnchecked) {
     }
 }
 
+TEST(BoundsChecker, ExtentsMustAgreeAndBeOfASizeToSimulate) {
+    EXPECT_THAT(check(R"(
+S = shared(int32, (8, 32))
+R = shared(int32, (4,))
+fill(S, 1)
+reduce(S[0:+bx + 3, 0:+32], R, kind="max", dim=1))",
+                      {.implicit = true}),
+                AllOf(leadsWith(4, "out-of-bounds"), HasSubstr("3 elements to a region of R that has 4")));
+    EXPECT_THAT(check("fill(Y[0:+bx + 2000000000], 1)", {.implicit = true}), leadsWith(1, "limit"));
+}
+
 TEST(BoundsChecker, ALayoutWithTooManyThreadsIsRefused) {
     EXPECT_THROW(check("F = fragment(int32, (1,), layout=([register(1, 1)], replica[thread(256, 1)]))\nfill(F, 1)"),
                  CompileError);
@@ -236,6 +247,20 @@ TEST(DefinednessChecker, FindsUndefinedAddressesAndBranches) {
                 AllOf(leadsWith(2, "uninitialized"), HasSubstr("an address")));
     EXPECT_THAT(check("i = local(int32, ())\nif i > 0:\n    Y[tid] = 1"),
                 AllOf(leadsWith(2, "uninitialized"), HasSubstr("a branch")));
+}
+
+TEST(DefinednessChecker, FindsUndefinedMasksAndComparisons) {
+    EXPECT_THAT(check("mask = local(uint32, ())\nY[tid] = int32(vote_any(mask, tid > 3))"),
+                AllOf(leadsWith(2, "uninitialized"), HasSubstr("a mask of lanes")));
+    EXPECT_THAT(check("L = local(int32, (2,))\natomic(Y[tid], 1, L[0], L[1], kind=\"compare_exchange\")"),
+                AllOf(leadsWith(2, "uninitialized"), HasSubstr("the comparison of an atomic")));
+}
+
+TEST(DefinednessChecker, AQuotientByZeroIsUndefined) {
+    EXPECT_THAT(check("Y[tid] = 1000 // (tid - 70)"),
+                AllOf(leadsWith(1, "uninitialized"), HasSubstr("thread 70 divides by zero"), HasSubstr("Y[70]")));
+    EXPECT_THAT(check("share: int32 = 1000 % bx\nif tid == 5:\n    Y[tid] = share"), leadsWith(1, "uninitialized"));
+    EXPECT_EQ(check("share: int32 = 1000 // (tid - 70)\nY[tid] = share if tid != 70 else 0"), "");
 }
 
 TEST(DefinednessChecker, FollowsRowsThroughEveryKindOfGemm) {
@@ -295,6 +320,10 @@ TEST(DeadlockChecker, ALoopStopsAtItsBudget) {
 TEST(DeadlockChecker, ABlockThatSkipsAGridBarrierHangsTheRest) {
     EXPECT_THAT(check("if bx != 1:\n    sync_grid()", {.blocks = 3}),
                 AllOf(leadsWith(2, "deadlock"), HasSubstr("2 of 3 blocks")));
+}
+
+TEST(Print, RefusesAFormatThatPrintfDoesNotHave) {
+    EXPECT_THAT(check("print(tid, format=\"%1.2.3d\")"), leadsWith(1, "unsupported"));
 }
 
 TEST(Assertions, NameTheThreadThatFails) {

@@ -263,6 +263,9 @@ void atomic(Warp& warp) {
     announce(warp,
              {memory, kind == Combine::Load ? Mode::AtomicRead : Mode::Atomic, addresses, bytes, Access::eachLane});
 
+    if (kind == Combine::CompareExchange) {
+        requireDefined(warp, warp.value(1), warp.active, "the comparison of an atomic");
+    }
     std::array<std::uint64_t, warpSize> previous{};
     std::array<Taint, warpSize> previousTaints{};
     const Taint* valueTaints = warp.taintsOf(warp.value(0));

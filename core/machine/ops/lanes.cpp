@@ -25,7 +25,7 @@ std::int64_t divide(ExprKind kind, DType type, std::int64_t a, std::int64_t b) {
     const bool remainder = kind == ExprKind::FloorMod || kind == ExprKind::TruncMod;
     const auto dividend = static_cast<std::uint64_t>(a);
     if (b == 0) {
-        return 0;  // unspecified on the GPU
+        return 0;  // unspecified on the GPU, and tainted in a checked run
     }
     if (!isSigned(type)) {
         const auto divisor = static_cast<std::uint64_t>(b);
@@ -80,8 +80,9 @@ void shuffle(Warp& warp) {
             std::memcpy(resultAt(warp, lane), warp.at(value, source), bytes);
         } else {
             std::fill_n(resultAt(warp, lane), bytes, poison);
-            taint = resultTaints == nullptr ? 0 : warp.block.launch().findings.blame(*warp.current, [&] {
-                return fmt::format("{} reads from the inactive lane {} a value", describeLane(warp, lane), source);
+            taint = resultTaints == nullptr ? 0 : blameFor(lanesOf(warp), [&] {
+                return fmt::format("{} shuffles from lane {}, which does not take part", describeLane(warp, lane),
+                                   source);
             });
         }
         if (resultTaints != nullptr) {
@@ -171,16 +172,28 @@ void mathLanes(Warp& warp) {
 }
 
 void divideLanes(Warp& warp) {
-    const DType type = warp.current->result.type;
+    const Operand& result = warp.current->result;
+    Taint* taints = warp.taintsOf(result);
+    std::fill_n(taints, taints == nullptr ? 0 : warpSize, 0);
     forEachLane(resultLanes(warp), [&](int lane) {
-        writeInteger(
-            type, resultAt(warp, lane),
-            divide(warp.current->kind, type, warp.integer(warp.value(0), lane), warp.integer(warp.value(1), lane)));
+        const std::int64_t divisor = warp.integer(warp.value(1), lane);
+        writeInteger(result.type, resultAt(warp, lane),
+                     divide(warp.current->kind, result.type, warp.integer(warp.value(0), lane), divisor));
+        if (divisor == 0 && taints != nullptr) {
+            const Taint taint = blameFor(lanesOf(warp), [&] {
+                return fmt::format("{} divides by zero, which gives no defined value", describeLane(warp, lane));
+            });
+            std::ranges::fill(
+                result.spread == Spread::Uniform ? std::span(taints, warpSize) : std::span(taints + lane, 1), taint);
+        }
     });
 }
 
 void intrinsic(Warp& warp) {
     const DType type = warp.current->result.type;
+    if (!warp.current->values.empty()) {
+        requireDefined(warp, warp.value(0), warp.active, "a mask of lanes");
+    }
     switch (warp.current->kind) {
         case ExprKind::Ballot:
         case ExprKind::VoteAny:
@@ -223,7 +236,11 @@ void exitLanes(Warp& warp) {
 void print(Warp& warp) {
     const std::string format = warp.current->attrs.text("format");
     warp.block.takeTurn();
-    forEachLane(warp.active, [&](int lane) { warp.block.launch().print(formatLane(warp, format, lane)); });
+    try {
+        forEachLane(warp.active, [&](int lane) { warp.block.launch().print(formatLane(warp, format, lane)); });
+    } catch (const fmt::format_error& error) {
+        throw isa::Fault("unsupported", fmt::format("the format \"{}\" is not printf's: {}", format, error.what()));
+    }
 }
 
 void assertLanes(Warp& warp) {

@@ -93,6 +93,14 @@ void writeAtomically(const Actor& actor, const Tile& tile, Values& values) {
     write(actor, tile, totals);
 }
 
+/// Extents that are only known at run time may disagree.
+void requireRoomFor(std::int64_t results, const Tile& destination, std::string_view operation) {
+    if (results != std::ssize(destination.addresses)) {
+        throw isa::Fault("out-of-bounds", fmt::format("a {} gives {} elements to a region of {} that has {}", operation,
+                                                      results, destination.view->name, destination.addresses.size()));
+    }
+}
+
 /// One performance of a tile operation: for the role, or for one lane if an operand is private to it.
 class TileOperation {
 public:
@@ -139,10 +147,7 @@ void TileOperation::copy() {
     const Op op = m_actor.instruction.op;
     Tile source = tile(0, true);
     Tile destination = tile(1, true);
-    if (source.addresses.size() != destination.addresses.size()) {
-        throw isa::Fault("out-of-bounds", fmt::format("a copy of {} elements into {}", source.addresses.size(),
-                                                      destination.addresses.size()));
-    }
+    requireRoomFor(std::ssize(source.addresses), destination, "copy");
     std::uint64_t safeValue = 0;
     std::memcpy(&safeValue, m_warp.at(m_warp.place(0).safeValue, m_lane), source.view->elementBytes);
     const bool isAtomic = attrs().has("atomic");
@@ -330,7 +335,7 @@ void TileOperation::reduce() {
     const Combine kind = m_actor.instruction.combine;
     const bool accumulate = attrs().flag("accumulate");
     const Lines lines(source.extents, attrs().integer("dim"));
-    ensure(lines.count == std::ssize(destination.addresses), "a reduction has one result for each line");
+    requireRoomFor(lines.count, destination, "reduction");
     announce(source, Mode::Read);
     if (accumulate) {
         announce(destination, Mode::Read);
@@ -357,7 +362,7 @@ void TileOperation::scan() {
     const Tile destination = tile(1);
     const bool reverse = attrs().flag("reverse");
     const Lines lines(source.extents, attrs().integer("dim"));
-    ensure(source.addresses.size() == destination.addresses.size(), "a scan has one result for each element");
+    requireRoomFor(std::ssize(source.addresses), destination, "scan");
     announce(source, Mode::Read);
     Values values = read(m_actor, source);
     values.convertTo(destination.view->type);
