@@ -36,7 +36,7 @@ struct Search {
 
 class Searcher : public machine::Stepper {
 public:
-    Searcher(ThreadBlock& block, Search& search) : Stepper(block), m_search(search) {}
+    Searcher(ThreadBlock& block, Search& search) : Stepper(block), m_search(search) { setTraps(true); }
 
     void blockEnded() override {
         if (m_search.stop || m_block.launch().stop.stop_requested() ||
@@ -63,7 +63,14 @@ private:
         }
     }
 
+    void setTraps(bool on) {
+        for (machine::Memory& memory : m_block.memories()) {
+            memory.traps = on;
+        }
+    }
+
     void stopAt(const Warp& warp, StopReason reason, bool captures) {
+        setTraps(false);  // a view that is shown may lie outside its base
         const Instruction* step = whereIs(warp).step;
         m_search.stop = {reason,
                          positionOf(warp),

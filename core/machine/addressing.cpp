@@ -79,6 +79,9 @@ void reportOutside(Warp& warp, const Place& place, int lane, const Shape& step =
          fmt::format("{} is out of bounds: {}", describeElement(place.view->name, index), reason),
          {{warp.current->origin.span, fmt::format("accessed by {}; {} has shape ({})", describeLane(warp, lane),
                                                   place.view->name, joined(shape))}}});
+    if (warp.block.memoryOf(*place.view).traps) {
+        throw BlockAborted{};
+    }
 }
 
 using LaneOffsets = std::array<std::int64_t, warpSize>;

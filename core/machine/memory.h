@@ -27,6 +27,7 @@ struct Memory {
     Shadow* shadow = nullptr;  // the accesses that the race detector remembers
     bool observed = false;     // observers hear of accesses to it
     bool contended = false;    // blocks may race for it, so they use it in turn
+    bool traps = false;        // an access that misses it ends the block
     bool isOutput = false;     // an undefined value must not be stored in it
 
     // Of a parameter.

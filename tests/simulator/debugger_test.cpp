@@ -88,6 +88,16 @@ TEST(Debugger, StopsInADeadlockWithItsBarriers) {
     EXPECT_THAT(stop.state.warps.at(2).status, HasSubstr("waits for phase 0"));
 }
 
+TEST(Debugger, StopsAtAnAccessOutsideItsMemory) {
+    Session session(kernelOf("Y[tid] = 0\nindex: int32 = tid + 1\nY[tid] = X[index]\nY[tid] = 1"));
+    const DebugStop stop = session.debugger.run({DebugCommand::Continue});
+    ASSERT_EQ(stop.reason, StopReason::Failure);
+    EXPECT_EQ(stop.origin.span.line, 3);
+    EXPECT_EQ(stop.position.warp, 3);
+    EXPECT_THAT(stop.message, HasSubstr("X[128] is out of bounds"));
+    EXPECT_EQ(named(stop.state.scalars, "index").lanes.at(31), "128");
+}
+
 TEST(Debugger, RunsToTheFirstNotANumberPastIntendedInfinities) {
     Session session(kernelOf(R"(
 F = fragment(float32, (128,))

@@ -143,7 +143,7 @@ int debug(const CommonOptions& options, const DebugArguments& arguments) {
     } else if (stop.reason != StopReason::End) {
         printState(stop.state, arguments.shown);
     }
-    return stop.reason == StopReason::Failure ? exitFailure : exitSuccess;
+    return stop.failure ? exitFailure : exitSuccess;
 }
 
 CommandAction setUp(CLI::App& app) {
