@@ -33,6 +33,7 @@ extern const Pass guardAccessesPass;
 extern const Pass planSharedMemoryPass;
 extern const Pass insertBarriersPass;
 extern const Pass lowerBarriersPass;
+extern const Pass multicastLoadsPass;
 extern const Pass applyLayoutsPass;
 extern const Pass cleanUpPass;
 

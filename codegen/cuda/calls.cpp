@@ -149,6 +149,7 @@ std::string functionFor(const Stmt& call, Helpers& helpers) {
     switch (call->op) {
         case Op::SyncThreads: return "__syncthreads";
         case Op::SyncWarp: return "__syncwarp";
+        case Op::MbarrierArrive: return call->attrs.flag("multicast") ? "mbarrier_arrive_multicast" : "mbarrier_arrive";
         case Op::ThreadFence: {
             const std::string scope = call->attrs.text("scope");
             return scope == "block" || scope == "system" ? "__threadfence_" + scope : "__threadfence";

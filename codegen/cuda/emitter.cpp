@@ -128,7 +128,7 @@ public:
 
     void print(const std::string& name) {
         printLaunchComment();
-        line(fmt::format("extern \"C\" __global__ void __launch_bounds__({})", launchBounds()));
+        line(fmt::format("extern \"C\" __global__ void {}__launch_bounds__({})", clusterDims(), launchBounds()));
         printList(name, parameters(), " {");
         ++m_depth;
         if (needsExactTarget(m_kernel)) {
@@ -189,6 +189,16 @@ private:
     static std::string oneLine(std::string_view text) {
         const std::string literal = stringLiteral(text);
         return literal.substr(1, literal.size() - 2);
+    }
+
+    std::string clusterDims() const {
+        if (!hasClusters(m_kernel)) {
+            return "";
+        }
+        if (const Target& target = targetOf(m_module.arch); !target.hasTma) {
+            fail("unsupported", m_kernel.origin.span, "{} has no clusters", target.name);  // both came with Hopper
+        }
+        return fmt::format("__cluster_dims__({}, 1, 1) ", blocksPerCluster);
     }
 
     /// With no second bound, ptxas trades registers for occupancy as it sees fit, and ignores setmaxnreg.

@@ -25,6 +25,11 @@ class AsmFunction {
 public:
     explicit AsmFunction(std::vector<std::string> parameters) : m_parameters(std::move(parameters)) {}
 
+    /// The function does nothing where `condition` holds.
+    void skipIf(std::string_view condition) {
+        m_statements += fmt::format("    if ({}) {{\n        return;\n    }}\n", condition);
+    }
+
     /// Returns the operand's placeholder.
     std::string input(char constraint, std::string_view value) { return add(Direction::In, constraint, value); }
     std::string sharedInput(std::string_view pointer) { return input('r', fmt::format("shared_address({})", pointer)); }
@@ -191,6 +196,17 @@ std::string defineTmaCopy(const Stmt& call, Helpers& helpers) {
         coordinates.push_back(function.input('r', fmt::format("i{}", dim)));
     }
     const std::string box = fmt::format("[{}, {{{}}}]", map, fmt::join(coordinates, ", "));
+    if (call->attrs.has("multicast_by")) {
+        const std::int64_t loader = call->attrs.integer("multicast_by");
+        function.skipIf(fmt::format("cluster_rank() != {}", loader));
+        const std::string barrier = function.sharedInput("barrier");
+        const std::string bothBlocks = function.input('h', "uint16(0b11)");
+        return function.define(
+            helpers, fmt::format("tma_load_{}d_multicast_by_{}", rank, loader),
+            fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                        ".multicast::cluster\n[{}], {}, [{}], {};",
+                        rank, tile, box, barrier, bothBlocks));
+    }
     if (loads) {
         return function.define(
             helpers, fmt::format("tma_load_{}d", rank),

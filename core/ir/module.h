@@ -50,9 +50,17 @@ struct Kernel {
 
     /// [min_blocks: per SM, for the launch bounds; shared_bytes: set by plan-shared-memory;
     /// swizzle_panel, swizzle_order: the block order that the source asks for;
-    /// starts_early: its blocks may set up while the kernel before it ends].
+    /// starts_early: its blocks may set up while the kernel before it ends; cluster: blocksPerCluster].
     Attrs attrs;
 };
+
+/// A cluster is two blocks that run at once and can reach each other's shared memory: x and x + 1, for an even x.
+/// Their ranks are 0 and 1.
+constexpr int blocksPerCluster = 2;
+
+inline bool hasClusters(const Kernel& kernel) {
+    return kernel.attrs.has("cluster");
+}
 
 /// One function of the user's: its parameters and its launch plan, which is `tensorMaps`, then `kernels` in order.
 struct Module {

@@ -25,6 +25,7 @@ std::span<const OpInfo> allOps() {
         {BarrierArrive, "barrier_arrive", {Value, Value}, 2},
         {SyncWarp, "sync_warp", {Value}, 1},
         {SyncGrid, "sync_grid"},
+        {SyncCluster, "sync_cluster"},
         {ThreadFence, "thread_fence"},
         {FenceProxyAsync, "fence_proxy_async"},
         {FenceBarrierInit, "fence_barrier_init"},

@@ -40,12 +40,13 @@ enum class Op : std::uint8_t {
     BarrierArrive,  // (id, thread count)
     SyncWarp,       // (lane mask)
     SyncGrid,       // () makes the launch cooperative
+    SyncCluster,    // () all threads of both blocks of the cluster
     ThreadFence,    // () [scope: "block", "gpu" or "system"]
     FenceProxyAsync,
     FenceBarrierInit,
 
     MbarrierInit,            // (barrier, arrivals)
-    MbarrierArrive,          // (barrier)
+    MbarrierArrive,          // (barrier) [multicast: arrives in both blocks of the cluster]
     MbarrierExpectTx,        // (barrier, bytes)
     MbarrierArriveExpectTx,  // (barrier, bytes)
     MbarrierWait,            // (barrier, parity): until the phase of that parity has completed
@@ -56,7 +57,8 @@ enum class Op : std::uint8_t {
     CpAsyncWait,            // (groups that may stay pending)
     CpAsyncMbarrierArrive,  // (barrier): the .noinc form
 
-    TmaLoad,            // (destination, barrier, tensor map, coordinates... outermost first)
+    TmaLoad,            // (destination, barrier, tensor map, coordinates... outermost first) [multicast_by: 0 or 1].
+                        // Both blocks of a cluster reach a multicast alike, and the one of that rank loads for both
     TmaStore,           // (source, tensor map, coordinates...) [atomic: "add", "max" or "min"]
     TmaCommit,          // ()
     TmaWait,            // (groups that may stay pending) [read: only until their sources have been read]

@@ -45,6 +45,7 @@ private:
         ThreadRange role;
         bool inLoop = false;
         bool inParallel = false;
+        const Kernel* kernel = nullptr;
     };
 
     void declare(const void* identity) {
@@ -99,12 +100,19 @@ private:
                 fail("unsupported", {}, "the grid size {} must be an integer known at launch", toString(extent));
             }
         }
+        if (hasClusters(kernel) && kernel.attrs.integer("cluster") != blocksPerCluster) {
+            fail("unsupported", {}, "a cluster has {} blocks, not {}", blocksPerCluster,
+                 kernel.attrs.integer("cluster"));
+        }
+        if (hasClusters(kernel) && kernel.implicitOrdering) {
+            fail("unsupported", {}, "a kernel with clusters places its own barriers, so it has no implicit_ordering");
+        }
         const std::size_t outer = m_declared.size();
         for (const Var& index : kernel.blockIndex) {
             declare(index.get());
         }
         declare(kernel.threadIndex.get());
-        verifyBlock(kernel.body, {.role = {0, kernel.threads}});
+        verifyBlock(kernel.body, {.role = {0, kernel.threads}, .kernel = &kernel});
         forgetSince(outer);
     }
 
@@ -135,7 +143,10 @@ private:
         switch (stmt->kind) {
             case StmtKind::Let: declare(stmt->vars[0].get()); break;
             case StmtKind::Alloc: verifyAlloc(stmt); break;
-            case StmtKind::Call: verifyCall(stmt); break;
+            case StmtKind::Call:
+                verifyCall(stmt);
+                verifyUseOfCluster(stmt, context);
+                break;
             case StmtKind::If:
                 verifyBlock(stmt->body, context);
                 verifyBlock(stmt->orElse, context);
@@ -149,6 +160,25 @@ private:
                 }
                 break;
             default: break;
+        }
+    }
+
+    static void verifyUseOfCluster(const Stmt& call, const Context& context) {
+        const bool syncs = call->op == Op::SyncCluster;
+        const bool arrives = call->attrs.has("multicast");
+        const bool loads = call->attrs.has("multicast_by");
+        if ((arrives && call->op != Op::MbarrierArrive) || (loads && call->op != Op::TmaLoad)) {
+            fail("unsupported", {}, "only 'mbarrier_arrive' takes multicast, and only 'tma_load' multicast_by");
+        }
+        if ((syncs || arrives || loads) && !hasClusters(*context.kernel)) {
+            fail("unsupported", {}, "this '{}' needs a kernel with cluster={}", infoOf(call->op).name,
+                 blocksPerCluster);
+        }
+        if (const std::int64_t rank = call->attrs.integer("multicast_by"); rank < 0 || rank >= blocksPerCluster) {
+            fail("shape", {}, "the blocks of a cluster have the ranks 0 and 1, not {}", rank);
+        }
+        if (syncs && (context.inParallel || context.role.size() != context.kernel->threads)) {
+            fail("unsupported", {}, "all threads of the block must reach 'sync_cluster' together");
         }
     }
 

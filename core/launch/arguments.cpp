@@ -248,6 +248,10 @@ private:
                      "xyz"[axis], largestGrid[axis]);
             }
         }
+        if (hasClusters(kernel) && grid[0] % blocksPerCluster != 0) {
+            fail("shape", kernel.origin.span, "the grid has {} blocks along x, which do not make whole clusters of {}",
+                 grid[0], blocksPerCluster);
+        }
         return grid;
     }
 

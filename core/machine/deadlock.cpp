@@ -105,6 +105,7 @@ std::string describeWait(const Warp& warp) {
             return fmt::format("at barrier {}, which {} of {} threads have reached",
                                &barrier - warp.block.namedBarriers().data(), barrier.arrived, barrier.expected);
         }
+        case WaitKind::Cluster: return "for the other block of the cluster to reach a sync_cluster";
         case WaitKind::Grid:
             return fmt::format("for the grid, of which {} of {} blocks have arrived", launch.gridArrivals,
                                launch.blockCount());

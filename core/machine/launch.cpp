@@ -5,7 +5,9 @@
 #include <future>
 #include <list>
 
-#include "core/machine/thread_block.h"
+#include "core/ir/module.h"
+#include "core/machine/cluster.h"
+#include "core/system/lists.h"
 
 namespace tilescope::machine {
 namespace {
@@ -13,45 +15,43 @@ namespace {
 /// More than any GPU keeps resident.
 constexpr std::size_t maxResidentBlocks = 8192;
 
-struct Ticket {
-    std::int64_t rank;
-    BlockIndex index;
-};
-
-/// Hands out the blocks of a grid.
+/// Hands out the blocks of a grid, those of a cluster together. The debugger follows one block, so it takes each alone.
 class BlockOrder {
 public:
-    explicit BlockOrder(const Launch& launch) : m_launch(launch) {
+    explicit BlockOrder(const Launch& launch)
+        : m_launch(launch),
+          m_clusterSize(launch.program.hasClusters && !launch.program.debugged ? blocksPerCluster : 1) {
         if (!launch.program.checked || launch.program.blocksCommunicate) {
             return;
         }
         const auto [x, y, z] = launch.grid;
         for (int corner = 0; corner < 8; ++corner) {
-            const std::int64_t linear = linearIndex(
-                launch.grid, {(corner & 1) * (x - 1), (corner >> 1 & 1) * (y - 1), (corner >> 2) * (z - 1)});
-            if (!isCorner(linear)) {
-                m_corners.push_back(linear);
-            }
+            const BlockIndex block{(corner & 1) * (x - 1), (corner >> 1 & 1) * (y - 1), (corner >> 2) * (z - 1)};
+            addOnce(m_corners, linearIndex(launch.grid, block) / m_clusterSize);
         }
     }
 
-    std::optional<Ticket> next() {
+    /// Empty when all have started.
+    std::vector<Ticket> next() {
         const std::scoped_lock lock(m_mutex);
-        while (m_position < std::ssize(m_corners) + m_launch.blockCount()) {
+        std::vector<Ticket> tickets;
+        while (tickets.empty() && m_position < std::ssize(m_corners) + m_launch.blockCount() / m_clusterSize) {
             const std::int64_t ordinary = m_position - std::ssize(m_corners);
-            const std::int64_t linear = ordinary < 0 ? m_corners[m_position] : ordinary;
+            const std::int64_t cluster = ordinary < 0 ? m_corners[m_position] : ordinary;
             ++m_position;
-            if (ordinary >= 0 && isCorner(linear)) {
+            if (ordinary >= 0 && isCorner(cluster)) {
                 continue;
             }
-            const BlockIndex index = unflatten(linear);
-            // Blocks that wait for each other cannot be left out.
-            if (!m_launch.filter || m_launch.program.blocksCommunicate || m_launch.filter(index)) {
-                m_started.push_back(linear);
-                return Ticket{std::ssize(m_started) - 1, index};
+            for (std::int64_t linear = cluster * m_clusterSize; linear < (cluster + 1) * m_clusterSize; ++linear) {
+                const BlockIndex index = unflatten(linear);
+                // Blocks that wait for each other cannot be left out.
+                if (!m_launch.filter || m_launch.program.blocksCommunicate || m_launch.filter(index)) {
+                    tickets.push_back({std::ssize(m_started), index});
+                    m_started.push_back(linear);
+                }
             }
         }
-        return std::nullopt;
+        return tickets;
     }
 
     BlockIndex indexOf(std::int64_t rank) {
@@ -64,33 +64,50 @@ private:
         const BlockIndex& grid = m_launch.grid;
         return {linear % grid[0], linear / grid[0] % grid[1], linear / grid[0] / grid[1]};
     }
-    bool isCorner(std::int64_t linear) const { return std::ranges::find(m_corners, linear) != m_corners.end(); }
+    bool isCorner(std::int64_t cluster) const { return std::ranges::find(m_corners, cluster) != m_corners.end(); }
 
     const Launch& m_launch;
+    int m_clusterSize;
     std::mutex m_mutex;
-    std::vector<std::int64_t> m_corners;
+    std::vector<std::int64_t> m_corners;  // the clusters there
     std::int64_t m_position = 0;
     std::vector<std::int64_t> m_started;
 };
 
+bool runToEnd(Cluster& cluster) {
+    ThreadBlock::State state = cluster.run();
+    while (state == ThreadBlock::State::Yielded) {
+        state = cluster.run();
+    }
+    if (state == ThreadBlock::State::Stalled) {
+        cluster.failAsDeadlocked();
+    }
+    return state == ThreadBlock::State::Finished;
+}
+
 void runIndependentBlocks(Launch& launch, BlockOrder& order, std::atomic<bool>& failed) {
-    ThreadBlock block(launch);
+    Cluster cluster(launch);
     while (!failed) {
-        const std::optional<Ticket> ticket = order.next();
-        if (!ticket) {
+        const std::vector<Ticket> tickets = order.next();
+        if (tickets.empty()) {
             return;
         }
+        const auto endTurns = [&] {
+            for (const Ticket& ticket : tickets) {
+                launch.turns.finish(ticket.rank);
+            }
+        };
         try {
-            block.start(ticket->rank, ticket->index);
-            if (block.run() != ThreadBlock::State::Finished) {
+            cluster.start(tickets);
+            if (!runToEnd(cluster)) {
                 failed = true;
             }
         } catch (...) {
             failed = true;
-            launch.turns.finish(ticket->rank);
+            endTurns();
             throw;
         }
-        launch.turns.finish(ticket->rank);
+        endTurns();
     }
 }
 
@@ -111,29 +128,29 @@ bool runInParallel(Launch& launch, BlockOrder& order) {
 
 /// Starts another block only when those that are resident wait.
 bool runTogether(Launch& launch, BlockOrder& order) {
-    std::list<ThreadBlock> resident;
-    std::list<ThreadBlock> spare;
+    std::list<Cluster> resident;
+    std::list<Cluster> spare;
     while (true) {
-        const std::optional<Ticket> ticket = resident.size() < maxResidentBlocks ? order.next() : std::nullopt;
-        if (ticket) {
+        const std::vector<Ticket> tickets = resident.size() < maxResidentBlocks ? order.next() : std::vector<Ticket>{};
+        if (!tickets.empty()) {
             if (spare.empty()) {
                 spare.emplace_back(launch);
             }
             resident.splice(resident.end(), spare, spare.begin());
-            resident.back().start(ticket->rank, ticket->index);
+            resident.back().start(tickets);
         }
         if (resident.empty()) {
             return true;
         }
-        bool progressed = ticket.has_value();
+        bool progressed = !tickets.empty();
         for (auto next = resident.begin(); next != resident.end();) {
-            const auto block = next++;
-            const ThreadBlock::State state = block->run();
+            const auto cluster = next++;
+            const ThreadBlock::State state = cluster->run();
             if (state == ThreadBlock::State::Failed) {
                 return false;
             }
             if (state == ThreadBlock::State::Finished) {
-                spare.splice(spare.end(), resident, block);
+                spare.splice(spare.end(), resident, cluster);
                 launch.spins = 0;
             }
             progressed = progressed || state != ThreadBlock::State::Stalled;

@@ -92,12 +92,14 @@ void ThreadBlock::bindMemories() {
         {.storage = &tensor, .data = reinterpret_cast<std::byte*>(cells), .bytes = tensorCellCount, .taints = cells});
 }
 
-void ThreadBlock::start(std::int64_t rank, const BlockIndex& index) {
+void ThreadBlock::start(std::int64_t rank, const BlockIndex& index, ThreadBlock* peer) {
     m_warps.clear();
     m_rank = rank;
     m_index = index;
+    m_peer = peer;
     m_hasTurn = program().blocksCommunicate;
     m_aborted = false;
+    m_finished = false;
     m_idleRounds = 0;
     m_clock = 0;
     std::fill_n(m_bytes.data(), program().memoryBytes, poison);
@@ -106,6 +108,7 @@ void ThreadBlock::start(std::int64_t rank, const BlockIndex& index) {
     }
     m_tensorMemory = {};
     m_namedBarriers = {};
+    m_clusterBarrier = {};
     m_mbarriers.clear();
     m_flights.clear();
     m_tensorCore = {};
@@ -173,12 +176,10 @@ ThreadBlock::State ThreadBlock::run() {
     }
     if (state == State::Finished || state == State::Failed) {
         notify(&Observer::blockEnded);
+        publishFindings();
     }
-    if (!m_findings.empty() && (state == State::Finished || state == State::Failed)) {
-        takeTurn();  // so that the same block is always the one to be named
-        m_launch.findings.add(std::exchange(m_findings, {}));
-    }
-    if (state == State::Finished && m_launch.blockDone) {
+    m_finished = state == State::Finished;
+    if (m_finished && m_launch.blockDone) {
         m_launch.blockDone();
     }
     return state;
@@ -206,7 +207,7 @@ ThreadBlock::State ThreadBlock::schedule() {
             if (m_idleRounds > spinPatience && !releaseEarliestInBranch()) {
                 releaseOrderedWarp();
             }
-            if (program().blocksCommunicate) {
+            if (program().blocksCommunicate || m_peer != nullptr) {
                 return State::Yielded;
             }
         } else if (progressed || landAwaited() || releaseEarliestInBranch()) {
@@ -214,7 +215,7 @@ ThreadBlock::State ThreadBlock::schedule() {
         } else if (std::ranges::all_of(m_warps, &Warp::ended)) {
             finish();
             return State::Finished;
-        } else if (std::ranges::any_of(m_warps, [](const Warp& warp) { return warp.wait.kind == WaitKind::Grid; })) {
+        } else if (waitsForOtherBlocks()) {
             return everRan ? State::Yielded : State::Stalled;
         } else if (!releaseOrderedWarp()) {
             landEverything();
@@ -227,7 +228,19 @@ ThreadBlock::State ThreadBlock::schedule() {
 void ThreadBlock::failAsDeadlocked() {
     report(describeDeadlock(*this));
     notify(&Observer::blockEnded);
-    m_launch.findings.add(std::exchange(m_findings, {}));
+    publishFindings();
+}
+
+void ThreadBlock::publishFindings() {
+    if (!m_findings.empty()) {
+        takeTurn();  // so that the same block is always the one to be named
+        m_launch.findings.add(std::exchange(m_findings, {}));
+    }
+}
+
+bool ThreadBlock::waitsForOtherBlocks() const {
+    return (m_peer != nullptr && !m_peer->hasFinished()) ||
+           std::ranges::any_of(m_warps, [](const Warp& warp) { return warp.wait.kind == WaitKind::Grid; });
 }
 
 /// Implicit ordering is a promise of the compiler's, not a barrier of the author's, so it never causes a deadlock.
@@ -327,7 +340,7 @@ void ThreadBlock::finish() {
 
 void ThreadBlock::takeTurn() {
     if (!m_hasTurn) {
-        m_launch.turns.waitFor(m_rank);
+        m_launch.turns.waitFor(m_peer == nullptr ? m_rank : std::min(m_rank, m_peer->rank()));
         m_hasTurn = true;
     }
 }

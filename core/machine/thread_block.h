@@ -23,6 +23,10 @@ struct NamedBarrier : Signal {
     std::int64_t expected = 0;
 };
 
+struct ClusterBarrier : Signal {
+    int arrived = 0;  // blocks
+};
+
 struct Mbarrier : Signal {
     std::string name;
     const View* view = nullptr;
@@ -40,6 +44,7 @@ enum class WaitKind : std::uint8_t {
     Collective,
     NamedBarrier,
     Mbarrier,
+    Cluster,
     Grid,
     TensorMemory
 };
@@ -113,7 +118,7 @@ public:
         Finished,
         Failed,
         Yielded,  // it ran, and may be waiting for another block
-        Stalled,  // it waits for the grid, and could not run at all
+        Stalled,  // it waits for another block, and could not run at all
     };
 
     explicit ThreadBlock(Launch& launch);
@@ -121,9 +126,17 @@ public:
     ThreadBlock& operator=(const ThreadBlock&) = delete;
     ~ThreadBlock();
 
-    void start(std::int64_t rank, const BlockIndex& index);
+    void start(std::int64_t rank, const BlockIndex& index, ThreadBlock* peer);
     State run();
     void failAsDeadlocked();
+
+    /// Hands what the block has reported to the launch.
+    void publishFindings();
+
+    /// The other block of its cluster. Null where there is none, and where the block runs without it; the block then
+    /// takes the other to do all that it does itself, at the same time.
+    ThreadBlock* peer() const { return m_peer; }
+    bool hasFinished() const { return m_finished; }
 
     Launch& launch() const { return m_launch; }
     const Program& program() const { return m_launch.program; }
@@ -165,6 +178,7 @@ public:
     void advance(Rendezvous& rendezvous);
     std::array<NamedBarrier, 16>& namedBarriers() { return m_namedBarriers; }
     const std::array<NamedBarrier, 16>& namedBarriers() const { return m_namedBarriers; }
+    ClusterBarrier& clusterBarrier() { return m_clusterBarrier; }
     std::map<const std::byte*, Mbarrier>& mbarriers() { return m_mbarriers; }
     const std::map<const std::byte*, Mbarrier>& mbarriers() const { return m_mbarriers; }
 
@@ -185,6 +199,8 @@ public:
         }
     }
 
+    const Observers& observers() const { return m_observers; }
+
     /// True only once in a launch's worker for each instruction and kind, so that later reports cost little.
     bool isFirstReport(const Instruction& instruction, std::string_view kind, int detail = 0);
     void report(Diagnostic finding);
@@ -202,6 +218,7 @@ private:
     void startWarp(int index);
     void runWarp(Warp& warp);
     State schedule();
+    bool waitsForOtherBlocks() const;
     bool landAwaited();
     bool releaseOrderedWarp();
     bool releaseEarliestInBranch();
@@ -211,10 +228,12 @@ private:
     Launch& m_launch;
     BlockIndex m_index{};
     std::int64_t m_rank = 0;
+    ThreadBlock* m_peer = nullptr;
     std::uint32_t m_now = 1;
     std::int64_t m_clock = 0;
     bool m_hasTurn = false;
     bool m_aborted = false;
+    bool m_finished = false;
     int m_idleRounds = 0;
     std::exception_ptr m_error;
 
@@ -227,6 +246,7 @@ private:
 
     std::vector<Rendezvous> m_rendezvous;
     std::array<NamedBarrier, 16> m_namedBarriers;
+    ClusterBarrier m_clusterBarrier;
     std::map<const std::byte*, Mbarrier> m_mbarriers;
     std::deque<PendingFlight> m_flights;
     AsyncQueue m_tensorCore;

@@ -32,7 +32,8 @@ bool isArrival(const Stmt& stmt) {
 
 class Prober {
 public:
-    Prober(const ProbeStream& stream, Probes& probes) : m_stream(stream), m_probes(probes) {}
+    Prober(const Kernel& kernel, const ProbeStream& stream, Probes& probes)
+        : m_inCluster(hasClusters(kernel)), m_stream(stream), m_probes(probes) {}
 
     /// Its fields go to a stand-in for their batch, indexed by site and field.
     void probe(int site, const Origin& origin, const Stmt& call, Block& out, bool clocked = true) const {
@@ -41,8 +42,9 @@ public:
         }
         if (const Expr operand = barrierOperand(call); operand || !clocked) {
             // Shared addresses are multiples of 8, except those of the narrowest cp.async, and below 2^18.
+            // In a cluster the block's rank stands above that.
             const bool isAddress = operand && operand->kind == ExprKind::SharedAddress;
-            const Expr name = isAddress ? operand >> 3 : operand ? operand : 0;
+            const Expr name = isAddress ? (m_inCluster ? operand & 0x3ffff : operand) >> 3 : operand ? operand : 0;
             out.push_back(makeStore(origin, m_unbatched, {site, operandField}, name + 1));
         }
     }
@@ -201,6 +203,7 @@ private:
         m_probes.batches.push_back(std::move(batch));
     }
 
+    bool m_inCluster;
     const ProbeStream& m_stream;
     Probes& m_probes;
     Buffer m_unbatched = makeBuffer("unbatched", DType::UInt32, Scope::Local, {1 << 20, 2}, {});
@@ -236,7 +239,7 @@ Block withTail(Block block, const Block& ending, const std::vector<Watched>& thr
 }  // namespace
 
 Block probedBody(const Module& module, const Kernel& kernel, const ProbeStream& stream, Probes& probes) {
-    Prober prober(stream, probes);
+    Prober prober(kernel, stream, probes);
     std::vector<Site>& sites = probes.table.sites;
     const Block probed = insertProbes(
         module, kernel, Grain::Coarse,

@@ -27,7 +27,8 @@ bool holdsOneOf(const Block& block, std::initializer_list<Op> ops) {
 }
 
 bool waits(const Stmt& stmt) {
-    return isOneOf(stmt, {MbarrierWait, CpAsyncWait, WgmmaWait, TmaWait, SyncThreads, BarrierSync, SyncGrid});
+    return isOneOf(stmt,
+                   {MbarrierWait, CpAsyncWait, WgmmaWait, TmaWait, SyncThreads, BarrierSync, SyncCluster, SyncGrid});
 }
 
 bool signalsOrIssues(const Stmt& stmt) {
@@ -218,6 +219,7 @@ private:
             case CpAsyncWait: return {Activity::AwaitsData, loadedByCpAsync()};
             case WgmmaWait: return {Activity::AwaitsTensorCores, "the tensor cores"};
             case TmaWait: return {Activity::AwaitsStore, "TMA stores"};
+            case SyncCluster: return {Activity::AwaitsThreads, "the other block of the cluster"};
             case SyncGrid: return {Activity::AwaitsThreads, "the other blocks"};
             case SyncThreads:
             case BarrierSync: return {Activity::AwaitsThreads, "other warps at a barrier"};

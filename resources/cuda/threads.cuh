@@ -26,6 +26,18 @@ __device__ __forceinline__ void sync_grid() {
     __syncthreads();
 }
 
+// == cluster_rank
+__device__ __forceinline__ int cluster_rank() {
+    int rank;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+    return rank;
+}
+
+// == sync_cluster
+__device__ __forceinline__ void sync_cluster() {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
 // == wait_for_previous_kernel
 // Until the kernel before this one in the stream has ended and its writes can be seen.
 __device__ __forceinline__ void wait_for_previous_kernel() {
@@ -45,6 +57,15 @@ __device__ __forceinline__ void mbarrier_init(mbarrier* barrier, int arrivals) {
 // == mbarrier_arrive
 __device__ __forceinline__ void mbarrier_arrive(mbarrier* barrier) {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(shared_address(barrier)) : "memory");
+}
+
+// == mbarrier_arrive_multicast
+// In both blocks of the cluster.
+__device__ __forceinline__ void mbarrier_arrive_multicast(mbarrier* barrier) {
+    mbarrier_arrive(barrier);
+    asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
+                 "mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
+                 :: "r"(shared_address(barrier)), "r"(cluster_rank() ^ 1) : "memory");
 }
 
 // == mbarrier_expect_tx

@@ -230,7 +230,9 @@ private:
         byLanes.add(site.work, site.call->op == CpAsync ? event.lanes / double{warpSize} : event.lanes);
         switch (site.call->op) {
             case MbarrierInit: initialise(block, event); break;
-            case MbarrierArrive: arrive(mbarrier(), event.lanes, now); break;
+            case MbarrierArrive:  // the other block of a cluster is taken to arrive at the same time
+                arrive(mbarrier(), event.lanes * (site.call->attrs.flag("multicast") ? blocksPerCluster : 1), now);
+                break;
             case MbarrierExpectTx:
             case MbarrierArriveExpectTx:
                 mbarrier().pendingBytes += std::int64_t{event.value} * event.lanes;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/module.h"
 #include "core/system/integers.h"
 
 namespace tilescope::machine {
@@ -56,6 +57,30 @@ bool HappensBefore::isPerWarp(Engine engine) {
     return engine == Engine::WholeWarp || engine >= Engine::Wgmma;
 }
 
+std::size_t HappensBefore::clockSize() const {
+    return std::size_t{m_agentCount} * (m_block.program().hasClusters ? blocksPerCluster : 1);
+}
+
+Clock HappensBefore::clockOfVisitor(const Warp& warp, LaneMask lanes) const {
+    Clock clock;
+    for (const std::unique_ptr<Observer>& observer : warp.block.observers()) {
+        if (auto* home = dynamic_cast<HappensBefore*>(observer.get())) {
+            ClockRef lastJoined;
+            home->release(clock, lastJoined, warp.firstThread, lanes);
+        }
+    }
+    clock.joinBlock(idOf(warp.block), std::make_shared<const Times>(clock.times));  // for global memory
+    for (Times* times : {&clock.times, &clock.fenced, &clock.drained}) {
+        std::ranges::rotate(*times, times->begin() + std::ssize(*times) / 2);
+    }
+    return clock;
+}
+
+bool HappensBefore::knowsOfVisit(int thread, std::uint32_t time) const {
+    return std::ranges::any_of(m_clocks,
+                               [&](const ClockRef& clock) { return time < clock->times[m_agentCount + thread]; });
+}
+
 bool HappensBefore::lanesKnowTheSame(const Warp& warp) const {
     const ClockRef* clocks = &m_clocks[warp.firstThread];
     const int count = std::min(warpSize, m_block.program().threads - warp.firstThread);
@@ -80,7 +105,8 @@ std::uint32_t HappensBefore::agentOf(Engine engine, int thread, Mode mode, const
 
 void HappensBefore::blockStarted() {
     // Time runs on from the worker's last block, whose records in on-chip memory are thereby out of date.
-    const Times start(m_agentCount, m_block.tick());
+    Times start(m_agentCount, m_block.tick());
+    start.resize(clockSize());
     const auto clock = std::make_shared<const Clock>(
         Clock{start, m_needsProxyFences ? start : Times{}, m_needsDrainedReads ? start : Times{}});
     m_clocks.assign(m_block.program().threads, clock);
@@ -94,7 +120,7 @@ void HappensBefore::blockStarted() {
 
 void HappensBefore::addOwnAccesses(Times& times, int firstThread, LaneMask lanes) {
     const std::uint32_t now = m_block.tick();
-    times.resize(m_agentCount);
+    times.resize(clockSize());
     const auto addWaited = [&](Engine engine, int thread, Mode mode) {
         if (m_firstAgent[static_cast<int>(engine)] != 0) {
             const std::uint32_t agent = agentOf(engine, thread, mode);
@@ -147,6 +173,10 @@ void HappensBefore::drainReads(const Warp& warp) {
 }
 
 void HappensBefore::arrived(const Warp& warp, const Signal& signal) {
+    if (isVisitor(warp)) {
+        m_signals[&signal].pending.join(clockOfVisitor(warp, warp.active));
+        return;
+    }
     // The hardware finishes a thread's reads before a barrier, but an arrival at an mbarrier can overtake them.
     if (warp.current->op != Op::MbarrierArrive && warp.current->op != Op::MbarrierArriveExpectTx) {
         drainReads(warp);
@@ -180,8 +210,9 @@ void HappensBefore::threadsJoined(ThreadRange threads) {
     std::fill(m_clocks.begin() + threads.begin, m_clocks.begin() + threads.end, joined);
 }
 
-void HappensBefore::launched(const Warp& /*warp*/, const Flight& flight, const Signal& /*signal*/) {
-    m_flights[flight.time] = m_clocks[flight.firstThread + std::countr_zero(flight.lanes)];
+void HappensBefore::launched(const Warp& warp, const Flight& flight, const Signal& /*signal*/) {
+    m_flights[flight.time] = isVisitor(warp) ? std::make_shared<const Clock>(clockOfVisitor(warp, flight.lanes))
+                                             : m_clocks[flight.firstThread + std::countr_zero(flight.lanes)];
 }
 
 void HappensBefore::landed(const Flight& flight, const Signal& signal) {

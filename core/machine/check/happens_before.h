@@ -4,6 +4,9 @@
 //
 // Every access belongs to an agent: a thread, a warp, or one thread's, warp's or barrier's share of an asynchronous
 // engine. An agent's accesses complete in order, so one time for each agent says what has happened.
+//
+// In a cluster a clock has the agents of the other block after the block's own, each with its own block's time. A warp
+// that arrives or loads in the other block is a visitor there, and brings its clock with the two halves swapped.
 
 #include <unordered_map>
 
@@ -35,6 +38,14 @@ protected:
     std::uint32_t agentOf(Engine engine, int thread, Mode mode, const Signal* signal = nullptr);
     const Clock& clockOf(int thread) const { return *m_clocks[thread]; }
 
+    bool isVisitor(const Warp& warp) const { return &warp.block != &m_block; }
+
+    /// What those lanes of a visitor have done and know.
+    Clock clockOfVisitor(const Warp& warp, LaneMask lanes) const;
+
+    /// Whether any thread is ordered after what `thread` of the other block did at `time`.
+    bool knowsOfVisit(int thread, std::uint32_t time) const;
+
     bool lanesKnowTheSame(const Warp& warp) const;
 
     /// What the warp knew at its last tcgen05.fence::after_thread_sync, which is all that its tcgen05 work may rely on.
@@ -44,7 +55,8 @@ protected:
     std::uint32_t waitedUntil(std::uint32_t agent) const { return m_waited[agent]; }
 
     static bool isPerWarp(Engine engine);
-    std::uint32_t blockId() const { return m_block.rank() & ((1 << 22) - 1); }
+    static std::uint32_t idOf(const ThreadBlock& block) { return block.rank() & ((1 << 22) - 1); }
+    std::uint32_t blockId() const { return idOf(m_block); }
     bool needsDrainedReads() const { return m_needsDrainedReads; }
     bool needsProxyFences() const { return m_needsProxyFences; }
 
@@ -56,6 +68,8 @@ private:
         ClockRef lastJoined;
         ClockRef completed;
     };
+
+    std::size_t clockSize() const;
 
     /// Adds what the threads themselves have done to `times`, and what they know to `clock`.
     void addOwnAccesses(Times& times, int firstThread, LaneMask lanes);

@@ -92,7 +92,8 @@ bool RaceDetector::isBeforeForOtherReasons(const Record& earlier, const Accessor
     }
     if (earlier.block != later.block) {
         const auto known = accessor.clock->otherBlocks.find(earlier.block);
-        return known != accessor.clock->otherBlocks.end() && earlier.time < (*known->second)[earlier.agent];
+        return accessor.access.memory.storage->space == Space::Global && known != accessor.clock->otherBlocks.end() &&
+               earlier.time < (*known->second)[earlier.agent];
     }
     const Engine engine = engineOf(earlier);
     const bool sameWarp = earlier.thread / warpSize == later.thread / warpSize;
@@ -237,11 +238,14 @@ void RaceDetector::accessed(const Warp& warp, const Access& access) {
     Accessor accessor{warp, access,
                       Record{.time = m_block.now(),
                              .instruction = static_cast<std::uint32_t>(warp.current->index),
-                             .block = blockId(),
+                             .block = idOf(warp.block),
                              .engine = static_cast<std::uint32_t>(access.engine),
                              .mode = static_cast<std::uint32_t>(access.mode),
                              .outerIteration = loops.empty() ? 0 : iteration(loops.front(), maxOuterIteration),
                              .innerIteration = loops.empty() ? 0 : iteration(loops.back(), maxInnerIteration)}};
+    if (isVisitor(warp)) {
+        return visit(accessor);
+    }
     const Space space = access.memory.storage->space;
     const bool behindTensorFence =
         space == Space::Tensor && isAsynchronous(access.engine) && !m_block.program().fencesAreImplicit;
@@ -280,6 +284,40 @@ void RaceDetector::accessed(const Warp& warp, const Access& access) {
     }
 }
 
+/// A visitor signals an mbarrier, or multicasts. Its load counts as work of the mbarrier that it completes here.
+void RaceDetector::visit(Accessor accessor) {
+    const Access& access = accessor.access;
+    const Clock clock = clockOfVisitor(accessor.warp, 1U << access.thread % warpSize);
+    accessor.clock = &clock;
+    accessor.writesSeen = &clock.times;
+    accessor.record.thread = access.thread;
+    accessor.record.agent = agentOf(access.engine, access.thread, access.mode, access.signal);
+    const Shadow::Cells cells = access.memory.shadow->cells();
+    const std::byte* start = access.addresses.front();
+    if (access.mode == Mode::Write) {
+        for (int byte = 0; byte < access.bytes; byte += 1 << cells.shift) {
+            write(accessor, cells, start + byte, nullptr);
+        }
+    } else {
+        checkReadAfterWrite(accessor, cells.writes[cells.at(start)], start);
+        m_visits[access.thread] = {accessor.warp.block.now(), accessor.record};
+    }
+}
+
+void RaceDetector::checkVisitsAreOver() {
+    for (const auto& [thread, visit] : m_visits) {
+        const Instruction& instruction = m_block.program().instructions[visit.record.instruction];
+        if (!knowsOfVisit(thread, visit.time) && m_block.isFirstReport(instruction, "race", -1)) {
+            m_block.report(
+                {"race",
+                 instruction.origin.span,
+                 fmt::format("{} signals an mbarrier in the other block of its cluster, which may have ended",
+                             describeAuthor(visit.record)),
+                 {{instruction.origin.span, "missing: sync_cluster before the kernel ends"}}});
+        }
+    }
+}
+
 void RaceDetector::suspect(const Accessor& accessor, const Record& earlier, const std::byte* address, int bytes) {
     const std::size_t pair = std::size_t{accessor.record.instruction} << 32 | earlier.instruction;
     if (!m_suspectFindings.contains(pair)) {
@@ -290,6 +328,10 @@ void RaceDetector::suspect(const Accessor& accessor, const Record& earlier, cons
 }
 
 void RaceDetector::blockEnded() {
+    if (std::ranges::all_of(m_block.warps(), &Warp::ended)) {
+        checkVisitsAreOver();
+    }
+    m_visits.clear();
     for (const Suspect& suspect : m_suspects) {
         if (std::memcmp(suspect.address, suspect.before.data(), suspect.bytes) != 0) {
             if (const auto finding = m_suspectFindings.extract(suspect.finding)) {
@@ -344,7 +386,11 @@ std::string RaceDetector::describeAuthor(const Record& record) const {
 std::string RaceDetector::adviceFor(const Accessor& accessor, const Record& earlier) const {
     const Record& later = accessor.record;
     const Engine engine = engineOf(earlier);
-    if (earlier.block != later.block) {
+    if (isVisitor(accessor.warp)) {
+        return "missing: sync_cluster, or a multicast arrival after that access on an mbarrier that this block waits "
+               "for";
+    }
+    if (earlier.block != later.block && accessor.access.memory.storage->space == Space::Global) {
         return "blocks run in any order; missing: an atomic, a release and an acquire, or a second kernel";
     }
     if (earlier.time < clockOf(later.thread).times[earlier.agent]) {

@@ -31,6 +31,14 @@ private:
         std::size_t finding;
     };
 
+    /// When a thread of the other block of the cluster last signalled an mbarrier of this one.
+    struct Visit {
+        std::uint32_t time;  // of that block
+        Record record;
+    };
+
+    void visit(Accessor accessor);
+    void checkVisitsAreOver();
     bool readPlainly(const Access& access, Record record, const Times& known, const Times& writesSeen);
     void read(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address);
     void write(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address, const std::byte* value);
@@ -47,7 +55,8 @@ private:
 
     Shadow m_onChip;
     Shadow m_tensor;
-    bool m_hasAtomics;  // on the chip
+    bool m_hasAtomics;              // on the chip
+    std::map<int, Visit> m_visits;  // by thread
     std::vector<Suspect> m_suspects;
     std::map<std::size_t, Diagnostic> m_suspectFindings;  // by the pair of instructions
     std::pair<int, int> m_lastReported{-1, -1};

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/ir/module.h"
 #include "core/machine/ops/ops.h"
 
 namespace tilescope::machine {
@@ -98,6 +99,15 @@ void forEachBarrier(Warp& warp, const Action& action) {
     warp.active = active;
 }
 
+/// A block that runs without its peer gets, on `own`, the arrival that the peer would make.
+void arriveInPeer(Warp& warp, Mbarrier& own) {
+    const bool alone = warp.block.peer() == nullptr;
+    ThreadBlock& receiver = alone ? warp.block : *warp.block.peer();
+    Mbarrier& barrier = alone ? own : peersMbarrierAt(warp, warp.place(0), warp.firstLane());
+    receiver.notify(&Observer::arrived, warp, barrier);
+    signal({receiver, *warp.current, warp.leader()}, barrier, std::popcount(warp.active), 0);
+}
+
 }  // namespace
 
 void requireWholeWarp(Warp& warp) {
@@ -170,6 +180,24 @@ void syncWarp(Warp& warp) {
     }
 }
 
+void syncCluster(Warp& warp) {
+    ThreadBlock& block = warp.block;
+    const std::uint32_t phase = block.clusterBarrier().phase + 1;
+    if (meet(warp)) {
+        for (ThreadBlock* member : {&block, block.peer() != nullptr ? block.peer() : &block}) {
+            ClusterBarrier& barrier = member->clusterBarrier();
+            member->notify(&Observer::arrived, warp, barrier);
+            if (++barrier.arrived == blocksPerCluster) {
+                barrier.arrived = 0;
+                ++barrier.phase;
+                member->notify(&Observer::phaseCompleted, barrier);
+            }
+        }
+    }
+    warp.suspend({WaitKind::Cluster, &block.clusterBarrier(), phase});
+    block.notify(&Observer::passed, warp, block.clusterBarrier());
+}
+
 void syncGrid(Warp& warp) {
     Launch& launch = warp.block.launch();
     const std::uint32_t phase = launch.gridBarrier.phase + 1;
@@ -221,6 +249,29 @@ Mbarrier& mbarrierAt(Warp& warp, const Place& place, int lane) {
     return found->second;
 }
 
+Mbarrier& peersMbarrierAt(Warp& warp, const Place& place, int lane) {
+    ThreadBlock& block = warp.block;
+    ThreadBlock& peer = *block.peer();
+    const Memory& own = block.memoryOf(*place.view);
+    const Memory& memory = peer.memoryOf(*place.view);
+    const int bytes = place.view->elementBytes;
+    std::byte* const address = memory.data + (addressOf(warp, place, lane, bytes) - own.data);
+    const auto found = peer.mbarriers().find(address);
+    if (found == peer.mbarriers().end() || peer.hasFinished()) {
+        const bool late = peer.hasFinished();
+        block.abort(
+            {late ? "race" : "uninitialized",
+             warp.current->origin.span,
+             fmt::format("{} signals {} in the other block of its cluster, which has {}", describeLane(warp, lane),
+                         describeElement(peer, memory, address, {warp.current}), late ? "ended" : "not initialised it"),
+             {{warp.current->origin.span, late ? "missing: sync_cluster before the kernel ends"
+                                               : "missing: sync_cluster after the initialisation"}}});
+    }
+    peer.notify(&Observer::accessed, warp,
+                Access{memory, Mode::AtomicRead, {&address, 1}, bytes, warp.firstThread + lane});
+    return found->second;
+}
+
 void signal(const Actor& actor, Mbarrier& barrier, std::int64_t arrivals, std::int64_t bytes) {
     barrier.bytes += bytes;
     do {
@@ -251,6 +302,9 @@ void mbarrierUpdate(Warp& warp) {
             warp.block.notify(&Observer::arrived, warp, barrier);
         }
         signal(leaderOf(warp), barrier, op == Op::MbarrierExpectTx ? 0 : threads, 0);
+        if (warp.block.program().hasClusters && warp.current->attrs.flag("multicast")) {
+            arriveInPeer(warp, barrier);
+        }
     });
 }
 

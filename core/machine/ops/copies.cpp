@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ir/module.h"
 #include "core/machine/ops/ops.h"
 
 namespace tilescope::machine {
@@ -101,7 +102,7 @@ struct BoxCopy {
     std::vector<std::int32_t> corner;
     isa::SharedRange shared;
 
-    BoxCopy(Warp& warp, int lane);
+    BoxCopy(Warp& warp, int lane, ThreadBlock& block);  // whose shared memory it is
     void announce(Warp& warp, Mode sharedMode, Mode globalMode, Engine engine, const Signal* signal) const;
     void load() const;
     void store() const;
@@ -120,8 +121,8 @@ const BoundMap& mapOf(const Warp& warp) {
     return warp.block.launch().tensorMaps.at(warp.integer(warp.value(0), 0));
 }
 
-BoxCopy::BoxCopy(Warp& warp, int lane)
-    : actor{warp.block, *warp.current, warp.firstThread + lane},
+BoxCopy::BoxCopy(Warp& warp, int lane, ThreadBlock& block)
+    : actor{block, *warp.current, warp.firstThread + lane},
       map(mapOf(warp).tensor),
       global(warp.block.memories()[mapOf(warp).param]) {
     for (std::size_t position = 1; position < warp.current->values.size(); ++position) {
@@ -205,6 +206,32 @@ void BoxCopy::store() const {
     }
 }
 
+/// The box lands in the block of its actor, and then signals `barrier`.
+void startLoad(const Warp& warp, int lane, const BoxCopy& copy, Mbarrier& barrier) {
+    const Flight flight{.engine = Engine::TmaLoad, .firstThread = warp.firstThread, .lanes = 1U << lane};
+    copy.actor.block.fly(warp, flight, barrier, [copy, &barrier] {
+        blameFaultsOn(copy.actor, [&] { copy.load(); });
+        signal(copy.actor, barrier, 0, isa::boxBytes(copy.map));
+    });
+}
+
+/// The other half of a multicast: the same box, at the same place in the other block.
+void loadIntoPeer(Warp& warp, int lane, const BoxCopy& own) {
+    ThreadBlock& peer = *warp.block.peer();
+    Mbarrier& barrier = peersMbarrierAt(warp, warp.place(1), lane);
+    const Memory& memory = peer.sharedMemory();
+    std::byte* const address = memory.data + own.shared.address;
+    peer.notify(&Observer::accessed, warp,
+                Access{memory,
+                       Mode::Write,
+                       {&address, 1},
+                       static_cast<int>(own.shared.bytes),
+                       own.actor.thread,
+                       Engine::TmaLoad,
+                       &barrier});
+    startLoad(warp, lane, BoxCopy(warp, lane, peer), barrier);
+}
+
 }  // namespace
 
 void announceShared(Warp& warp, std::span<const isa::SharedRange> ranges, Mode mode, Engine engine, int thread,
@@ -256,23 +283,27 @@ void waitGroup(Warp& warp) {
 }
 
 void tmaLoad(Warp& warp) {
+    const Attrs& attrs = warp.current->attrs;
+    const bool multicast = warp.block.peer() != nullptr && attrs.has("multicast_by");
+    if (multicast && attrs.integer("multicast_by") != warp.block.index()[0] % blocksPerCluster) {
+        return;
+    }
     forEachLane(warp.active, [&](int lane) {
-        const BoxCopy copy(warp, lane);
+        const BoxCopy copy(warp, lane, warp.block);
         Mbarrier& barrier = mbarrierAt(warp, warp.place(1), lane);
         copy.announce(warp, Mode::Write, Mode::Read, Engine::TmaLoad, &barrier);
         offer(warp, [&] { copy.load(); });
-        warp.block.fly(warp, {.engine = Engine::TmaLoad, .firstThread = warp.firstThread, .lanes = 1U << lane}, barrier,
-                       [copy, &barrier] {
-                           blameFaultsOn(copy.actor, [&] { copy.load(); });
-                           signal(copy.actor, barrier, 0, isa::boxBytes(copy.map));
-                       });
+        startLoad(warp, lane, copy, barrier);
+        if (multicast) {
+            loadIntoPeer(warp, lane, copy);
+        }
     });
 }
 
 void tmaStore(Warp& warp) {
     const Mode mode = warp.current->combine == Combine::Store ? Mode::Write : Mode::Atomic;
     forEachLane(warp.active, [&](int lane) {
-        const BoxCopy copy(warp, lane);
+        const BoxCopy copy(warp, lane, warp.block);
         copy.announce(warp, Mode::Read, mode, Engine::TmaStore, nullptr);
         offer(warp, [&] { copy.store(); });
         warp.tmaStores.issue(*warp.current, 1U << lane, warp.block.now(),

@@ -25,6 +25,7 @@ Handler handlerOf(Op op) {
         case Op::BarrierSync:
         case Op::BarrierArrive: return namedBarrier;
         case Op::SyncWarp: return syncWarp;
+        case Op::SyncCluster: return syncCluster;
         case Op::SyncGrid: return syncGrid;
         case Op::MbarrierInit: return mbarrierInit;
         case Op::MbarrierArrive:

@@ -31,6 +31,7 @@ void orderInBranch(Warp& warp);
 void syncThreads(Warp& warp);
 void namedBarrier(Warp& warp);
 void syncWarp(Warp& warp);
+void syncCluster(Warp& warp);
 void syncGrid(Warp& warp);
 void initBarriers(Warp& warp);
 void mbarrierInit(Warp& warp);
@@ -44,6 +45,9 @@ bool meet(Warp& warp);
 void requireWholeWarp(Warp& warp);
 
 Mbarrier& mbarrierAt(Warp& warp, const Place& place, int lane);
+
+/// The mbarrier at the same place in the other block of the cluster.
+Mbarrier& peersMbarrierAt(Warp& warp, const Place& place, int lane);
 
 /// Counts arrivals and bytes, and completes the phase if that was all.
 void signal(const Actor& actor, Mbarrier& barrier, std::int64_t arrivals, std::int64_t bytes);
