@@ -18,10 +18,6 @@ DType computeType(DType type) {
     return isNarrowFloat(type) ? DType::Float32 : type;
 }
 
-bool isDivision(ExprKind kind) {
-    return kind == FloorDiv || kind == FloorMod || kind == TruncDiv || kind == TruncMod;
-}
-
 /// Whether `expr` is the thread's index over a whole number of warps.
 bool countsWarps(const Expr& expr, const Var& thread) {
     const std::int64_t amount = expr->args[0] == thread ? asInt(expr->args[1]).value_or(0) : 0;
@@ -132,7 +128,7 @@ Value ExprEmitter::emitBinary(const Expr& expr, Mask lanes) {
     const ExprKind kind = expr->kind;
     Value a = countsWarps(expr, m_kernel.threadIndex) ? Value{m_builder.firstThread()} : emit(expr->args[0], lanes);
     Value b = emit(expr->args[1], lanes);
-    if (isDivision(kind) && !isFloat(a.type)) {
+    if (isIntegerDivision(kind) && !isFloat(a.type)) {
         return divide(kind, a, b, lanes);
     }
     llvm::Value* taints = m_builder.mergeTaints(a.taints, b.taints);

@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "core/ir/diagnostic.h"
-#include "core/ir/fold.h"
+#include "core/ir/layout.h"
 #include "core/ir/visit.h"
-#include "core/layout/layout.h"
+#include "core/system/integers.h"
 
 namespace tilescope::cpu {
 namespace {

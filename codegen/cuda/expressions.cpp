@@ -53,10 +53,6 @@ Expr flatIndex(const Expr& place) {
     return offsetOf(buffer, cornerOf(place), indexTypeOf(buffer));
 }
 
-bool isScalarVariable(const Buffer& buffer) {
-    return buffer->scope == Scope::Local && buffer->shape.empty() && !buffer->base;
-}
-
 }  // namespace
 
 ExprPrinter::ExprPrinter(const Module& module, const Kernel& kernel, Helpers& helpers)

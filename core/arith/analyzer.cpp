@@ -78,6 +78,12 @@ void Analyzer::assume(const Expr& condition) {
     m_facts = simplifier.takeFacts();
 }
 
+Analyzer Analyzer::withoutAssumptions() const {
+    Analyzer copy = *this;
+    copy.m_facts.clear();
+    return copy;
+}
+
 Expr Analyzer::simplify(const Expr& expr) const {
     return expr->kind == ExprKind::IntImm ? expr : Simplifier(*this).simplify(expr);
 }

@@ -32,6 +32,9 @@ public:
     void bindValue(const Var& var, const Expr& value);  // a Let
     void assume(const Expr& condition);
 
+    /// Knows the same of variables, but none of the conditions, which hold only here and in this iteration.
+    Analyzer withoutAssumptions() const;
+
     /// What is learnt while a Scope lives is forgotten when it ends.
     class Scope {
     public:

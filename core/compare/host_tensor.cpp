@@ -88,12 +88,7 @@ double HostTensor::at(std::int64_t position) const {
 }
 
 Shape HostTensor::indexOf(std::int64_t position) const {
-    Shape index(shape.size());
-    for (std::size_t dim = shape.size(); dim-- > 0;) {
-        index[dim] = position % shape[dim];
-        position /= shape[dim];
-    }
-    return index;
+    return indexAt(shape, position);
 }
 
 void HostTensor::read(std::int64_t first, std::span<double> values) const {

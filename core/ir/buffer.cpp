@@ -1,10 +1,10 @@
-// Buffers, regions and shapes, as expr.h declares them.
+// Buffers and regions, as expr.h declares them.
 
-#include <numeric>
+#include <algorithm>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/layout.h"
 #include "core/ir/text.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 
@@ -16,6 +16,11 @@ Exprs extentsOf(const Expr& regionOrLoad) {
     const auto rank = std::ssize(regionOrLoad->buffer->shape);
     return regionOrLoad->kind == ExprKind::Load ? Exprs(rank, 1)
                                                 : Exprs(regionOrLoad->args.begin() + rank, regionOrLoad->args.end());
+}
+
+bool isWholeRegion(const Expr& expr) {
+    return expr->kind == ExprKind::Region && same(extentsOf(expr), expr->buffer->shape) &&
+           std::ranges::all_of(cornerOf(expr), [](const Expr& index) { return same(index, 0); });
 }
 
 std::optional<Shape> asShape(const Exprs& extents) {
@@ -31,10 +36,6 @@ std::optional<Shape> asShape(const Exprs& extents) {
 
 Exprs toExprs(const Shape& shape) {
     return {shape.begin(), shape.end()};
-}
-
-std::int64_t product(const Shape& shape) {
-    return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
 std::int64_t elementCount(const Expr& region) {
@@ -97,6 +98,10 @@ Buffer withLayout(const Buffer& buffer, Layout layout) {
     BufferNode node = *buffer;
     node.layout = std::make_shared<const Layout>(std::move(layout));
     return makeBuffer(std::move(node));
+}
+
+Expr safeValueOf(const Buffer& buffer) {
+    return buffer->safeValue ? cast(buffer->type, buffer->safeValue) : constant(buffer->type, 0);
 }
 
 Shape shapeOf(const Buffer& buffer) {

@@ -51,6 +51,10 @@ inline bool isInteger(DType type) {
     return isSigned(type) || isUnsigned(type);
 }
 
+inline bool isByteInteger(DType type) {
+    return type == DType::Int8 || type == DType::UInt8;
+}
+
 /// The type that mixed operands are brought to: the float side, else the wider side, else the unsigned side.
 DType promote(DType a, DType b);
 

@@ -79,6 +79,13 @@ bool touches(const Block& block, const Buffer& buffer) {
     return anyAccess(block, buffer, true, true);
 }
 
+bool mayWaitForOtherBlocks(const Kernel& kernel) {
+    return hasClusters(kernel) || anyStmt(kernel.body, [](const Stmt& stmt) {
+               return isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::ThreadFence) || stmt->kind == StmtKind::While ||
+                      (isCall(stmt, Op::Atomic) && stmt->attrs.text("order", "relaxed") != "relaxed");
+           });
+}
+
 std::vector<ParamUse> paramUses(const Module& module) {
     std::unordered_map<Buffer, ParamUse> uses;
     const auto note = [&](const Buffer& buffer, bool read, bool written) {

@@ -29,6 +29,9 @@ bool reads(const Block& block, const Buffer& buffer);
 bool writes(const Block& block, const Buffer& buffer);
 bool touches(const Block& block, const Buffer& buffer);
 
+/// Blocks that signal one another count on the order in which they are launched, and in which their stores land.
+bool mayWaitForOtherBlocks(const Kernel& kernel);
+
 struct ParamUse {
     bool read = false;
     bool written = false;

@@ -88,7 +88,7 @@ DType operandType(ExprKind kind, const Expr& a, const Expr& b) {
         return DType::Bool;
     }
     const bool bitwise = kind >= BitAnd && kind <= Shr;
-    if (bitwise || (kind >= FloorDiv && kind <= TruncMod)) {
+    if (bitwise || isIntegerDivision(kind)) {
         requireInteger(a, "an operand of this operator");
         requireInteger(b, "an operand of this operator");
     }
@@ -491,8 +491,17 @@ bool isInt(const Expr& expr, std::int64_t value) {
     return asInt(expr) == value;
 }
 
+bool isPlainZero(const Expr& value) {
+    return isInt(value, 0) ||
+           (value->kind == ExprKind::FloatImm && value->floatValue == 0 && !std::signbit(value->floatValue));
+}
+
 bool isBinary(ExprKind kind) {
     return kind >= Add && kind <= Or;
+}
+
+bool isIntegerDivision(ExprKind kind) {
+    return kind >= FloorDiv && kind <= TruncMod;
 }
 
 bool isComparison(ExprKind kind) {

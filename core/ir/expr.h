@@ -19,6 +19,7 @@
 
 #include "core/ir/dtype.h"
 #include "core/ir/origin.h"
+#include "core/ir/shape.h"
 
 namespace tilescope {
 
@@ -45,7 +46,6 @@ private:
 
 using Exprs = std::vector<Expr>;
 using Var = Expr;  // an expression of kind Variable: it has identity, and its name is only for printing
-using Shape = std::vector<std::int64_t>;
 using Buffer = std::shared_ptr<const BufferNode>;  // has identity, like a variable
 using LayoutRef = std::shared_ptr<const Layout>;
 
@@ -200,15 +200,17 @@ bool same(const Expr& a, const Expr& b);  // variables and buffers by identity
 bool same(const Exprs& a, const Exprs& b);
 std::optional<std::int64_t> asInt(const Expr& expr);
 bool isInt(const Expr& expr, std::int64_t value);
+bool isPlainZero(const Expr& value);  // a constant with no bit set, which -0.0 is not
 bool isBinary(ExprKind kind);
+bool isIntegerDivision(ExprKind kind);  // a quotient or a remainder
 bool isComparison(ExprKind kind);
 bool isWarpCollective(ExprKind kind);
 
 Exprs cornerOf(const Expr& regionOrLoad);
 Exprs extentsOf(const Expr& regionOrLoad);
+bool isWholeRegion(const Expr& expr);
 std::optional<Shape> asShape(const Exprs& extents);  // if all are constant
 Exprs toExprs(const Shape& shape);
-std::int64_t product(const Shape& shape);
 std::int64_t elementCount(const Expr& region);  // the extents must be constant
 
 /// The dimensions of a region whose extent is not the constant 1. Tile operations pair these in order.
@@ -220,11 +222,20 @@ Exprs indicesAt(const Expr& region, const Exprs& offsets);
 Buffer makeBuffer(BufferNode node);
 Buffer makeBuffer(std::string name, DType type, Scope scope, const Shape& shape, const SourceSpan& span = {});
 Buffer withLayout(const Buffer& buffer, Layout layout);
-inline Buffer storageOf(const Buffer& buffer) {
+inline const Buffer& storageOf(const Buffer& buffer) {
     return buffer->base ? buffer->base : buffer;
 }
-Shape shapeOf(const Buffer& buffer);    // the shape must be constant
-Exprs stridesOf(const Buffer& buffer);  // declared or row-major
+/// Global or shared, so that other threads see what is written to it.
+inline bool isInMemory(const Buffer& buffer) {
+    return buffer->scope == Scope::Global || buffer->scope == Scope::Shared;
+}
+/// A mutable variable of each thread.
+inline bool isScalarVariable(const Buffer& buffer) {
+    return buffer->scope == Scope::Local && buffer->shape.empty() && !buffer->base;
+}
+Expr safeValueOf(const Buffer& buffer);  // of the buffer's type, and never null
+Shape shapeOf(const Buffer& buffer);     // the shape must be constant
+Exprs stridesOf(const Buffer& buffer);   // declared or row-major
 
 /// Elements from the start of a global, shared or local buffer to buffer[indices], through its layout or strides.
 /// Computed in `indexType`.

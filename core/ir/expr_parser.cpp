@@ -6,8 +6,8 @@
 #include <ranges>
 #include <utility>
 
+#include "core/ir/layout.h"
 #include "core/ir/text.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 namespace {

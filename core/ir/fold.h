@@ -14,11 +14,6 @@ inline std::int64_t floorMod(std::int64_t a, std::int64_t b) {
     return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);
 }
 
-/// For a `value` that is not negative.
-inline std::int64_t roundUp(std::int64_t value, std::int64_t multiple) {
-    return (value + multiple - 1) / multiple * multiple;
-}
-
 /// `type` is that of the (left) operand. Nothing for a division by zero or a shift by more than the width.
 std::optional<std::int64_t> foldBinary(ExprKind kind, DType type, std::int64_t a, std::int64_t b);
 std::int64_t foldUnary(ExprKind kind, DType type, std::int64_t a);

@@ -22,7 +22,7 @@ enum class Op : std::uint8_t {
     Fill,       // (destination, value)
     Gemm,       // (a, b, c, clear, barrier?) [transpose_a; transpose_b; policy: "square", "full_row" or "full_col";
                 // asynchronous]. An asynchronous gemm into registers is a committed wgmma group, for WgmmaWait.
-                // One into tensor memory arrives once on the barrier when it completes. float32 runs as TF32
+                // A gemm arrives once on its barrier when it completes. float32 runs as TF32
     Reduce,     // (source, destination) [kind: "sum", "max", "min", "abssum", "absmax", "bitand", "bitor" or
                 // "bitxor"; dim: of the source buffer; accumulate: fold in what the destination held]
     Scan,       // (source, destination) [kind: "sum" or "max"; dim; reverse], inclusive; may work in place
@@ -51,7 +51,7 @@ enum class Op : std::uint8_t {
     MbarrierArriveExpectTx,  // (barrier, bytes)
     MbarrierWait,            // (barrier, parity): until the phase of that parity has completed
 
-    Move,                   // (source, destination): one aligned access of 2 to 16 bytes, between equal types
+    Move,                   // (source, destination): one aligned access of up to 16 bytes, between equal types
     CpAsync,                // (source, destination, valid?): 4, 8 or 16 bytes; zeros where not valid
     CpAsyncCommit,          // ()
     CpAsyncWait,            // (groups that may stay pending)

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
+#include "core/ir/layout.h"
 #include "core/ir/syntax.h"
 #include "core/ir/text.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 namespace {
@@ -188,12 +189,11 @@ private:
     }
 
     std::string regionText(const Expr& region) const {
-        const Exprs corner = cornerOf(region);
-        const Exprs extents = extentsOf(region);
-        if (same(extents, region->buffer->shape) && same(corner, Exprs(corner.size(), 0))) {
+        if (isWholeRegion(region)) {
             return name(region->buffer);
         }
-        Words words = texts(corner);
+        const Exprs extents = extentsOf(region);
+        Words words = texts(cornerOf(region));
         for (std::size_t dim = 0; dim < words.size(); ++dim) {
             if (!isInt(extents[dim], 1)) {
                 words[dim] += ":+" + text(extents[dim], Precedence::Unary);
@@ -342,17 +342,19 @@ private:
 }  // namespace
 
 const std::string& NameTable::declare(const void* identity, const std::string& wanted) {
-    std::string name = wanted;
-    for (int suffix = 1; m_taken.contains(name); ++suffix) {
-        name = fmt::format("{}_{}", wanted, suffix);
-    }
-    m_taken[name] = true;
-    m_scopes.back().push_back(name);
+    int& suffix = m_nextSuffixes[wanted];
+    const int suffixBefore = suffix;
+    std::string name;
+    do {
+        name = suffix == 0 ? wanted : fmt::format("{}_{}", wanted, suffix);
+        ++suffix;
+    } while (!m_taken.insert(name).second);
+    m_scopes.back().push_back({name, wanted, suffixBefore});
     return m_names[identity] = std::move(name);
 }
 
 void NameTable::reserve(const std::string& name) {
-    m_taken[name] = true;
+    m_taken.insert(name);
 }
 
 const std::string& NameTable::nameOf(const void* identity, const std::string& fallback) const {
@@ -365,8 +367,9 @@ void NameTable::enterScope() {
 }
 
 void NameTable::leaveScope() {
-    for (const std::string& name : m_scopes.back()) {
-        m_taken.erase(name);
+    for (const Declaration& declaration : std::views::reverse(m_scopes.back())) {
+        m_taken.erase(declaration.name);
+        m_nextSuffixes[declaration.wanted] = declaration.suffixBefore;
     }
     m_scopes.pop_back();
 }

@@ -215,6 +215,15 @@ Stmt withAttrs(const Stmt& stmt, Attrs attrs) {
     return makeStmt(std::move(node));
 }
 
+Stmt withLoopLayout(const Stmt& stmt, LayoutRef layout) {
+    if (layout == stmt->layout) {
+        return stmt;
+    }
+    StmtNode node = *stmt;
+    node.layout = std::move(layout);
+    return makeStmt(std::move(node));
+}
+
 bool isCall(const Stmt& stmt, Op op) {
     return stmt->kind == StmtKind::Call && stmt->op == op;
 }

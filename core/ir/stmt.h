@@ -113,6 +113,7 @@ Stmt withArgs(const Stmt& stmt, Exprs args);
 Stmt withBody(const Stmt& stmt, Block body);
 Stmt withBodies(const Stmt& stmt, Block body, Block orElse);
 Stmt withAttrs(const Stmt& stmt, Attrs attrs);
+Stmt withLoopLayout(const Stmt& stmt, LayoutRef layout);
 
 bool isCall(const Stmt& stmt, Op op);
 bool isLoop(const Stmt& stmt);  // a For or a While

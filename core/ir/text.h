@@ -3,6 +3,7 @@
 // The text form, which reads like Python and parses back. docs/ir.md describes it.
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/ir/module.h"
 
@@ -22,9 +23,16 @@ public:
     void leaveScope();  // frees the names declared since
 
 private:
+    struct Declaration {
+        std::string name;
+        std::string wanted;
+        int suffixBefore = 0;  // what m_nextSuffixes had for `wanted`
+    };
+
     std::unordered_map<const void*, std::string> m_names;
-    std::unordered_map<std::string, bool> m_taken;
-    std::vector<std::vector<std::string>> m_scopes{1};
+    std::unordered_set<std::string> m_taken;
+    std::unordered_map<std::string, int> m_nextSuffixes;  // by wanted name: all lower suffixes are taken
+    std::vector<std::vector<Declaration>> m_scopes{1};
 };
 
 /// Text whose lines know the statement they show.

@@ -3,9 +3,9 @@
 #include <unordered_set>
 
 #include "core/ir/diagnostic.h"
+#include "core/ir/layout.h"
 #include "core/ir/text.h"
 #include "core/ir/visit.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 namespace {

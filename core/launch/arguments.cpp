@@ -262,14 +262,6 @@ private:
 
 }  // namespace
 
-Shape rowMajorStrides(const Shape& shape) {
-    Shape strides(shape.size(), 1);
-    for (std::size_t dim = shape.size(); dim-- > 1;) {
-        strides[dim - 1] = strides[dim] * shape[dim];
-    }
-    return strides;
-}
-
 std::int64_t spannedBytes(const TensorRef& tensor) {
     std::int64_t last = 0;
     for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {

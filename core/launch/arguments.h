@@ -19,8 +19,6 @@ struct TensorRef {
     Shape strides;  // in elements
 };
 
-Shape rowMajorStrides(const Shape& shape);
-
 /// From the start of the first element to the end of the last. No stride is negative.
 std::int64_t spannedBytes(const TensorRef& tensor);
 

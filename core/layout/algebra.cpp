@@ -5,19 +5,15 @@
 #include <numeric>
 
 #include "core/ir/diagnostic.h"
-#include "core/ir/fold.h"
-#include "core/layout/fit.h"
 #include "core/layout/inverse.h"
 #include "core/system/integers.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 namespace {
 
-constexpr int chunkBytes = 16;  // what a hardware swizzle moves as one
-constexpr int lineBytes = 128;  // all 32 banks once
-
 Swizzle hardwareSwizzle(int elementBytes, int swizzleBytes) {
-    return {highestBit(swizzleBytes / chunkBytes), highestBit(lineBytes / elementBytes),
+    return {highestBit(swizzleBytes / chunkBytes), highestBit(wavefrontBytes / elementBytes),
             highestBit(chunkBytes / elementBytes)};
 }
 
@@ -284,7 +280,7 @@ std::optional<Layout> reshape(const Layout& layout, const Shape& shape, int from
 }
 
 Layout withStages(const Layout& layout, std::int64_t stages, int elementBytes) {
-    const std::int64_t alignment = std::max<std::int64_t>(swizzlePeriod(layout), lineBytes / elementBytes);
+    const std::int64_t alignment = std::max<std::int64_t>(swizzlePeriod(layout), wavefrontBytes / elementBytes);
     Shape shape = layout.shape();
     shape.insert(shape.begin(), stages);
     std::vector<Digit> digits = layout.digits();

@@ -3,7 +3,7 @@
 // Layouts made from other layouts. inverse.h maps hardware coordinates back to elements, and fit.h finds the
 // layout behind a function.
 
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 
 namespace tilescope {
 
@@ -49,6 +49,8 @@ Layout withStages(const Layout& layout, std::int64_t stages, int elementBytes);
 /// The largest power of two `w` such that every `w` elements along `dim` that start at a multiple of `w` lie side by
 /// side on `axis`, starting at a multiple of `w`.
 std::int64_t vectorWidth(const Layout& layout, int dim, Axis axis = Axis::Offset);
+
+constexpr int chunkBytes = 16;  // what a hardware swizzle moves as one
 
 /// The layout that TMA writes, and wgmma and tcgen05 read, in their swizzle mode of 32, 64 or 128 bytes. The last
 /// dimension is cut into column blocks of that many bytes; each block holds all rows (the dimension before, padded

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/arith/evaluate.h"
-#include "core/ir/diagnostic.h"
 #include "core/layout/inverse.h"
 #include "core/system/integers.h"
 
@@ -113,18 +112,6 @@ std::vector<Stretch> guessStretches(std::int64_t extent, const std::function<Sha
         stretches.push_back(std::move(stretch));
     }
     return stretches;
-}
-
-std::optional<Layout> tryLayout(const Shape& shape, std::vector<Digit> digits, std::vector<Swizzle> swizzles,
-                                int firstThread) {
-    if (firstThread < 0 || std::ranges::any_of(digits, [](const Digit& digit) { return digit.stride <= 0; })) {
-        return std::nullopt;
-    }
-    try {
-        return Layout(shape, std::move(digits), std::move(swizzles), firstThread);
-    } catch (const CompileError&) {
-        return std::nullopt;  // the constructor is where the rules are written down
-    }
 }
 
 std::optional<Shape> outputShape(const Shape& shape, const std::vector<Var>& indices, const Exprs& outputs) {

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 
 namespace tilescope {
 
@@ -18,10 +18,6 @@ struct Stretch {
 
 /// The stretches, lowest first, that `function` has on [0, extent) if it is a sum of digits. It is not checked.
 std::vector<Stretch> guessStretches(std::int64_t extent, const std::function<Shape(std::int64_t)>& function);
-
-/// The layout of these digits, or nothing if they break a rule of layout.h.
-std::optional<Layout> tryLayout(const Shape& shape, std::vector<Digit> digits, std::vector<Swizzle> swizzles = {},
-                                int firstThread = 0);
 
 /// The extent of each of `outputs`, functions of `indices` over `shape`: one more than its largest value.
 /// Nothing if one is negative or depends on anything else.

@@ -135,14 +135,4 @@ HeldElement heldElementByDigits(const Layout& layout, const Expr& thread, const 
     return held;
 }
 
-bool nextIndex(Shape& index, const Shape& shape) {
-    for (std::size_t dim = index.size(); dim-- > 0;) {
-        if (++index[dim] < shape[dim]) {
-            return true;
-        }
-        index[dim] = 0;
-    }
-    return false;
-}
-
 }  // namespace tilescope

@@ -2,7 +2,7 @@
 
 // From hardware coordinates back to elements. Threads count from the start of the block.
 
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 
 namespace tilescope {
 
@@ -42,8 +42,5 @@ HeldElement heldElement(const Layout& layout, const Expr& thread, const Expr& re
 
 /// The same, from the value of each register digit, in the order of digitsOn(layout, Axis::Register).
 HeldElement heldElementByDigits(const Layout& layout, const Expr& thread, const Exprs& registerDigits);
-
-/// Steps `index` to the next element of `shape` in row-major order. False after the last.
-bool nextIndex(Shape& index, const Shape& shape);
 
 }  // namespace tilescope

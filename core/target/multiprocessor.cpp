@@ -7,7 +7,6 @@
 namespace tilescope {
 namespace {
 
-constexpr int sharedBytesReservedPerBlock = 1024;
 constexpr int sharedBytesStep = 128;
 
 // A warp lives in one scheduler's registers, which are handed out to its threads in steps.
@@ -17,7 +16,7 @@ constexpr int stepsPerScheduler = registersPerSm / schedulersPerSm / warpSize / 
 }  // namespace
 
 int blocksPerSm(std::int64_t sharedBytes, const Target& target) {
-    const std::int64_t steps = divideUp(sharedBytes + sharedBytesReservedPerBlock, sharedBytesStep);
+    const std::int64_t steps = divideUp(sharedBytes + reservedSharedBytes, sharedBytesStep);
     return sharedBytes > target.sharedBytesPerBlock
                ? 0
                : static_cast<int>(target.sharedBytesPerSm / sharedBytesStep / steps);

@@ -12,7 +12,11 @@ constexpr int schedulersPerSm = 4;  // each with a quarter of the registers, a s
 constexpr int bankCount = 32;       // of shared memory
 constexpr int bankBytes = 4;
 constexpr int wavefrontBytes = bankCount * bankBytes;
-constexpr int sectorBytes = 32;  // the least that moves to or from global memory
+constexpr int sectorBytes = 32;     // the least that moves to or from global memory
+constexpr int lineBytes = 128;      // of the caches
+constexpr int maxVectorBytes = 16;  // of one thread's access
+constexpr int minCpAsyncBytes = 4;
+constexpr int reservedSharedBytes = 1024;  // what each resident block takes of shared memory beyond its own
 
 /// If nothing but shared memory mattered. 0 if one block may not have that much.
 int blocksPerSm(std::int64_t sharedBytes, const Target& target);

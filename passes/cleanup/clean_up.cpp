@@ -35,12 +35,7 @@ Block dropUnusedBuffers(const Block& body) {
 }
 
 Block dropTaskMapping(const Stmt& stmt) {
-    if (!stmt->layout || isLoop(stmt, LoopKind::Parallel)) {
-        return {stmt};
-    }
-    StmtNode loop = *stmt;
-    loop.layout = nullptr;
-    return {makeStmt(std::move(loop))};
+    return {isLoop(stmt, LoopKind::Parallel) ? stmt : withLoopLayout(stmt, nullptr)};
 }
 
 /// Looks through the Lets in a quotient or a remainder where that takes an unrolled loop's counter out of it. The

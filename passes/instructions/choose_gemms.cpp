@@ -4,9 +4,9 @@
 #include <tuple>
 
 #include "core/ir/diagnostic.h"
+#include "passes/common/tile_loops.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/gemm_rules.h"
-#include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {

@@ -6,11 +6,12 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "core/ir/text.h"
+#include "core/target/multiprocessor.h"
+#include "passes/common/views.h"
 #include "passes/instructions/choose_gemms.h"
 #include "passes/instructions/fold_clears.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/tma_rules.h"
-#include "passes/layouts/views.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -18,8 +19,6 @@ namespace {
 
 constexpr std::int64_t maxBoxes = 32;       // one thread issues them one by one
 constexpr std::int64_t minTmaBytes = 1024;  // outside a pipeline, threads finish a smaller tile sooner
-constexpr std::int64_t minCpAsyncBytes = 4;
-constexpr std::int64_t stageAlignment = 128;
 
 bool isCopy(const Stmt& stmt) {
     return isCall(stmt, Op::Copy) || isCall(stmt, Op::TmaCopy);
@@ -165,7 +164,7 @@ private:
             return fmt::format("TMA would need {} boxes", boxes);
         }
         if (pipelined) {
-            const std::int64_t alignment = std::max<std::int64_t>(stageAlignment, buffer->alignment);
+            const std::int64_t alignment = std::max<std::int64_t>(wavefrontBytes, buffer->alignment);
             return storageBytes(buffer) % alignment == 0
                        ? ""
                        : fmt::format("its stages would not be aligned to {} bytes", alignment);

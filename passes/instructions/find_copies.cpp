@@ -10,7 +10,6 @@
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/tma_rules.h"
 #include "passes/passes.h"
-#include "passes/schedule/steps.h"
 
 namespace tilescope {
 namespace {

@@ -4,20 +4,14 @@
 
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
-#include "passes/instructions/gemm_parts.h"
-#include "passes/memory/shared_accesses.h"
 
 namespace tilescope {
 namespace {
 
-bool isWhole(const Expr& region) {
-    return same(region, wholeRegion(region->buffer));
-}
-
 /// The buffer that `stmt` does nothing but set to zero, or null.
 Buffer zeroedBy(const Stmt& stmt) {
     if (isCall(stmt, Op::Fill)) {
-        return isWhole(stmt->args[0]) && isPlainZero(stmt->args[1]) ? stmt->args[0]->buffer : nullptr;
+        return isWholeRegion(stmt->args[0]) && isPlainZero(stmt->args[1]) ? stmt->args[0]->buffer : nullptr;
     }
     if (!isLoop(stmt, LoopKind::Parallel) || stmt->body.size() != 1 || stmt->body[0]->kind != StmtKind::Store) {
         return nullptr;
@@ -30,7 +24,7 @@ Buffer zeroedBy(const Stmt& stmt) {
 /// Whether `stmt` is a gemm that writes all of `accumulator`, and has no other use for it.
 bool canClear(const Stmt& stmt, const Buffer& accumulator) {
     const auto uses = [&](const Access& access) { return storageOf(access.buffer()) == storageOf(accumulator); };
-    return isCall(stmt, Op::Gemm) && stmt->args[2]->buffer == accumulator && isWhole(stmt->args[2]) &&
+    return isCall(stmt, Op::Gemm) && stmt->args[2]->buffer == accumulator && isWholeRegion(stmt->args[2]) &&
            std::ranges::count_if(ownAccesses(stmt), uses) == 1;
 }
 

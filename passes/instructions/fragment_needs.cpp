@@ -5,7 +5,7 @@
 
 namespace tilescope {
 
-std::vector<FragmentNeed> fragmentNeeds(const Stmt& call, ThreadRange role, const Target& /*target*/) {
+std::vector<FragmentNeed> fragmentNeeds(const Stmt& call, ThreadRange role) {
     const std::string instruction = call->attrs.text("instruction");
     if (isCall(call, Op::Copy) && instruction == "tcgen05") {
         const bool loads = call->args[0]->buffer->scope == Scope::Tensor;

@@ -2,8 +2,8 @@
 
 // The register layouts that the chosen instructions dictate. Layout inference starts from these.
 
+#include "core/ir/layout.h"
 #include "core/ir/module.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 
@@ -14,6 +14,6 @@ struct FragmentNeed {
 };
 
 /// What `call`, a tile operation with its instruction chosen and run by `role`, needs of its fragment operands.
-std::vector<FragmentNeed> fragmentNeeds(const Stmt& call, ThreadRange role, const Target& target);
+std::vector<FragmentNeed> fragmentNeeds(const Stmt& call, ThreadRange role);
 
 }  // namespace tilescope

@@ -1,6 +1,5 @@
 #include "passes/instructions/gemm_parts.h"
 
-#include <cmath>
 #include <numeric>
 
 #include "core/ir/diagnostic.h"
@@ -39,11 +38,6 @@ Layout repeatedOver(ThreadRange role, std::int64_t threads, Shape shape, std::ve
 }
 
 }  // namespace
-
-bool isPlainZero(const Expr& value) {
-    return isInt(value, 0) ||
-           (value->kind == ExprKind::FloatImm && value->floatValue == 0 && !std::signbit(value->floatValue));
-}
 
 Exprs GemmOperand::indices(const Expr& outer, const Expr& k) const {
     Exprs result = cornerOf(region);

@@ -6,8 +6,8 @@
 // go round the grid's rows in turn, and each column of the grid owns one band of the accumulator's columns. With a
 // multiple of four rows, four neighbouring warps hold the 64 rows of one wgmma. Warps beyond the grid repeat its work.
 
+#include "core/ir/layout.h"
 #include "core/ir/verify.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 
@@ -16,9 +16,6 @@ constexpr int mmaColumns = 8;
 constexpr int wgmmaRows = 64;
 constexpr int stepBytes = 32;  // of K, in one instruction of any generation
 constexpr int registerBytes = 4;
-
-/// A constant with no bit set, which -0.0 is not.
-bool isPlainZero(const Expr& value);
 
 /// A or B.
 struct GemmOperand {

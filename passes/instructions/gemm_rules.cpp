@@ -7,10 +7,6 @@ namespace {
 
 constexpr int tcgen05Granularity = 16;
 
-bool isByteInteger(DType type) {
-    return type == DType::Int8 || type == DType::UInt8;
-}
-
 Obstacle typeObstacle(const GemmParts& gemm) {
     const DType a = gemm.a.type();
     const DType b = gemm.b.type();

@@ -1,7 +1,7 @@
 #include "passes/instructions/instruction_rewriter.h"
 
-#include "core/ir/diagnostic.h"
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
+#include "passes/common/building.h"
 
 namespace tilescope {
 namespace {
@@ -37,7 +37,7 @@ Kernel InstructionRewriter::lowerKernel() {
 }
 
 void InstructionRewriter::rewriteStmt(const Stmt& stmt, Block& out) {
-    const bool loop = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+    const bool loop = isLoop(stmt);
     if (loop) {
         m_loops.push_back(stmt);
     }
@@ -50,13 +50,7 @@ void InstructionRewriter::rewriteStmt(const Stmt& stmt, Block& out) {
 Buffer InstructionRewriter::registersOf(const Buffer& fragment) {
     Buffer& view = m_registers[fragment];
     if (!view) {
-        ensure(fragment->layout != nullptr, "a fragment has its layout before instructions use its registers");
-        view = makeBuffer({.name = fragment->name + "_regs",
-                           .type = fragment->type,
-                           .scope = Scope::Local,
-                           .shape = {fragment->layout->extent(Axis::Register)},
-                           .base = storageOf(fragment),
-                           .span = fragment->span});
+        view = makeRegisterView(fragment);
         m_undeclared[fragment] = view;
     }
     return view;
@@ -74,8 +68,8 @@ void InstructionRewriter::fenceRegisters(const Origin& origin, const Buffer& fra
 }
 
 Block InstructionRewriter::byFirstThread(const Origin& origin, Block body) const {
-    return guarded(origin, m_role.size() == 1 ? boolImm(true) : eq(m_kernel.threadIndex, m_role.begin),
-                   std::move(body));
+    return guardedBy(origin, m_role.size() == 1 ? boolImm(true) : eq(m_kernel.threadIndex, m_role.begin),
+                     std::move(body));
 }
 
 InstructionRewriter::Signal InstructionRewriter::makeSignal(const Origin& origin, const std::string& name,
@@ -92,31 +86,6 @@ InstructionRewriter::Signal InstructionRewriter::makeSignal(const Origin& origin
     return {barrier,
             {makeCall(origin, Op::MbarrierWait, {barrier, load(phase, {})}),
              makeStore(origin, phase, {}, load(phase, {}) ^ 1)}};
-}
-
-Block unrolled(const Origin& origin, const std::string& name, std::int64_t extent,
-               const std::function<Block(const Expr& index)>& body, const Attrs& attrs) {
-    if (extent == 1) {
-        return body(0);
-    }
-    const Var index = makeVar(name);
-    return {makeFor(origin, index, extent, body(index), LoopKind::Unrolled, attrs)};
-}
-
-Block guarded(const Origin& origin, const Expr& condition, Block body) {
-    if (const std::optional<std::int64_t> known = asInt(condition)) {
-        return *known != 0 ? std::move(body) : Block{};
-    }
-    return {makeIf(origin, condition, std::move(body))};
-}
-
-Expr named(const Origin& origin, const std::string& name, const Expr& value, Block& out) {
-    if (asInt(value) || value->kind == ExprKind::Variable) {
-        return value;
-    }
-    Var var = makeVar(name, value->type);
-    out.push_back(makeLet(origin, var, value));
-    return var;
 }
 
 }  // namespace tilescope

@@ -5,6 +5,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "passes/common/building.h"
 #include "passes/instructions/gemm_rules.h"
 #include "passes/instructions/instruction_rewriter.h"
 #include "passes/instructions/matrix_copy.h"
@@ -40,7 +41,7 @@ public:
             m_fragments.push_back(stmt->buffer);
         }
         // ptxas serialises wgmma if what sets an accumulator sinks into a loop that leaves it in flight.
-        if (stmt->kind == StmtKind::For || stmt->kind == StmtKind::While) {
+        if (isLoop(stmt)) {
             fenceAccumulators(stmt->origin, stmt->body, out);
         }
         InstructionRewriter::rewriteStmt(stmt, out);
@@ -207,7 +208,7 @@ private:
                    }));
             return block;
         };
-        Block out = guarded(origin, gemm.clear, zeroAccumulator(origin, gemm));
+        Block out = guardedBy(origin, gemm.clear, zeroAccumulator(origin, gemm));
         append(out, loop(origin, "ki", gemm.steps(), multiply));
         return out;
     }

@@ -4,8 +4,8 @@
 
 #include "core/layout/algebra.h"
 #include "core/layout/inverse.h"
+#include "passes/common/building.h"
 #include "passes/instructions/gemm_parts.h"
-#include "passes/instructions/instruction_rewriter.h"
 #include "passes/instructions/shared_tiles.h"
 
 namespace tilescope {
@@ -220,13 +220,14 @@ Block copyMatrices(const RegisterCopy& copy, const MatrixPattern& pattern, const
         const Expr row = region(copy.shared->buffer, indices, extents);
         const bool walksAll = instructions * count == layout.extent(Axis::Register);
         const Expr first = walksAll ? tile * count : analyzer.simplify(layout.coordinateExpr(Axis::Register, offset));
-        return guarded(copy.origin, box ? boolImm(true) : analyzer.simplify(insideBox(copy, plus(warp.index, offset))),
-                       moveMatrices(copy, pattern.transposed, row, registers, first, count));
+        return guardedBy(copy.origin,
+                         box ? boolImm(true) : analyzer.simplify(insideBox(copy, plus(warp.index, offset))),
+                         moveMatrices(copy, pattern.transposed, row, registers, first, count));
     };
     append(block, unrolled(copy.origin, "part", instructions, instruction, Attrs().withFlag("independent")));
     const Expr takesPart = copy.loads ? warp.valid : both(warp.valid, eq(warp.replica, 0));
-    return guarded(copy.origin, analyzer.canProve(takesPart) ? boolImm(true) : analyzer.simplify(takesPart),
-                   std::move(block));
+    return guardedBy(copy.origin, analyzer.canProve(takesPart) ? boolImm(true) : analyzer.simplify(takesPart),
+                     std::move(block));
 }
 
 Block loadElements(const RegisterCopy& copy, const Buffer& registers, const Var& thread, Analyzer& analyzer) {

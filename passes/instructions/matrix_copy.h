@@ -4,7 +4,7 @@
 // They suit any layout that is built from that pattern, as those of the tensor cores are.
 
 #include "core/arith/analyzer.h"
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 
 namespace tilescope {
 

@@ -5,11 +5,10 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/layout/algebra.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 namespace {
-
-constexpr int lineBytes = 128;  // one pass over all banks, and the least alignment of a TMA box
 
 /// What an index must be a multiple of for `digit` to add a multiple of `elements` to the offset.
 std::int64_t factorFor(const Digit& digit, std::int64_t elements, std::int64_t extent) {
@@ -36,7 +35,7 @@ int widestSwizzle(const Buffer& buffer) {
     if (shape.size() < 2 || shape[shape.size() - 2] % swizzleRows != 0) {
         return 0;
     }
-    const auto width = static_cast<int>(std::gcd(shape.back() * bytesOf(buffer->type), std::int64_t{lineBytes}));
+    const auto width = static_cast<int>(std::gcd(shape.back() * bytesOf(buffer->type), std::int64_t{wavefrontBytes}));
     return width > chunkBytes ? width : 0;
 }
 
@@ -211,7 +210,8 @@ Kernel SwizzleChooser::apply(Kernel kernel, Decisions& decisions) const {
     for (const Need& need : m_needs) {
         const Buffer storage = storageOf(need.buffer);
         BufferNode node = placed.contains(storage) ? *placed[storage] : *storage;
-        if (const int alignment = std::max(lineBytes, swizzleRows * need.swizzleBytes); node.alignment < alignment) {
+        if (const int alignment = std::max(wavefrontBytes, swizzleRows * need.swizzleBytes);
+            node.alignment < alignment) {
             node.alignment = alignment;
             placed[storage] = makeBuffer(std::move(node));
         }

@@ -9,12 +9,11 @@
 #include <unordered_set>
 
 #include "core/arith/analyzer.h"
-#include "core/layout/layout.h"
+#include "core/layout/algebra.h"
 #include "passes/pass.h"
 
 namespace tilescope {
 
-constexpr int chunkBytes = 16;
 constexpr int swizzleRows = 8;  // after which the pattern repeats
 
 /// Why an instruction cannot be used, in words for a Decision. Empty if it can.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/ir/diagnostic.h"
+#include "passes/common/building.h"
 #include "passes/instructions/gemm_rules.h"
 #include "passes/instructions/instruction_rewriter.h"
 

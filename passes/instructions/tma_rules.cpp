@@ -6,14 +6,14 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "core/ir/text.h"
-#include "passes/instructions/gemm_parts.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 namespace {
 
 constexpr std::int64_t maxBoxExtent = 256;
 constexpr std::size_t maxRank = 5;
-constexpr std::int64_t boxAlignment = 128;
+constexpr std::int64_t boxAlignment = wavefrontBytes;
 
 std::int64_t largestBoxExtent(std::int64_t extent, std::int64_t unit) {
     for (std::int64_t size = maxBoxExtent; size > unit; size -= unit) {
@@ -165,10 +165,8 @@ Expr tmaCondition(const Transfer& transfer, const Analyzer& analyzer) {
 }
 
 Obstacle safeValueObstacle(const Buffer& tensor) {
-    const Expr& value = tensor->safeValue;
-    return !value || isPlainZero(value)
-               ? ""
-               : fmt::format("reads outside {} must give {}, not 0", tensor->name, toString(value));
+    const Expr value = safeValueOf(tensor);
+    return isPlainZero(value) ? "" : fmt::format("reads outside {} must give {}, not 0", tensor->name, toString(value));
 }
 
 Obstacle rowAlignmentObstacle(const Expr& globalRegion, std::int64_t bytes, const Kernel& kernel,

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
+#include "core/target/multiprocessor.h"
 #include "passes/layouts/lanes.h"
 
 namespace tilescope {
@@ -108,7 +109,7 @@ AccessPattern patternOf(std::vector<MemoryAccess>& accesses, const std::vector<V
 std::int64_t probe(const Expr& index, const Bindings& bindings) {
     const Expr closed = mapExprs(index, [&](const Expr& part) {
         // A size that stands for 0 here may be a divisor, as where a block finds its tile in a dynamic grid.
-        if (part->kind >= ExprKind::FloorDiv && part->kind <= ExprKind::TruncMod && evaluate(part->args[1]) == 0) {
+        if (isIntegerDivision(part->kind) && evaluate(part->args[1]) == 0) {
             return constant(part->type, 0);
         }
         if (part->kind != ExprKind::Variable && part->kind != ExprKind::Load) {

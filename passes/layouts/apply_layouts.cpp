@@ -3,7 +3,7 @@
 
 #include "core/arith/analyzer.h"
 #include "core/ir/diagnostic.h"
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 #include "passes/passes.h"
 
 namespace tilescope {

@@ -12,9 +12,8 @@
 #include "core/layout/inverse.h"
 #include "core/system/integers.h"
 #include "core/target/multiprocessor.h"
-#include "passes/layouts/lanes.h"
+#include "passes/common/tile_loops.h"
 #include "passes/layouts/loop_layout.h"
-#include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {
@@ -29,7 +28,7 @@ using Samples = std::unordered_map<Buffer, std::vector<Sample>>;
 
 /// The hardware serves 128 bytes of lanes at a time, and takes a wavefront for each distinct word of a bank.
 std::int64_t wavefronts(const Sample& sample, const Swizzle& swizzle, int elementBytes) {
-    const std::int64_t lanesAtOnce = std::min<std::int64_t>(warpSize, bankCount * bankBytes / sample.bytes);
+    const std::int64_t lanesAtOnce = std::min<std::int64_t>(warpSize, wavefrontBytes / sample.bytes);
     std::int64_t total = 0;
     for (std::int64_t first = 0; first < warpSize; first += lanesAtOnce) {
         std::set<std::int64_t> words;
@@ -60,7 +59,7 @@ Swizzle bestSwizzle(const Buffer& buffer, const std::vector<Sample>& samples) {
     const std::int64_t elements = product(shapeOf(buffer));
     const std::int64_t kept = std::max<std::int64_t>(elementBytes == 2 ? maxVectorBytes : bankBytes,
                                                      std::ranges::max(samples, {}, &Sample::bytes).bytes);
-    const int lineBit = highestBit(bankCount * bankBytes / elementBytes);
+    const int lineBit = highestBit(wavefrontBytes / elementBytes);
     Swizzle best;
     double leastCost = conflictCost(samples, best, elementBytes);
     for (int to = lineBit - 1; to >= highestBit(kept / elementBytes); --to) {

@@ -2,10 +2,10 @@
 // Fill, and a layout on every Parallel loop of constant extents.
 
 #include "core/ir/diagnostic.h"
+#include "passes/common/tile_loops.h"
 #include "passes/layouts/global_order.h"
 #include "passes/layouts/loop_layout.h"
 #include "passes/layouts/ownership.h"
-#include "passes/layouts/tile_loops.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -35,9 +35,7 @@ private:
             fail("layout", loop->origin.span, "no thread here holds all that this statement takes of '{}'",
                  choice.misfits[0]->name);
         }
-        StmtNode node = *loop;
-        node.layout = choice.layout;
-        return node.layout == loop->layout ? loop : makeStmt(std::move(node));
+        return withLoopLayout(loop, choice.layout);
     }
 };
 

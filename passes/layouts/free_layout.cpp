@@ -16,8 +16,6 @@ constexpr double stepCost = 2;  // an address and an access, besides one for eac
 constexpr double shuffleCost = 2;
 constexpr double paddingFactor = 1.1;  // a test at each step, and a layout that reshapes badly
 
-constexpr int leastAsynchronousBytes = 4;
-
 std::int64_t powerOfTwoIn(std::int64_t value) {
     return value & -value;
 }
@@ -27,8 +25,7 @@ class Search {
 public:
     explicit Search(const Site& site) : m_site(site), m_order(site.pattern.dimOrder) {
         const std::int64_t widest = std::gcd(site.pattern.width, extentAt(0));
-        const std::int64_t narrowest =
-            std::clamp<std::int64_t>(leastAsynchronousBytes / site.pattern.elementBytes, 1, widest);
+        const std::int64_t narrowest = std::clamp<std::int64_t>(minCpAsyncBytes / site.pattern.elementBytes, 1, widest);
         for (m_current.width = widest; m_current.width >= narrowest; m_current.width /= 2) {
             chooseThreads(site.role.size());
         }

@@ -7,8 +7,6 @@ namespace tilescope {
 /// Costs are in instructions a thread, roughly.
 constexpr double barrierCost = 40;
 
-constexpr int lineBytes = 128;
-
 /// The layout for a site of constant shape that no fragment constrains: each thread takes a vector along the
 /// contiguous dimension, neighbouring threads take neighbouring vectors, and few threads idle. A site that is reduced
 /// also keeps its rows within warps where it can.

@@ -5,8 +5,8 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/layout.h"
 #include "core/ir/visit.h"
-#include "core/layout/layout.h"
 
 namespace tilescope {
 namespace {

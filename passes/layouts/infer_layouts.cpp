@@ -6,9 +6,9 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "passes/common/tile_loops.h"
 #include "passes/layouts/bank_conflicts.h"
 #include "passes/layouts/plan.h"
-#include "passes/layouts/tile_loops.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -106,13 +106,13 @@ bool overwrites(const Stmt& stmt, const Buffer& fragment) {
         return false;
     }
     if (isLoop(stmt, LoopKind::Parallel)) {
-        const bool jumps = anyStmt(stmt->body, [](const Stmt& inner) { return inner->kind >= StmtKind::Break; });
+        const bool jumps = anyStmt(stmt->body, isJump);
         return !jumps && same(stmt->args, fragment->shape) && std::ranges::any_of(stmt->body, [&](const Stmt& inner) {
             return inner->kind == StmtKind::Store && inner->args[0]->buffer == fragment &&
                    inner->args[0]->args == stmt->vars;
         });
     }
-    const auto isWhole = [&](const Expr& arg) { return same(arg, wholeRegion(fragment)); };
+    const auto isWhole = [&](const Expr& arg) { return arg->buffer == fragment && isWholeRegion(arg); };
     const auto isConstant = [](const Expr& arg) { return arg->kind != ExprKind::Region || asShape(extentsOf(arg)); };
     return isTileOp(stmt) && std::ranges::any_of(stmt->args, isWhole) && std::ranges::all_of(stmt->args, isConstant);
 }
@@ -174,9 +174,7 @@ private:
     Stmt rewriteAlone(const Stmt& stmt) {
         const Stmt rewritten = rewriteParts(stmt);
         if (const auto found = m_loopLayouts.find(stmt); found != m_loopLayouts.end()) {
-            StmtNode node = *rewritten;
-            node.layout = found->second;
-            return makeStmt(std::move(node));
+            return withLoopLayout(rewritten, found->second);
         }
         // In registers each thread updated a copy of its own. In shared memory there is one.
         const auto first = m_firstThreads.find(stmt);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/layout/algebra.h"
+#include "core/target/multiprocessor.h"
 
 namespace tilescope {
 namespace {

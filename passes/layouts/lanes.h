@@ -6,8 +6,6 @@
 
 namespace tilescope {
 
-constexpr int maxVectorBytes = 16;
-
 /// The lanes of a vector are the values of `lane` below `width`, a power of two.
 class Lanes {
 public:

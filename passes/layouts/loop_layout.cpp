@@ -5,6 +5,7 @@
 
 #include "core/layout/algebra.h"
 #include "core/system/lists.h"
+#include "core/target/multiprocessor.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/ownership.h"
 

@@ -7,24 +7,18 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
 #include "core/layout/algebra.h"
+#include "passes/common/building.h"
+#include "passes/common/tile_loops.h"
 #include "passes/layouts/combine.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/loop_layout.h"
-#include "passes/layouts/registers.h"
 #include "passes/layouts/scans.h"
-#include "passes/layouts/tile_loops.h"
 #include "passes/passes.h"
 
 namespace tilescope {
 namespace {
 
 constexpr std::int64_t mostUnrolledParts = 32;
-
-Stmt withLoopLayout(const Stmt& loop, const LayoutRef& layout) {
-    StmtNode node = *loop;
-    node.layout = layout;
-    return makeStmt(std::move(node));
-}
 
 /// The layout of partial results: `dim` counts the threads that still have one each. Its register digits are gone, and
 /// with `shuffled`, the lanes that shuffles combine have become replicas.
@@ -84,7 +78,7 @@ private:
         ensure(choice.misfits.empty(), "the threads of a reduction hold its source");
         const Layout& layout = *choice.layout;
         const Buffer partial = declare(reduce, "_partial", partialLayout(layout, dim, m_role, false), out);
-        const Buffer registers = registersOf(partial);
+        const Buffer registers = makeRegisterView(partial);
         const Var reg = makeVar("r");
         out.push_back(makeView(origin, registers));
         out.push_back(forEachRegister(origin, reg, registers,
@@ -95,7 +89,7 @@ private:
         Buffer totals = partial;
         if (!distances.empty()) {
             totals = declare(reduce, "_warp", partialLayout(layout, dim, m_role, true), out);
-            combineLanes(reduce, registers, registersOf(totals), distances, out);
+            combineLanes(reduce, registers, makeRegisterView(totals), distances, out);
         }
         const bool direct = totals->layout->shape()[dim] == 1 && tryToFinish(reduce, totals, dim, out);
         if (!direct) {

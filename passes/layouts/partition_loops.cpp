@@ -9,10 +9,9 @@
 #include "core/ir/effects.h"
 #include "core/layout/algebra.h"
 #include "core/layout/inverse.h"
-#include "passes/layouts/lanes.h"
+#include "core/target/multiprocessor.h"
+#include "passes/common/building.h"
 #include "passes/layouts/ownership.h"
-#include "passes/layouts/registers.h"
-#include "passes/layouts/tile_loops.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -25,8 +24,7 @@ constexpr std::int64_t mostUnrolledSingles = 64;  // where each step takes one e
 /// What is seen outside the thread, and so must happen once however many replicas run an iteration.
 bool hasSharedEffect(const Stmt& stmt) {
     return isCall(stmt, Op::Print) || std::ranges::any_of(ownAccesses(stmt), [](const Access& access) {
-               return access.writes &&
-                      (access.buffer()->scope == Scope::Global || access.buffer()->scope == Scope::Shared);
+               return access.writes && isInMemory(access.buffer());
            });
 }
 
@@ -84,7 +82,7 @@ public:
         }
         SiteRewriter::rewriteStmt(stmt, out);
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Fragment) {
-            out.push_back(makeView(stmt->origin, m_registers[stmt->buffer] = registersOf(stmt->buffer)));
+            out.push_back(makeView(stmt->origin, m_registers[stmt->buffer] = makeRegisterView(stmt->buffer)));
         } else if (isLoop(stmt, LoopKind::Serial) && canUnroll(stmt->vars[0]) &&
                    m_registerVars.contains(stmt->vars[0])) {
             StmtNode node = *out.back();

@@ -5,11 +5,10 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/layout/algebra.h"
-#include "core/layout/fit.h"
 #include "core/system/integers.h"
+#include "passes/common/views.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/ownership.h"
-#include "passes/layouts/views.h"
 
 namespace tilescope {
 namespace {

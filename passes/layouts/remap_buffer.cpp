@@ -1,7 +1,7 @@
 #include "passes/layouts/remap_buffer.h"
 
 #include "core/ir/effects.h"
-#include "passes/layouts/tile_loops.h"
+#include "passes/common/tile_loops.h"
 
 namespace tilescope {
 

@@ -4,8 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "passes/common/tile_loops.h"
 #include "passes/layouts/combine.h"
-#include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {

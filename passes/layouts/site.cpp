@@ -4,7 +4,7 @@
 
 #include "core/ir/effects.h"
 #include "core/system/lists.h"
-#include "passes/layouts/tile_loops.h"
+#include "passes/common/tile_loops.h"
 
 namespace tilescope {
 namespace {
@@ -128,8 +128,7 @@ bool isIdentity(const Site& site, const FragmentAccess& access) {
 bool usesWhatItWrites(const Block& body, const Aliases& aliases) {
     const std::vector<Access> accesses = accessesIn(body);
     return std::ranges::any_of(accesses, [&](const Access& read) {
-        const Scope scope = read.buffer()->scope;
-        if (!read.reads || (scope != Scope::Global && scope != Scope::Shared)) {
+        if (!read.reads || !isInMemory(read.buffer())) {
             return false;
         }
         bool written = false;
@@ -231,13 +230,12 @@ FragmentAccess SiteRewriter::describeAccess(const Site& site, const Expr& place)
 void SiteRewriter::addAccesses(Site& site, const Block& block, bool inSerialLoop) {
     for (const Stmt& stmt : block) {
         for (const Access& own : ownAccesses(stmt)) {
-            const Scope scope = own.buffer()->scope;
-            if (scope == Scope::Fragment) {
+            if (own.buffer()->scope == Scope::Fragment) {
                 FragmentAccess access = describeAccess(site, own.place);
                 access.reads = own.reads;
                 access.writes = own.writes;
                 addFragmentAccess(site, std::move(access));
-            } else if ((scope == Scope::Global || scope == Scope::Shared) && own.place->type != DType::MBarrier) {
+            } else if (isInMemory(own.buffer()) && own.place->type != DType::MBarrier) {
                 site.memory.push_back({m_analyzer.expandLets(load(own.buffer(), cornerOf(own.place))), own.writes,
                                        inSerialLoop || own.place->kind == ExprKind::Region});
             }
@@ -247,7 +245,7 @@ void SiteRewriter::addAccesses(Site& site, const Block& block, bool inSerialLoop
         } else if (stmt->kind == StmtKind::For) {
             m_analyzer.bindLoop(stmt->vars[0], stmt->args[0]);
         }
-        const bool loops = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+        const bool loops = isLoop(stmt);
         addAccesses(site, stmt->body, inSerialLoop || loops);
         addAccesses(site, stmt->orElse, inSerialLoop);
     }

@@ -7,7 +7,7 @@
 
 #include "core/arith/analyzer.h"
 #include "core/arith/evaluate.h"
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 #include "passes/layouts/access_pattern.h"
 #include "passes/layouts/aliases.h"
 

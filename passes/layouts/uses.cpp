@@ -6,9 +6,8 @@
 #include "core/ir/effects.h"
 #include "core/ir/jumps.h"
 #include "core/layout/algebra.h"
-#include "core/layout/inverse.h"
+#include "passes/common/tile_loops.h"
 #include "passes/instructions/fragment_needs.h"
-#include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {
@@ -70,7 +69,7 @@ private:
     }
 
     void enter(const Stmt& stmt) {
-        const bool loops = stmt->kind == StmtKind::For || stmt->kind == StmtKind::While;
+        const bool loops = isLoop(stmt);
         if (loops) {
             const auto trips = stmt->kind == StmtKind::For ? asInt(stmt->args[0]) : std::nullopt;
             m_context.weight *= trips ? static_cast<double>(*trips) : assumedTripCount;
@@ -166,7 +165,7 @@ private:
             add({stmt, UseKind::Tile, describeTile(stmt->args[0], false)}, stmt);
             add({stmt, UseKind::Tile, describeTile(stmt->args[1], true)}, stmt);
         } else {
-            for (FragmentNeed& need : fragmentNeeds(stmt, m_role, targetOf(m_module.arch))) {
+            for (FragmentNeed& need : fragmentNeeds(stmt, m_role)) {
                 const Expr& region = stmt->args[need.operand];
                 const Use use = useOf(stmt->op, need.operand);
                 narrowRole(region->buffer);

@@ -6,16 +6,11 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "passes/layouts/aliases.h"
-#include "passes/layouts/tile_loops.h"
 #include "passes/layouts/wide_moves.h"
 #include "passes/passes.h"
 
 namespace tilescope {
 namespace {
-
-bool inMemory(const Buffer& buffer) {
-    return buffer->scope == Scope::Global || buffer->scope == Scope::Shared;
-}
 
 /// Rewrites one Vectorized loop. Its iterations are independent, so all its loads may come before them and all its
 /// stores after, as long as each iteration's own accesses to a buffer stay in order.
@@ -106,7 +101,7 @@ private:
                 }
                 const Expr from = value->kind == ExprKind::Load ? elementOutside(value) : Expr();
                 const Expr to = elementOutside(stmt->args[0]);
-                if (from && to && valid && (inMemory(from->buffer) || inMemory(to->buffer))) {
+                if (from && to && valid && (isInMemory(from->buffer) || isInMemory(to->buffer))) {
                     return CopyRun{stmt->origin, m_lane, m_count, from, to, m_condition, valid};
                 }
             }
@@ -173,7 +168,7 @@ private:
 
     /// The local element that `element` is loaded into before the loop, or null.
     Expr loadedAhead(const Expr& element) {
-        const Expr from = inMemory(element->buffer) ? elementOutside(element) : Expr();
+        const Expr from = isInMemory(element->buffer) ? elementOutside(element) : Expr();
         if (!from || !usesVar(from, m_lane) || m_written.contains(m_aliases.groupOf(from->buffer))) {
             return {};
         }
@@ -202,7 +197,7 @@ private:
     Expr storeTarget(const Stmt& store) {
         const Expr& element = store->args[0];
         const Buffer& storage = m_aliases.groupOf(element->buffer);
-        const Expr to = inMemory(storage) && !m_narrowStores.contains(storage) ? elementOutside(element) : Expr();
+        const Expr to = isInMemory(storage) && !m_narrowStores.contains(storage) ? elementOutside(element) : Expr();
         if (to && !isReadAfter(store)) {
             const Buffer vector = vectorFor(to->buffer, m_count);
             if (const auto moves =
@@ -261,12 +256,12 @@ Block splitAtOverlaps(const Stmt& loop, const Aliases& aliases) {
     bool overlaps = false;
     for (auto write = accesses.begin(); write != accesses.end(); ++write) {
         const auto follows = [&](const Access& later) { return aliases.mayOverlap(later.buffer(), write->buffer()); };
-        if (write->writes && !inMemory(write->buffer()) &&
+        if (write->writes && !isInMemory(write->buffer()) &&
             (storageOf(write->buffer())->scope != Scope::Fragment || !usesVar(write->place, loop->vars[0]))) {
             return {loop};
         }
-        overlaps =
-            overlaps || (write->writes && inMemory(write->buffer()) && std::any_of(write + 1, accesses.end(), follows));
+        overlaps = overlaps ||
+                   (write->writes && isInMemory(write->buffer()) && std::any_of(write + 1, accesses.end(), follows));
     }
     Block lets;
     Block loops;
@@ -347,7 +342,7 @@ private:
     Block lower(const Stmt& loop) {
         // A jump or a view would make an access depend on more than the conditions around it.
         const bool simple = !anyStmt(loop->body, [](const Stmt& stmt) {
-            return stmt->kind >= StmtKind::Break || (stmt->buffer && (stmt->buffer->base || inMemory(stmt->buffer)));
+            return isJump(stmt) || (stmt->buffer && (stmt->buffer->base || isInMemory(stmt->buffer)));
         });
         if (!asInt(loop->args[0]) || loop->args[0]->intValue < 1 || !simple ||
             m_module.options.flag("disable_vectorize")) {
@@ -367,7 +362,7 @@ private:
         const std::vector<Access> accesses = accessesIn(widened);
         for (const Access& access : accesses) {
             const bool wide = isCall(access.stmt, Op::Move) || isCall(access.stmt, Op::CpAsync);
-            if (!wide || access.place->kind != ExprKind::Region || !inMemory(access.buffer()) ||
+            if (!wide || access.place->kind != ExprKind::Region || !isInMemory(access.buffer()) ||
                 !reported.insert(access.buffer()).second) {
                 continue;
             }

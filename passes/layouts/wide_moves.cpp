@@ -2,20 +2,17 @@
 
 #include <numeric>
 
+#include "core/target/multiprocessor.h"
+#include "passes/common/building.h"
 #include "passes/layouts/lanes.h"
-#include "passes/layouts/tile_loops.h"
 
 namespace tilescope {
 namespace {
 
-constexpr int leastCpAsyncBytes = 4;
-
 /// cp.async pads with zeros, and only goes one way.
 bool suitsCpAsync(const CopyRun& run) {
     const Buffer& source = run.from->buffer;
-    const bool padsWithZero =
-        !source->safeValue || same(cast(source->type, source->safeValue), constant(source->type, 0));
-    return source->scope == Scope::Global && run.to->buffer->scope == Scope::Shared && padsWithZero;
+    return source->scope == Scope::Global && run.to->buffer->scope == Scope::Shared && isPlainZero(safeValueOf(source));
 }
 
 }  // namespace
@@ -24,7 +21,7 @@ std::optional<Block> MoveEmitter::emit(const CopyRun& run, bool asynchronous) {
     const int bytes = bytesOf(run.from->type);
     const std::int64_t widest = std::gcd<std::int64_t>(run.count, maxVectorBytes / bytes);
     if (asynchronous && suitsCpAsync(run)) {
-        for (std::int64_t width = widest; width * bytes >= leastCpAsyncBytes; width /= 2) {
+        for (std::int64_t width = widest; width * bytes >= minCpAsyncBytes; width /= 2) {
             if (std::optional<Block> copies = emitAtWidth(run, width, Op::CpAsync)) {
                 return copies;
             }

@@ -16,10 +16,6 @@ bool isGlobal(const Expr& expr) {
     return expr->buffer && expr->buffer->scope == Scope::Global;
 }
 
-Expr safeValueOf(const Buffer& buffer) {
-    return buffer->safeValue ? cast(buffer->type, buffer->safeValue) : constant(buffer->type, 0);
-}
-
 Stmt fillRun(const Origin& origin, const Expr& run, const Expr& value) {
     const Var element = makeVar("element");
     Exprs indices = cornerOf(run);

@@ -4,7 +4,7 @@
 
 #include "core/arith/evaluate.h"
 #include "core/ir/effects.h"
-#include "core/layout/inverse.h"
+#include "core/ir/layout.h"
 
 namespace tilescope {
 namespace {

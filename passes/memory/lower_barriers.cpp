@@ -9,6 +9,7 @@
 #include "core/arith/analyzer.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/system/integers.h"
 #include "passes/memory/shared_accesses.h"
 #include "passes/passes.h"
 
@@ -197,7 +198,7 @@ private:
         }
         m_taken.set(id);
         m_decisions.push_back({origin, subject, fmt::format("named barrier {}", id)});
-        return {makeCall(origin, Op::BarrierSync, {id, (m_role.size() + warpSize - 1) / warpSize * warpSize})};
+        return {makeCall(origin, Op::BarrierSync, {id, roundUp(m_role.size(), warpSize)})};
     }
 
     Block mbarrierSync(const Origin& origin) {
@@ -218,7 +219,7 @@ private:
 /// Declares `allocs` at the start of the kernel, in new space at the end of its arena.
 Kernel growArena(Kernel kernel, const Block& allocs, const Target& target) {
     const int barrierBytes = bytesOf(DType::MBarrier);
-    std::int64_t offset = (kernel.attrs.integer("shared_bytes") + 15) / 16 * 16;
+    std::int64_t offset = roundUp(kernel.attrs.integer("shared_bytes"), BufferNode().alignment);
     const std::int64_t bytes = offset + barrierBytes * std::ssize(allocs);
     if (bytes > target.sharedBytesPerBlock) {
         fail("shared-memory-limit", allocs.front()->origin.span,

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/ir/fold.h"
+#include "core/system/integers.h"
 #include "passes/memory/shared_accesses.h"
 
 namespace tilescope {

@@ -27,9 +27,8 @@ bool ordersItself(const Stmt& stmt) {
 
 /// True if threads outside the branch may compute `value` too.
 bool isHarmless(const Expr& value) {
-    return isPure(value) && !anyExpr(value, [](const Expr& part) {
-               return part->kind >= ExprKind::FloorDiv && part->kind <= ExprKind::TruncMod && !asInt(part->args[1]);
-           });
+    return isPure(value) &&
+           !anyExpr(value, [](const Expr& part) { return isIntegerDivision(part->kind) && !asInt(part->args[1]); });
 }
 
 class BranchSplitter : public Rewriter {

@@ -281,9 +281,7 @@ struct Role {
 void collectRoles(const Block& block, std::vector<Role>& roles) {
     for (const Stmt& stmt : block) {
         const auto threads = roleOf(stmt);
-        const auto loopsAndWaits = [](const Stmt& part) {
-            return (part->kind == StmtKind::For || part->kind == StmtKind::While) && anyStmt(part->body, waits);
-        };
+        const auto loopsAndWaits = [](const Stmt& part) { return isLoop(part) && anyStmt(part->body, waits); };
         if (threads &&
             (anyStmt(stmt->body, loopsAndWaits) || (threads->size() >= warpSize && anyStmt(stmt->body, waits)))) {
             const std::size_t before = roles.size();

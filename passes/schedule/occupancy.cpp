@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/ir/effects.h"
+#include "core/ir/layout.h"
 #include "core/ir/visit.h"
-#include "core/layout/layout.h"
 #include "passes/instructions/gemm_parts.h"
 #include "passes/instructions/gemm_rules.h"
 #include "passes/memory/shared_plan.h"

@@ -36,11 +36,4 @@ bool isCpAsyncStep(const Stmt& stmt) {
            isLoop(stmt, LoopKind::Parallel);
 }
 
-bool mayWaitForOtherBlocks(const Kernel& kernel) {
-    return anyStmt(kernel.body, [](const Stmt& stmt) {
-        return isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::ThreadFence) || stmt->kind == StmtKind::While ||
-               (isCall(stmt, Op::Atomic) && stmt->attrs.text("order", "relaxed") != "relaxed");
-    });
-}
-
 }  // namespace tilescope

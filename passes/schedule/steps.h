@@ -34,7 +34,4 @@ inline bool isStagedLoop(const Stmt& stmt) {
 /// True for the statements by which cp.async fills a slot, as opposed to TMA.
 bool isCpAsyncStep(const Stmt& stmt);
 
-/// Blocks that signal one another count on the order in which they are launched, and in which their stores land.
-bool mayWaitForOtherBlocks(const Kernel& kernel);
-
 }  // namespace tilescope

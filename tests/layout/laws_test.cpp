@@ -80,14 +80,6 @@ void forEachSeed(const std::function<void(Random&, bool shared)>& check) {
     }
 }
 
-Shape indexAt(std::int64_t position, const Shape& shape) {
-    Shape index(shape.size());
-    for (std::size_t dim = shape.size(); dim-- > 0; position /= shape[dim]) {
-        index[dim] = position % shape[dim];
-    }
-    return index;
-}
-
 std::set<std::int64_t> threadsOf(const Layout& layout, const Shape& index) {
     std::set<std::int64_t> threads;
     for (const Coordinates& owner : ownersOf(layout, index)) {
@@ -213,8 +205,8 @@ TEST(LayoutLaws, ReshapingPairsElementsInRowMajorOrder) {
         if (const std::optional<Layout> other = reshape(layout, shape)) {
             ++reshaped;
             for (std::int64_t position = 0; position < size; ++position) {
-                ASSERT_EQ(ownersOf(*other, indexAt(position, shape)),
-                          ownersOf(layout, indexAt(position, layout.shape())));
+                ASSERT_EQ(ownersOf(*other, indexAt(shape, position)),
+                          ownersOf(layout, indexAt(layout.shape(), position)));
             }
         }
     });

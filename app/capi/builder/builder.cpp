@@ -11,10 +11,10 @@
 #include "app/capi/builder/signature.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/layout.h"
 #include "core/ir/limits.h"
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
-#include "core/layout/layout.h"
 #include "passes/layouts/role_fragments.h"
 
 namespace tilescope::frontend {

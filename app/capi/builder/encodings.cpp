@@ -5,7 +5,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
-#include "passes/layouts/tile_loops.h"
+#include "passes/common/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {

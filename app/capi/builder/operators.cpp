@@ -107,10 +107,10 @@ Expr floatDivision(ExprKind kind, const Expr& a, const Expr& b) {
 
 Expr applyBinary(ExprKind kind, Expr a, const Expr& b) {
     const DType type = promote(a->type, b->type);
-    if (isFloat(type) && kind >= FloorDiv && kind <= TruncMod) {
+    if (isFloat(type) && isIntegerDivision(kind)) {
         return floatDivision(kind, a, b);
     }
-    if (kind >= FloorDiv && kind <= TruncMod && isInt(b, 0)) {
+    if (isIntegerDivision(kind) && isInt(b, 0)) {
         fail("type", {}, "{} is divided by zero", toString(a));
     }
     if (type == DType::Bool && (kind == BitAnd || kind == BitOr)) {

@@ -6,7 +6,7 @@
 #include "app/capi/builder/roles.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
-#include "passes/layouts/tile_loops.h"
+#include "passes/common/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {

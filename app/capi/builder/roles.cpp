@@ -5,7 +5,7 @@
 
 #include "core/arith/evaluate.h"
 #include "core/ir/diagnostic.h"
-#include "passes/layouts/tile_loops.h"
+#include "passes/common/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {

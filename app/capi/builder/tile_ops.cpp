@@ -6,8 +6,8 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
+#include "passes/common/tile_loops.h"
 #include "passes/layouts/combine.h"
-#include "passes/layouts/tile_loops.h"
 
 namespace tilescope::frontend {
 namespace {

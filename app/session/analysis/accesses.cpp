@@ -19,10 +19,6 @@ constexpr std::int64_t iterationsSampled = 32;
 constexpr int largestTrackedExpr = 2000;  // nodes: a chain of lets can double in size with each one
 constexpr int matrixRows = 8;
 
-bool isVariable(const Buffer& buffer) {
-    return buffer->scope == Scope::Local && buffer->shape.empty();
-}
-
 class SiteFinder {
 public:
     SiteFinder(const Module& module, std::size_t kernel, std::vector<AccessSite>& sites)
@@ -69,7 +65,7 @@ private:
             }
             args.push_back(resolve(arg));
         }
-        const bool divides = expr->kind >= ExprKind::FloorDiv && expr->kind <= ExprKind::TruncMod;
+        const bool divides = isIntegerDivision(expr->kind);
         return divides && isInt(args[1], 0) ? unknown(expr) : withArgs(expr, std::move(args));
     }
 
@@ -183,7 +179,7 @@ private:
     /// A mutable variable has the value of its first trip round each loop.
     void visitStore(const Stmt& store, const Expr& active) {
         const Expr& target = store->args[0];
-        if (isVariable(target->buffer) && !isFloat(target->type)) {
+        if (isScalarVariable(target->buffer) && !isFloat(target->type)) {
             const bool partial = m_variables.contains(target->buffer) && !asInt(active);
             m_variables[target->buffer] = tracked(partial ? select(active, store->args[1], target) : store->args[1]);
         }
@@ -217,7 +213,7 @@ private:
     /// Uniform data that only shifts the lanes' pattern is taken as 0. If it scales the pattern, that is unknown.
     Expr asAddress(const Expr& resolved) const {
         const auto scalesPattern = [&](const Expr& expr) {
-            const bool divides = expr->kind >= ExprKind::FloorDiv && expr->kind <= ExprKind::TruncMod;
+            const bool divides = isIntegerDivision(expr->kind);
             const auto scales = [&](int by) {
                 return usesVar(expr->args[by], m_uniformData) && usesVar(expr->args[1 - by], m_kernel.threadIndex);
             };

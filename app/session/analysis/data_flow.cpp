@@ -37,10 +37,6 @@ private:
         return entry->second;
     }
 
-    static bool isVariable(const Buffer& buffer) {
-        return buffer->scope == Scope::Local && buffer->shape.empty() && !buffer->base;
-    }
-
     void visit(const Block& block, ThreadRange role, bool chained = false) {
         for (const Stmt& stmt : block) {
             if (!isCall(stmt, Op::FenceRegisters)) {
@@ -58,7 +54,7 @@ private:
         Buffers writes;
         std::vector<const void*> scalarsSet;
         for (const Access& access : ownAccesses(stmt)) {
-            if (isVariable(access.buffer())) {
+            if (isScalarVariable(access.buffer())) {
                 if (access.reads) {
                     reads.merge(Buffers(m_carried[access.buffer().get()]));
                 }

@@ -177,23 +177,6 @@ std::vector<Shape> elementsOf(const Tile& tile, std::int64_t thread) {
     return elements;
 }
 
-Shape indexAt(const Shape& shape, std::int64_t position) {
-    Shape index(shape.size());
-    for (auto dim = std::ssize(shape) - 1; dim >= 0; --dim) {
-        index[dim] = position % shape[dim];
-        position /= shape[dim];
-    }
-    return index;
-}
-
-std::int64_t positionOf(const Shape& shape, const Shape& index) {
-    std::int64_t position = 0;
-    for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-        position = (position * shape[dim]) + index[dim];
-    }
-    return position;
-}
-
 std::string describeLayout(const Tile& tile) {
     const Layout& layout = *tile.layout;
     if (tile.kind == TileKind::Shared) {

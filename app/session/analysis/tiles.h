@@ -40,9 +40,6 @@ std::optional<Shape> elementAt(const Tile& tile, const Coordinates& place);
 /// The elements that `thread` holds, in the order of its registers.
 std::vector<Shape> elementsOf(const Tile& tile, std::int64_t thread);
 
-Shape indexAt(const Shape& shape, std::int64_t position);
-std::int64_t positionOf(const Shape& shape, const Shape& index);
-
 /// "128 threads × 64 registers", "128-byte swizzle", "rows padded by 16 bytes".
 std::string describeLayout(const Tile& tile);
 

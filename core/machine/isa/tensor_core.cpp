@@ -112,10 +112,6 @@ void gather(Registers registers, int runBytes, int rows, int rowBytes, std::byte
     });
 }
 
-bool isByte(DType type) {
-    return type == DType::Int8 || type == DType::UInt8;
-}
-
 }  // namespace
 
 DenseOperands& denseOperands() {
@@ -138,7 +134,7 @@ bool areMmaTypes(const MmaForm& form) {
         case Float16: return halfOrFp8;
         case Float32: return halfOrFp8 || both(BFloat16) || both(Float32);
         case Float64: return both(Float64);
-        case Int32: return isByte(form.a) && isByte(form.b);
+        case Int32: return isByteInteger(form.a) && isByteInteger(form.b);
         default: return false;
     }
 }

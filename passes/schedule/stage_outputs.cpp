@@ -6,9 +6,10 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/target/multiprocessor.h"
+#include "passes/common/building.h"
 #include "passes/instructions/fragment_groups.h"
 #include "passes/instructions/gemm_rules.h"
-#include "passes/instructions/instruction_rewriter.h"
 #include "passes/instructions/tma_rules.h"
 #include "passes/passes.h"
 #include "passes/schedule/occupancy.h"
@@ -17,8 +18,7 @@ namespace tilescope {
 namespace {
 
 constexpr std::int64_t kibibyte = 1024;
-constexpr std::int64_t reservedPerBlock = kibibyte;  // by the hardware
-constexpr std::int64_t slack = kibibyte;             // for mbarriers and alignment
+constexpr std::int64_t slack = kibibyte;  // for mbarriers and alignment
 constexpr std::int64_t minTileBytes = 2 * kibibyte;
 constexpr std::int64_t minBandRowBytes = 128;
 constexpr std::int64_t maxBands = 4;
@@ -101,10 +101,10 @@ private:
             live += m_target.hasTma || touches(rest, buffer) ? bytes : 0;
         }
         const std::int64_t blocks = std::clamp<std::int64_t>(
-            std::min(m_target.sharedBytesPerSm / (used + reservedPerBlock), blocksByRegisters(m_kernel)), 1,
+            std::min(m_target.sharedBytesPerSm / (used + reservedSharedBytes), blocksByRegisters(m_kernel)), 1,
             blocksThatHideLatency);
         return std::min<std::int64_t>(m_target.sharedBytesPerBlock,
-                                      m_target.sharedBytesPerSm / blocks - reservedPerBlock) -
+                                      m_target.sharedBytesPerSm / blocks - reservedSharedBytes) -
                live;
     }
 

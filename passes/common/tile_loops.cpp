@@ -1,6 +1,8 @@
-#include "passes/layouts/tile_loops.h"
+#include "passes/common/tile_loops.h"
 
 #include <algorithm>
+
+#include "passes/common/building.h"
 
 namespace tilescope {
 namespace {
@@ -38,18 +40,15 @@ Block elementOperation(const Stmt& tileOp, const TileSpace& space, const Analyze
     Expr value = tileOp->args[1];
     if (!fills) {
         const Expr& source = tileOp->args[0];
-        const Expr& safeValue = source->buffer->safeValue;
         value = select(insideBuffer(source, space, analyzer, implicitGuards),
-                       load(source->buffer, indicesAt(source, space.vars)),
-                       safeValue ? cast(source->type, safeValue) : constant(source->type, 0));
+                       load(source->buffer, indicesAt(source, space.vars)), safeValueOf(source->buffer));
     }
     const Exprs indices = indicesAt(destination, space.vars);
     const std::string atomic = tileOp->attrs.text("atomic");
     Stmt store;
     if (atomic.empty()) {
         store = makeStore(tileOp->origin, destination->buffer, indices, value);
-    } else if (const Expr old = load(destination->buffer, indices);
-               destination->buffer->scope == Scope::Global || destination->buffer->scope == Scope::Shared) {
+    } else if (const Expr old = load(destination->buffer, indices); isInMemory(destination->buffer)) {
         store = makeCall(tileOp->origin, Op::Atomic, {old, value}, {{"kind", atomic}});
     } else {
         const ExprKind kind = atomic == "add" ? ExprKind::Add : atomic == "max" ? ExprKind::Max : ExprKind::Min;
@@ -84,10 +83,6 @@ TileSpace tileSpaceOf(const Exprs& regions, const Analyzer& analyzer) {
         space.extents.push_back(extent);
     }
     return space;
-}
-
-Block guardedBy(const Origin& origin, const Expr& condition, Block body) {
-    return isInt(condition, 1) ? body : Block{makeIf(origin, condition, std::move(body))};
 }
 
 Stmt parallelOver(const Origin& origin, TileSpace space, Block body, Attrs attrs) {

@@ -1,4 +1,4 @@
-#include "core/layout/layout.h"
+#include "core/ir/layout.h"
 
 #include <algorithm>
 
@@ -157,6 +157,18 @@ Expr Layout::coordinateExpr(Axis axis, const Exprs& index, const Expr& replica) 
         }
     }
     return axis == Axis::Thread ? sum + m_firstThread : sum;
+}
+
+std::optional<Layout> tryLayout(const Shape& shape, std::vector<Digit> digits, std::vector<Swizzle> swizzles,
+                                int firstThread) {
+    if (firstThread < 0 || std::ranges::any_of(digits, [](const Digit& digit) { return digit.stride <= 0; })) {
+        return std::nullopt;
+    }
+    try {
+        return Layout(shape, std::move(digits), std::move(swizzles), firstThread);
+    } catch (const CompileError&) {
+        return std::nullopt;  // the constructor is where the rules are written down
+    }
 }
 
 std::string_view nameOf(Axis axis) {

@@ -16,9 +16,6 @@ struct TileSpace {
 /// `regions` have equal extents once those of 1 are dropped.
 TileSpace tileSpaceOf(const Exprs& regions, const Analyzer& analyzer);
 
-/// `body` as it is if `condition` is true, and otherwise under an If.
-Block guardedBy(const Origin& origin, const Expr& condition, Block body);
-
 /// A Parallel loop with no layout. With no variables it has a single iteration.
 Stmt parallelOver(const Origin& origin, TileSpace space, Block body, Attrs attrs = {});
 

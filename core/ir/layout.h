@@ -17,6 +17,8 @@
 // The digits of a dimension cover it exactly, except that the highest may reach past its extent; that is
 // padding, which holds no element. On each axis a digit's stride is at least the span of the digits below it,
 // so a layout inverts by construction. Last, bits of the offset may be XORed into lower bits: a swizzle.
+//
+// core/layout makes layouts from others, inverts them and fits them to functions.
 
 #include "core/ir/expr.h"
 
@@ -83,6 +85,10 @@ private:
     std::vector<Swizzle> m_swizzles;
     int m_firstThread = 0;
 };
+
+/// The layout of these digits, or nothing if they break one of the rules above.
+std::optional<Layout> tryLayout(const Shape& shape, std::vector<Digit> digits, std::vector<Swizzle> swizzles = {},
+                                int firstThread = 0);
 
 std::string_view nameOf(Axis axis);
 

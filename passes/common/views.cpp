@@ -1,4 +1,4 @@
-#include "passes/layouts/views.h"
+#include "passes/common/views.h"
 
 #include <unordered_set>
 
