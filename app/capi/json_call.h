@@ -5,13 +5,17 @@
 // resources/python/_tilescope/library.py is the other end.
 
 #include <functional>
-#include <nlohmann/json.hpp>
+
+#include "app/session/process/channel.h"
 
 namespace tilescope {
 
-const char* respond(const std::function<nlohmann::json()>& answer);
+const char* respond(const std::function<Json()>& answer);
 
 /// For a function whose only argument is JSON text.
-const char* respond(const char* request, const std::function<nlohmann::json(const nlohmann::json&)>& answer);
+const char* respond(const char* request, const std::function<Json(const Json&)>& answer);
+
+/// A float that came as text, since JSON has no infinity. The script's locale plays no part.
+double readFloat(const Json& text);
 
 }  // namespace tilescope

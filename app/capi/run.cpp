@@ -1,11 +1,13 @@
-// Compiling and calling kernels from Python. resources/python/_tilescope/runtime.py is the other end.
-// A kernel or a call crosses the interface as its address.
+// Compiling and calling kernels from Python. resources/python/_tilescope/{devices,publishing,runtime}.py are the other
+// end. A kernel or a call crosses the interface as its address.
 
 #include <algorithm>
 
 #include "app/capi/json_call.h"
+#include "app/session/runtime/hang_watch.h"
 #include "app/session/runtime/script_kernel.h"
 #include "app/session/timeline/costs.h"
+#include "core/launch/driver.h"
 #include "core/launch/signature.h"
 
 namespace tilescope {
@@ -41,13 +43,13 @@ Json describeParams(const Module& module) {
     return params;
 }
 
-/// Null is a tensor that is left out. A float comes as text, since JSON has no infinity.
+/// Null is a tensor that is left out.
 ScriptCall::Input inputOf(const Json& json) {
     if (json.is_null()) {
         return {TensorRef{}};
     }
     if (json.is_string()) {
-        return {std::strtod(json.get<std::string>().c_str(), nullptr)};
+        return {readFloat(json)};
     }
     if (json.is_number()) {
         return {json.get<std::int64_t>()};
@@ -83,6 +85,15 @@ std::vector<std::size_t> scratchParams(const Module& module) {
 }  // namespace
 
 extern "C" {
+
+/// The major version, or 0 if no driver is to be used. It does not start the driver.
+const char* tilescope_cuda_of_driver() {
+    return respond([] { return Json(scriptProcess().mayUseGpu() && findDriver() ? driverVersion() / 1000 : 0); });
+}
+
+void tilescope_on_hang(void (*endProcess)()) {
+    setHangEnding(endProcess);
+}
 
 const char* tilescope_device() {
     return respond([] {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <mutex>
-#include <sstream>
 
 #include "app/session/capture/capture.h"
 #include "app/session/compile.h"
+#include "app/session/notebook.h"
 #include "app/session/process/python.h"
 #include "app/session/process/warm_python.h"
 #include "codegen/cuda/nvrtc.h"
@@ -21,43 +21,6 @@ std::string contentOf(const std::filesystem::path& file) {
         return readFile(file, limits::textBytes);
     } catch (const std::system_error& error) {
         throw UsageError(error.what());
-    }
-}
-
-/// IPython's `%magic` and `!shell` lines become statements that do nothing, so that line numbers hold.
-std::string cellAsPython(const Json& source) {
-    std::string text;
-    for (const Json& part : source) {  // a list of lines, or one string
-        text += part.get<std::string>();
-    }
-    const bool foreign = text.starts_with("%%") && !text.starts_with("%%time") && !text.starts_with("%%capture");
-    std::string python;
-    std::istringstream lines(text);
-    for (std::string line; std::getline(lines, line);) {
-        const std::size_t indent = std::min(line.find_first_not_of(" \t"), line.size());
-        const bool marked = indent + 1 < line.size() && (line[indent] == '%' || line[indent] == '!');
-        if (foreign) {
-            line.insert(0, "# ");
-        } else if (marked && line[indent + 1] != ' ' && line[indent + 1] != '=' && line[indent + 1] != '(') {
-            line.insert(indent, "pass  # ");
-        }
-        python += line + '\n';
-    }
-    return python;
-}
-
-std::string notebookAsPython(const std::filesystem::path& file) {
-    try {
-        const Json notebook = Json::parse(contentOf(file));
-        std::string python;
-        for (const Json& cell : notebook.at("cells")) {
-            if (cell.at("cell_type") == "code") {
-                python += (python.empty() ? "" : "\n") + cellAsPython(cell.at("source"));
-            }
-        }
-        return python;
-    } catch (const Json::exception& error) {
-        throw UsageError(fmt::format("{} is not a Jupyter notebook: {}", file.string(), error.what()));
     }
 }
 
@@ -202,7 +165,7 @@ LoadedFile runScript(const LoadRequest& request, const std::string& text, const 
         script.send(task);
         loaded = follow(script, false, request, events, job, imports);
     }
-    warmUpPython(command, imports);
+    warmUpPython(command, imports, request.execute);
     return std::move(loaded).value();
 }
 
@@ -227,12 +190,40 @@ struct ExecutedRun {
     int gpu = chosenGpu();
     LoadedFile loaded;
 
+    bool standsFor(const ExecutedRun& wanted) const {
+        return request == wanted.request && content == wanted.content && gpu == wanted.gpu &&
+               !anyHasChanged(loaded.imported);
+    }
+
     const Evidence* evidenceOf(const Module& source) const {
         const auto textOf = [](const LoadedKernel& kernel) { return printModule(kernel.module); };
         const auto found = std::ranges::find(loaded.kernels, printModule(source), textOf);
         return found == loaded.kernels.end() ? nullptr : &found->evidence;
     }
 };
+
+/// The run that gatherEvidence made last. Each load forgets it, since anything that the script reads may have changed.
+struct KeptRun {
+    std::mutex mutex;
+    std::int64_t loads = 0;
+    std::optional<ExecutedRun> run;
+};
+
+KeptRun& kept() {
+    static KeptRun state;
+    return state;
+}
+
+LoadedFile load(const LoadRequest& request, const LoadEvents& events, const Job& job) {
+    if (isCapture(request.file)) {
+        throw UsageError(fmt::format("{} is a capture, and this needs a script", request.file.string()));
+    }
+    if (request.settings.device == Device::Gpu) {
+        chooseDevice(Device::Gpu, request.settings.arch);
+    }
+    const std::string text = request.text ? *request.text : sourceTextOf(request.file);
+    return isModuleText(text) ? loadSnapshot(request, text, events) : loadScript(request, text, events, job);
+}
 
 }  // namespace
 
@@ -260,7 +251,7 @@ bool isKernelNamed(const std::string& name, std::size_t index, const Module& mod
 }
 
 std::string sourceTextOf(const std::filesystem::path& file) {
-    return file.extension() == ".ipynb" ? notebookAsPython(file) : contentOf(file);
+    return file.extension() == ".ipynb" ? notebookAsPython(contentOf(file), file.string()) : contentOf(file);
 }
 
 Message scriptMessage(const LoadRequest& request, const std::string& text) {
@@ -275,14 +266,12 @@ Message scriptMessage(const LoadRequest& request, const std::string& text) {
 }
 
 LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events, const Job& job) {
-    if (isCapture(request.file)) {
-        throw UsageError(fmt::format("{} is a capture, and this needs a script", request.file.string()));
+    {
+        const std::scoped_lock lock(kept().mutex);
+        ++kept().loads;
+        kept().run.reset();
     }
-    if (request.settings.device == Device::Gpu) {
-        chooseDevice(Device::Gpu, request.settings.arch);
-    }
-    const std::string text = request.text ? *request.text : sourceTextOf(request.file);
-    return isModuleText(text) ? loadSnapshot(request, text, events) : loadScript(request, text, events, job);
+    return load(request, events, job);
 }
 
 Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events, const Job& job,
@@ -290,23 +279,20 @@ Evidence gatherEvidence(const LoadRequest& request, const Module& source, const 
     if (isCapture(request.file)) {
         return {.ownCheckDetail = std::string(whyNoOwnCheck)};
     }
-    static std::mutex mutex;
-    static ExecutedRun latest;
     ExecutedRun run{request, request.text ? *request.text : sourceTextOf(request.file)};
     run.request.execute = execute;
-    {
-        // A kernel that the kept run lacks comes from a change elsewhere, such as in a file of settings.
-        const std::scoped_lock lock(mutex);
-        const bool isSame = latest.request == run.request && latest.content == run.content && latest.gpu == run.gpu &&
-                            !anyHasChanged(latest.loaded.imported);
-        if (const Evidence* evidence = isSame ? latest.evidenceOf(source) : nullptr) {
-            return *evidence;
-        }
+    std::unique_lock lock(kept().mutex);
+    // A kernel that the kept run lacks comes from a change elsewhere, such as in a file of settings.
+    if (const Evidence* evidence =
+            kept().run && kept().run->standsFor(run) ? kept().run->evidenceOf(source) : nullptr) {
+        return *evidence;
     }
-    run.loaded = loadFile(run.request, {.onOutput = events.onOutput}, job);
-    if (!run.loaded.cancelled) {
-        const std::scoped_lock lock(mutex);
-        latest = run;
+    const std::int64_t loadsBefore = kept().loads;
+    lock.unlock();
+    run.loaded = load(run.request, {.onOutput = events.onOutput}, job);
+    lock.lock();
+    if (!run.loaded.cancelled && kept().loads == loadsBefore) {
+        kept().run = run;
     }
     const Evidence* evidence = run.evidenceOf(source);
     return evidence ? *evidence : Evidence{.ownCheckDetail = "the script does not make this kernel"};

@@ -111,7 +111,7 @@ struct LoadEvents {
 LoadedFile loadFile(const LoadRequest& request, const LoadEvents& events = {}, const Job& job = {});
 
 /// Runs the script with its calls executed, for what it shows about `source`, a kernel of an earlier load.
-/// Asking again, for any kernel of the same request and file content, does not run it again.
+/// Asking again, for any kernel of the same request and file content, does not run it again until the next loadFile.
 /// Without `execute` there are no calls, and only the identity is learnt.
 Evidence gatherEvidence(const LoadRequest& request, const Module& source, const LoadEvents& events = {},
                         const Job& job = {}, bool execute = true);
@@ -121,8 +121,9 @@ Evidence gatherEvidence(const LoadRequest& request, const Module& source, const 
 bool isKernelNamed(const std::string& name, std::size_t index, const Module& module,
                    const std::vector<Factory>& factories);
 
-/// What tells a Python that Tilescope has started which script to run, and how.
 struct Message;
+
+/// What tells a Python that Tilescope has started which script to run, and how.
 Message scriptMessage(const LoadRequest& request, const std::string& text);
 
 /// The text that line numbers refer to: the file's own, or a notebook's code cells one after another.

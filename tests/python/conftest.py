@@ -41,9 +41,9 @@ def tilescope(program):
 @pytest.fixture(scope="session")
 def gpu():
     """Skips the test, visibly, where there is no GPU."""
-    from _tilescope import runtime
+    from _tilescope import devices
 
-    if not runtime.device().is_gpu:
+    if not devices.device().is_gpu:
         pytest.skip("needs a GPU")
 
 

@@ -1,11 +1,10 @@
 """Machines with no driver, an old one, a full GPU or several, as tests/mock plays them."""
 
 import os
-import subprocess
 
 import pytest
 
-from scripts import LIBRARY, UNCHECKED
+from scripts import CALL, LIBRARY, UNCHECKED
 
 SNAPSHOT = """\
 module(name="fill", arch="sm_80", outputs=[0])
@@ -22,6 +21,7 @@ import types
 import numpy as np
 
 cuda = types.SimpleNamespace(is_available=lambda: True)
+version = types.SimpleNamespace(cuda="12.8")
 _C = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: 70 + gpu)
 
 
@@ -155,16 +155,21 @@ def test_a_call_runs_on_its_tensors_gpu_and_stream(tilescope, write, machine, la
     )
 
 
-def test_a_script_may_choose_its_gpu_until_the_driver_starts(tilescope, write, machine, launches):
-    choice = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
-    assert (
-        "too late"
-        not in tilescope("run", write(choice + "import torch\n" + UNCHECKED), env=machine(GPUS="90,90")).stderr
-    )
-    assert launches() == ["GPU 1, stream 0"]
-    assert (
-        "too late" in tilescope("run", write("import torch\n" + choice + UNCHECKED), env=machine(GPUS="90,90")).stderr
-    )
+CHOICE = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "gpu"),
+    [
+        (CHOICE + "import torch\n" + UNCHECKED, 1),
+        ("import torch\n" + LIBRARY + CHOICE + CALL, 1),
+        ("import torch\n" + LIBRARY + "tilelang.compile(make_shift(8))\n" + CHOICE + CALL, 0),
+    ],
+    ids=["first", "after-torch", "after-compiling"],
+)
+def test_a_script_may_choose_its_gpu_until_the_driver_starts(tilescope, write, machine, launches, script, gpu):
+    result = tilescope("run", write(script), env=machine(GPUS="90,90"))
+    assert (launches(), "too late" in result.stderr) == ([f"GPU {gpu}, stream 0"], gpu == 0)
 
 
 def test_a_graph_captures_calls_on_gpu_memory_only(tilescope, write, machine, launches):
@@ -190,10 +195,10 @@ def test_a_later_call_that_faults_or_hangs_ends_the_script(tilescope, write, mac
     assert f"kernel.py:{23 if options else 24}:1: note: 'shift' is called here" in result.stderr
 
 
-def test_a_hang_is_pointed_out_even_where_no_call_waits(program, write, machine):
-    script = write(LIBRARY + ON_GPU + "kernel(x, y)\n" * 4 + "driver.cuStreamSynchronize(ctypes.c_void_p(70))\n")
-    command = ["timeout", "100", program, "run", script, "--device", "gpu", "--timeout", "0.05"]
-    with subprocess.Popen(command, env=machine(HANG=3), stderr=subprocess.PIPE, text=True) as process:
-        warning = process.stderr.readline()
-        process.terminate()
-    assert "has not finished the work up to the last call of 'shift'" in warning
+def test_a_hang_ends_the_script_even_where_no_call_waits(tilescope, write, machine):
+    ending = "print('so far')\ndriver.cuStreamSynchronize(ctypes.c_void_p(70))\n"
+    script = write(LIBRARY + ON_GPU + "kernel(x, y)\n" * 4 + ending)
+    result = tilescope("run", script, "--timeout", 0.05, env=machine(HANG=4))
+    assert (result.returncode, result.stdout) == (1, "so far\n")
+    assert "[gpu-hang] the work up to the last call of 'shift' did not finish" in result.stderr
+    assert "kernel.py:26:1: note: the script had got this far" in result.stderr

@@ -122,6 +122,24 @@ def test_division_truncates_and_variables_are_mutable():
     np.testing.assert_array_equal(out, [quotient, quotient * 100 + np.fmod(given, 7), 2 + 3 * given, steps])
 
 
+def test_integers_of_known_value_divide_as_in_c_too():
+    seven = 7
+    with hidet.script_module() as module:
+
+        @hidet.script
+        def kernel(out: f32[6]):
+            attrs.cuda.block_dim = 5
+            n = -7
+            out[0], out[1], out[2] = n / 2, (n - 1) % 3, blockDim.x / 2
+            out[3] = seven / 2  # Python's own
+            out[4] = hidet.ir.primitives.round(2.5)
+            out[5] = 1.0 if hidet.float64.max_value < f32(1e38) * 1e38 else 0.0
+
+    out = np.zeros(6, np.float32)
+    module.build()(out)
+    assert out.tolist() == [-3, -2, 2, 3.5, 3, 1]
+
+
 def test_device_functions_take_slices_and_return_early():
     with hidet.script_module() as module:
 
@@ -294,3 +312,29 @@ def test_too_few_workers_is_an_error():
     kind, line, message = failure_of(module)
     assert (kind, line) == ("shape", "for i in spatial(64).on(threadIdx.x):")
     assert "needs 64 workers" in message
+
+
+def test_an_attribute_cannot_rest_on_a_changing_name():
+    with hidet.script_module() as module:
+
+        @hidet.script
+        def kernel(a: f32[64]):
+            threads = 32
+            threads *= 2
+            attrs.cuda.block_dim = threads
+
+    assert failure_of(module)[:2] == ("unsupported", "threads *= 2")
+
+
+def test_the_else_of_an_unrolled_loop_is_refused():
+    with hidet.script_module() as module:
+
+        @hidet.script
+        def kernel(a: f32[4]):
+            attrs.cuda.block_dim = 1
+            for i in meta.range(2):
+                a[i] = 0.0
+            else:
+                a[3] = 1.0
+
+    assert failure_of(module)[:2] == ("unsupported", "for i in meta.range(2):")

@@ -1,13 +1,14 @@
 """Compiling and calling kernels from Python, as TileLang's host API does."""
 
 import copy
+import locale
 
 import numpy as np
 import pytest
 import tilelang
 import tilelang.language as T
 import tilelang.testing
-from _tilescope import runtime
+from _tilescope import timing
 from _tilescope.library import CompileError
 from tilelang.autotuner import AutoTuner
 
@@ -68,6 +69,7 @@ def test_an_eager_function_takes_its_sizes_from_its_tensors():
         (lambda: shifted(X, 1.0), "'A' must be a tensor with a dimension 1"),
         (lambda: shifted(X.reshape(6, 16)), "argument 'amount'"),
         (lambda: shifted(X.reshape(6, 16), 1.0, baised=True), "'baised'"),
+        (lambda: shifted(X.reshape(6, 16), 1.0, amount=2.0), "'amount' twice"),
         (lambda: tilelang.compile(scaled(), out_idx=[2]), "out_idx 2"),
         (lambda: tilelang.compile(scaled), "not a function"),
         (lambda: tilelang.compile(scaled(), target="hip"), "'hip'"),
@@ -111,7 +113,7 @@ def test_pass_configs_become_options_and_clear_implicit_rules():
 
 
 def test_without_tuning_the_first_configuration_that_compiles_is_taken(monkeypatch):
-    monkeypatch.setattr(runtime, "tuning_allowed", lambda: False)
+    monkeypatch.setattr(timing, "can_measure", lambda: False)
     tuned = tilelang.autotune(configs=[{"threads": 4096}, {"threads": 64}, {"threads": 32}])(tilelang.jit(scaled))
     assert tuned(96).config == {"threads": 64}
     assert "threads=128" in tuned(96, threads=128).prim_func.script()
@@ -119,10 +121,42 @@ def test_without_tuning_the_first_configuration_that_compiles_is_taken(monkeypat
         tilelang.autotune(configs=[{"threads": 4096}, {"threads": 0}])(tilelang.jit(scaled))(96)
 
 
+def test_arguments_that_look_alike_get_kernels_of_their_own():
+    tuned = tilelang.autotune(configs=[{"threads": 32}])(tilelang.jit(scaled))
+    assert [tuned(np.int64(n)).params[0].shape for n in (32, 64)] == [[32], [64]]
+    factory = tilelang.jit(scaled)
+    assert factory(96, 0.0) is not factory(96, -0.0)
+
+    @tilelang.jit
+    def by_table(table):
+        return scaled(int(table[1000]))
+
+    tables = [np.where(np.arange(2000) == 1000, n, 0) for n in (32, 64)]
+    assert [by_table(table).params[0].shape for table in tables] == [[32], [64]]
+
+
+def test_a_functions_attributes_state_its_outputs_and_options():
+    stated = scaled().with_attr("tilelang_out_idx", [-1]).with_attr("tilelang_compile_flags", ["--use_fast_math"])
+    np.testing.assert_array_equal(tilelang.compile(stated)(X), X * 2)
+    assert "fast_math=1" in stated.script()
+
+
+def test_a_float_argument_does_not_depend_on_the_locale():
+    before = locale.setlocale(locale.LC_NUMERIC)
+    try:
+        locale.setlocale(locale.LC_NUMERIC, "de_DE.UTF-8")
+    except locale.Error:
+        pytest.skip("needs the locale de_DE.UTF-8")
+    try:
+        assert shifted(np.zeros((1, 4), np.float32), 0.25)[1].tolist() == [[0.25] * 4]
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, before)
+
+
 def test_tuning_takes_the_fastest_configuration(monkeypatch):
     times = iter([3.0, 1.0, 2.0])
-    monkeypatch.setattr(runtime, "tuning_allowed", lambda: True)
-    monkeypatch.setattr(runtime, "benchmark", lambda function, warmup, repeat: [next(times)])
+    monkeypatch.setattr(timing, "can_measure", lambda: True)
+    monkeypatch.setattr(timing, "benchmark", lambda function, warmup, repeat: [next(times)])
     tuner = AutoTuner.from_kernel(scaled, configs={"threads": [32, 64, 96]}).set_compile_args(out_idx=[1])
     result = tuner.set_profile_args(supply_prog=lambda params: [X]).run()
     assert (result.config, result.latency) == ({"threads": 64}, 1.0)

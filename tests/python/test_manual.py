@@ -42,7 +42,7 @@ def helps(tilescope, program):
 
 @pytest.fixture
 def try_commands(tilescope, helps, tmp_path):
-    from _tilescope import runtime
+    from _tilescope import devices
 
     (tmp_path / "samples").symlink_to(ROOT / "samples")
 
@@ -56,7 +56,7 @@ def try_commands(tilescope, helps, tmp_path):
         needs_gpu = name == "bench" or "gpu" in own or "--cuda" in own
         has_file = name == "doctor" or any((tmp_path / word).is_file() for word in own[1:])
         lacks_tilelang = name == "compare"  # the real one, which has tests of its own
-        if not has_file or lacks_tilelang or (needs_gpu and not runtime.device().is_gpu):
+        if not has_file or lacks_tilelang or (needs_gpu and not devices.device().is_gpu):
             return
         result = tilescope(*arguments, cwd=tmp_path)
         output = result.stdout + result.stderr

@@ -115,6 +115,35 @@ def test_an_atomic_in_a_lazy_operand_runs_only_when_it_is_reached():
     np.testing.assert_array_equal(counts, [5, 9, 9, 7])
 
 
+def test_the_middle_of_a_chain_of_comparisons_is_evaluated_once():
+    @T.prim_func
+    def kernel(Count: T.Tensor((2,), "int32")):
+        with T.Kernel(1, threads=32):
+            if 0 <= T.atomic_add(Count[0], 1, return_prev=True) < 10 < 11:
+                T.atomic_add(Count[1], 1)
+
+    counts = np.zeros(2, np.int32)
+    tilelang.compile(kernel)(counts)
+    assert counts.tolist() == [32, 10]
+
+
+def test_a_loop_over_pythons_own_values_is_unrolled_and_its_target_is_a_new_name():
+    @T.prim_func
+    def kernel(X: Ints, /, Out: T.Tensor((3, 32), "int32")):
+        with T.Kernel(1, threads=32):
+            t = T.get_thread_binding()
+            i = T.alloc_var("int32", 7)
+            kept = [i]
+            for i in range(2):
+                for row, factor in enumerate([3, 5, None]):
+                    if factor is None:
+                        break
+                    Out[row, t] = X[t] * factor + i
+            Out[2, t] = kept[0]
+
+    np.testing.assert_array_equal(run(kernel, LANES), [LANES * 3 + 1, LANES * 5 + 1, [7] * 32])
+
+
 def test_macros_take_scalars_by_value_and_references_by_reference():
     @T.macro
     def add_square(target: T.Ref, value):
@@ -194,7 +223,19 @@ def kernel(X: T.Tensor((8, 8), "float32"), I: T.Tensor((8,), "int32")):
         ("I[0] = max(I[1], 2)", (9, 9), "type", ["run time"]),
         ("S = T.alloc_shared((I[0],), 'float32')", (9, 9), "shape", ["I[0]"]),
         ("S = T.alloc_shared((4,), 'flaot32')", (9, 9), "type", ["'flaot32'"]),
-        ("for i in [1, 2]:\n    pass", (9, 9), "unsupported", ["list"]),
+        ("for i in I[0]:\n    pass", (9, 9), "type", ["I[0] is a number"]),
+        ("for i in [1, 2]:\n    if I[i] > 0:\n        break", (11, 17), "unsupported", ["'break'"]),
+        ("B = S\nif I[0] > 0:\n    B = X\nB[0, 0] = 1", (12, 9), "scope", ["'B'", "condition"]),
+        ("a, b = I[1], I[2]\nif a > 0:\n    x = a\nelse:\n    x = b\nI[0] = x", (14, 9), "scope", ["'x'"]),
+        ("x, y = I[1], I[2]\nif x > 0:\n    x = y\nelse:\n    I[0] = x", (13, 13), "scope", ["'x'"]),
+        ("T.Tensor((4,), dtpye='int8')", (9, 9), "type", ["'dtpye'"]),
+        ("T.alloc_var('int32', scope='shared')", (9, 9), "unsupported", ["'shared'"]),
+        ("T.decl_buffer((64,), 'int4', data=S)", (9, 9), "unsupported", ["viewed as int4"]),
+        ("T.round(X[0, 0], 'down')", (9, 9), "type", ["'down'"]),
+        ("T.cast(X[0, 0], 'float16', round='rz')", (9, 9), "unsupported", ["nearest"]),
+        ("T.use_swizzle(8, order='rows')", (9, 9), "type", ["'rows'"]),
+        ("T.sync_threads(arrive_count=16)", (9, 9), "type", ["barrier_id"]),
+        ("T.rng_rand_float(dist='gauss')", (9, 9), "type", ["'gauss'"]),
         ("for i in range(2):\n    x = I[i]\nI[0] = x", (11, 9), "scope", ["'x'"]),
         ("for i in T.Parallel(4):\n    T.clear(S)", (10, 13), "unsupported", ["parallel"]),
         ("T.call_extern('int32', 'decode', I[0])", (9, 9), "unsupported", ["'decode'"]),

@@ -50,6 +50,10 @@ def test_float_functions():
         (lambda x: x % 0.75, lambda x: x % 0.75),
         (lambda x: T.clamp(x, -1, 2), lambda x: x.clip(-1, 2)),
         (lambda x: T.call_extern("float32", "tanhf", x), np.tanh),
+        (lambda x: T.call_extern("float32", "expf", T.float16(x)), np.exp),
+        (lambda x: T.call_extern("float32", "__float2half", x / 3), lambda x: (x / 3).astype(np.float16)),
+        (lambda x: T.Select(false_value=1.0, true_value=x, condition=x > 2), lambda x: np.where(x > 2, x, 1)),
+        (lambda x: T.round(x, None), np.round),
         (lambda x: T.cast(x, "int8"), np.trunc),
         (lambda x: T.call_extern("float16", "__float2half_rz", x * 0.9999), lambda x: truncated_half(x * 0.9999)),
         (lambda x: T.extract_lane(T.abs2(T.float16x2(x + 1, x)), 1), np.abs),
@@ -100,6 +104,18 @@ def test_threads_reduce_along_one_of_their_axes(threads, axis):
 
     x = rng.integers(0, 99, threads, dtype=np.int32)
     np.testing.assert_array_equal(run(kernel, x), np.broadcast_to(x.sum(axis, keepdims=True), threads))
+
+
+def test_a_thread_binding_counts_from_its_start_and_a_view_follows_its_strides():
+    @T.prim_func
+    def kernel(X: T.Tensor((4, 8), "int32"), Out: T.Tensor((36,), "int32")):
+        with T.Kernel(1, threads=32):
+            turned = T.view(X, (8, 4), strides=(1, 8))
+            for t in T.thread_binding(4, 36, "threadIdx.x"):
+                Out[t] = turned[t // 4 - 1, t % 4]
+
+    x = rng.integers(0, 99, (4, 8), dtype=np.int32)
+    np.testing.assert_array_equal(run(kernel, x)[4:], x.T.ravel())
 
 
 def test_philox_gives_its_published_answer_for_a_zero_key_and_counter():

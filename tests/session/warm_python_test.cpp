@@ -90,6 +90,25 @@ TEST_F(WarmPython, EachRunHasItsOwnSettings) {
     EXPECT_EQ(printed(script, {.arch = Arch::Sm80}), "8.0\n");
 }
 
+TEST_F(WarmPython, EvidenceIsKeptUntilTheNextLoad) {
+    const std::string script =
+        "import tilelang.language as T\n"
+        "@T.prim_func\n"
+        "def main(Y: T.Tensor((1,), 'int32')):\n"
+        "    with T.Kernel(1):\n"
+        "        Y[0] = 1\n"
+        "print('runs')";
+    for (int load = 0; load < 2; ++load) {
+        printed(script);
+        std::string output;
+        for (int asked = 0; asked < 2; ++asked) {
+            gatherEvidence({.file = m_folder / "script.py"}, m_loaded.kernels.at(0).module,
+                           {.onOutput = [&](std::string_view text) { output += text; }});
+        }
+        EXPECT_EQ(output, "runs\n");
+    }
+}
+
 TEST_F(WarmPython, TellsHowARunEnded) {
     printed("os._exit(7)");
     ASSERT_EQ(m_loaded.diagnostics.size(), 1);

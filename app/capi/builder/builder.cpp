@@ -86,20 +86,12 @@ StmtNode mergeParallel(StmtNode outer) {
 
 }  // namespace
 
-// The nodes are made without const, so that adoptName may write to them.
-
-Var makeUnnamedVar(std::string fallback, DType type) {
-    return Expr(std::make_shared<ExprNode>(*makeVar(std::move(fallback), type).get()));
-}
-
-Buffer makeUnnamedBuffer(BufferNode node) {
-    return std::make_shared<BufferNode>(*makeBuffer(std::move(node)));
-}
-
 Builder::Builder(std::string name, bool tileRules) : m_module{.name = std::move(name)}, m_tileRules(tileRules) {}
 
+// The nodes are made again without const, so that adoptName may write to them.
+
 Var Builder::declareVar(std::string fallback, DType type) {
-    return *m_unnamedVars.insert(makeUnnamedVar(std::move(fallback), type)).first;
+    return *m_unnamedVars.insert(Expr(std::make_shared<ExprNode>(*makeVar(std::move(fallback), type).get()))).first;
 }
 
 Buffer Builder::declareBuffer(BufferNode node) {
@@ -108,7 +100,7 @@ Buffer Builder::declareBuffer(BufferNode node) {
         const auto known = m_analyzer.constantValue(asIndex(extent, "an extent"));
         extent = known ? Expr(*known) : extent;
     }
-    return *m_unnamedBuffers.insert(makeUnnamedBuffer(std::move(node))).first;
+    return *m_unnamedBuffers.insert(std::make_shared<BufferNode>(*makeBuffer(std::move(node)))).first;
 }
 
 void Builder::adoptName(const Var& var, const std::string& name) {

@@ -22,10 +22,6 @@ struct Launch {
     Shape threads;  // up to three extents, x first
 };
 
-/// A variable or a buffer that waits for Builder::adoptName. `fallback` stays if none comes.
-Var makeUnnamedVar(std::string fallback, DType type);
-Buffer makeUnnamedBuffer(BufferNode node);
-
 class Builder {
 public:
     /// With `tileRules`, the function follows TileLang: ordering and guards are implicit, negative indices wrap,
@@ -94,8 +90,11 @@ private:
 
     void open(StmtNode node);
     void closeKernel(Block body);
+
+    // These wait for adoptName. The name that they are given stays if none comes.
     Var declareVar(std::string fallback, DType type = DType::Int32);
     Buffer declareBuffer(BufferNode node);
+
     Block& blockFor(Scope scope);
     Expr wrapIndex(const Expr& index, const Expr& extent) const;
     Expr bindVector(const std::string& name, const Expr& value, const Var& lane);

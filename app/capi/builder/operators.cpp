@@ -51,13 +51,7 @@ const std::unordered_map<std::string_view, ExprKind> operatorKinds = {
     {"vote_any", VoteAny},
     {"vote_all", VoteAll},
     {"active_mask", ActiveMask},
-    {"grid_dim", GridDim},
-    {"sm_count", SmCount},
-    {"sm_id", SmId},
     {"clock", Clock},
-    {"global_timer", GlobalTimer},
-    {"shared_address", SharedAddress},
-    {"matrix_descriptor", MatrixDescriptor},
 };
 
 const std::vector<Var>& laneVariables() {

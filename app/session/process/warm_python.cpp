@@ -9,9 +9,6 @@
 namespace tilescope {
 namespace {
 
-/// A fork needs a while to open the GPU, so there is one for the views and one for the verdict that may follow.
-constexpr std::size_t sparesWithGpu = 2;
-
 void printToStandardError(std::string_view text) {
     std::fwrite(text.data(), 1, text.size(), stderr);
 }
@@ -65,6 +62,7 @@ private:
 struct Warmth {
     std::mutex mutex;
     bool wanted = false;
+    bool hasExecuted = false;
     Json imports = Json::object();
     std::shared_ptr<Server> server;
     Command sparesCommand;
@@ -97,7 +95,7 @@ void keepPythonWarm() {
     warmth().wanted = true;
 }
 
-void warmUpPython(const Command& command, const Json& imports) {
+void warmUpPython(const Command& command, const Json& imports, bool executed) {
     Warmth& state = warmth();
     const std::scoped_lock lock(state.mutex);
     if (!state.wanted) {
@@ -109,7 +107,10 @@ void warmUpPython(const Command& command, const Json& imports) {
         state.drop();
         state.server = std::make_shared<Server>(command, state.imports);
     }
-    state.forkSpares(command, findGpu() ? sparesWithGpu : 1);
+    // A fork needs a while to open the GPU, and then holds memory there. So only someone who has asked for a verdict
+    // gets a second, for the one that may follow the views of the next save at once.
+    state.hasExecuted = state.hasExecuted || executed;
+    state.forkSpares(command, state.hasExecuted && findGpu() ? 2 : 1);
 }
 
 std::unique_ptr<Child> takeWarmPython(const Command& command, Child::OutputHandler onOutput) {

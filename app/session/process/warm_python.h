@@ -11,8 +11,8 @@ namespace tilescope {
 /// For a program that loads scripts again and again. Until this is called, the functions below do nothing.
 void keepPythonWarm();
 
-/// Gets ready for the next script, after one that reported `imports`.
-void warmUpPython(const Command& command, const Json& imports);
+/// Gets ready for the next script, after one that reported `imports`, and whose calls were `executed` or not.
+void warmUpPython(const Command& command, const Json& imports, bool executed);
 
 /// A process that waits for its script; null if none is warm for this command.
 std::unique_ptr<Child> takeWarmPython(const Command& command, Child::OutputHandler onOutput);

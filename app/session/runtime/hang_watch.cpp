@@ -1,5 +1,7 @@
 #include "app/session/runtime/hang_watch.h"
 
+#include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -10,21 +12,43 @@
 namespace tilescope {
 namespace {
 
+using namespace std::chrono_literals;
+
+constexpr double queueDepth = 1024;  // the driver lets the CPU get no more launches ahead
+constexpr double slowdown = 2;       // that a call may have over its usual time
+
+std::atomic<void (*)()> ending = nullptr;
+
+[[noreturn]] void endAfterHang(const std::string& kernel, double seconds) {
+    fmt::print(stderr,
+               "tilescope: error: [gpu-hang] the work up to the last call of '{}' did not finish on the GPU within "
+               "{:.3g} s (--timeout sets this limit). `tilescope run --wait` stops at the very call\n",
+               kernel, seconds);
+    if (ending) {
+        std::thread(ending.load()).detach();
+        std::this_thread::sleep_for(1s);  // it needs Python's lock, which a thread that waits for the GPU may hold
+    }
+    std::_Exit(1);
+}
+
 class HangWatch {
 public:
     HangWatch() { std::thread(&HangWatch::run, this).detach(); }
 
-    void note(const Gpu& gpu, Stream stream, const std::string& kernel) {
+    void note(const Gpu& gpu, Stream stream, const std::string& kernel, double usualSeconds) {
         const std::scoped_lock lock(m_mutex);
-        m_streams[{&gpu, stream}] = {&kernel};
+        Calls& calls = m_streams[{&gpu, stream}];
+        calls = {&kernel, calls.totalSeconds + usualSeconds, std::max(calls.longestSeconds, usualSeconds)};
     }
 
 private:
-    struct LastCall {
-        const std::string* kernel = nullptr;
+    struct Calls {
+        const std::string* lastKernel = nullptr;
+        double totalSeconds = 0;
+        double longestSeconds = 0;
         bool isRecent = true;
     };
-    using Streams = std::map<std::pair<const Gpu*, Stream>, LastCall>;
+    using Streams = std::map<std::pair<const Gpu*, Stream>, Calls>;
 
     /// A stream that still takes calls is left alone, so that a benchmark measures nothing of ours.
     Streams takeQuietStreams() {
@@ -41,21 +65,17 @@ private:
     [[noreturn]] void run() {
         while (true) {
             std::this_thread::sleep_for(std::chrono::duration<double>(m_timeout / 10));
-            for (const auto& [place, call] : takeQuietStreams()) {
-                follow(*place.first, place.second, *call.kernel);
+            for (const auto& [place, calls] : takeQuietStreams()) {
+                follow(*place.first, place.second, calls);
             }
         }
     }
 
-    /// The timer's thread speaks, because with a full queue any call of the driver may block.
-    void follow(const Gpu& gpu, Stream stream, const std::string& kernel) const {
-        const Deadline deadline(m_timeout);
-        const std::stop_callback warn(deadline.token(), [&] {
-            fmt::print(stderr,
-                       "tilescope: after {:g} s the GPU has not finished the work up to the last call of '{}'. If it "
-                       "hangs, `tilescope run --wait` stops at the call that does\n",
-                       m_timeout, kernel);
-        });
+    /// The timer's thread acts, because with a full queue any call of the driver may block.
+    void follow(const Gpu& gpu, Stream stream, const Calls& calls) const {
+        const double limit = m_timeout + slowdown * std::min(calls.totalSeconds, queueDepth * calls.longestSeconds);
+        const Deadline deadline(limit);
+        const std::stop_callback end(deadline.token(), [&] { endAfterHang(*calls.lastKernel, limit); });
         waitAsBystander(gpu, stream);
     }
 
@@ -66,9 +86,13 @@ private:
 
 }  // namespace
 
-void watchForHang(const Gpu& gpu, Stream stream, const std::string& kernel) {
+void watchForHang(const Gpu& gpu, Stream stream, const std::string& kernel, double usualSeconds) {
     static auto& watch = *new HangWatch;  // its thread runs until the process ends
-    watch.note(gpu, stream, kernel);
+    watch.note(gpu, stream, kernel, usualSeconds);
+}
+
+void setHangEnding(void (*endProcess)()) {
+    ending = endProcess;
 }
 
 }  // namespace tilescope

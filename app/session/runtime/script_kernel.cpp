@@ -274,6 +274,7 @@ void ScriptCall::launchOnGpu(const BoundCall& call, Stream stream, Outcome& outc
     const double microseconds = timeMicroseconds(stream, scriptProcess().settings.timeoutSeconds,
                                                  [&] { launcher.launch(call, mirror.addresses(), stream); });
     mirror.download();
+    m_gpuSeconds = microseconds / 1e6;
     m_launcher = &launcher;
     outcome.microseconds = inHostMemory ? microseconds : 0;
     outcome.quickNextTime = !inHostMemory && scriptProcess().mode == ScriptMode::Run && !std::getenv(waitVariable);
@@ -289,7 +290,7 @@ bool ScriptCall::launchQuickly(std::span<void* const> addresses, Stream stream) 
     try {
         const GpuScope scope(*m_gpu);
         m_launcher.load()->launch(m_bound, addresses, stream);
-        watchForHang(*m_gpu, stream, m_module.name);
+        watchForHang(*m_gpu, stream, m_module.name, m_gpuSeconds);
         return true;
     } catch (const std::exception&) {
         return false;

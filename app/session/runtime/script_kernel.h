@@ -86,6 +86,7 @@ private:
     BoundCall m_bound;
     std::vector<bool> m_onGpu;  // for each parameter
     std::atomic<bool> m_recorded = false;
+    std::atomic<double> m_gpuSeconds = 0;  // of the last launch that was waited for
     std::atomic<const Launcher*> m_launcher = nullptr;
 };
 

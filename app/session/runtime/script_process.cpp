@@ -5,7 +5,7 @@
 namespace tilescope {
 
 Device ScriptProcess::device() const {
-    return at == "last" ? chooseDevice(settings.device, settings.arch) : Device::Sim;
+    return mayUseGpu() ? chooseDevice(settings.device, settings.arch) : Device::Sim;
 }
 
 ScriptProcess ScriptProcess::fromEnvironment() {

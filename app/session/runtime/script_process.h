@@ -22,6 +22,7 @@ struct ScriptProcess {
     /// With the settings in the environment, or the defaults where Python imported the stand-ins by itself.
     static ScriptProcess fromEnvironment();
 
+    bool mayUseGpu() const { return at == "last" && settings.device != Device::Sim; }
     Device device() const;
 };
 

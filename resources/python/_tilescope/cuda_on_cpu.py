@@ -12,12 +12,10 @@ import sys
 import time
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from _tilescope import frames
-
-if TYPE_CHECKING:
-    from _tilescope.runtime import Device
+from _tilescope.devices import Device
 
 installed = False
 
@@ -92,8 +90,7 @@ def _with_leading_device(torch: Any, function: Callable[..., Any], position: int
 def _for_users(real: Callable[..., Any], pretended: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(real)
     def choose(*arguments: Any, **options: Any) -> Any:
-        file = sys._getframe(1).f_code.co_filename
-        pretend = frames.is_users(file) or file.startswith(frames.STAND_INS)
+        pretend = frames.is_scripts(sys._getframe(1).f_code.co_filename)
         return (pretended if pretend else real)(*arguments, **options)
 
     return choose

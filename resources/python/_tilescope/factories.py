@@ -21,18 +21,31 @@ class WrongCall(Exception):
     """The user's --kernel or --arg does not fit the file."""
 
 
+def _name_of(node: ast.AST) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
 def _names_in(node: ast.AST) -> set[str]:
-    return {getattr(part, "attr", None) or getattr(part, "id", "") for part in ast.walk(node)}
+    return {_name_of(part) for part in ast.walk(node)}
 
 
-def _is_factory(function: ast.FunctionDef) -> bool:
+def _text_of(statement: ast.stmt, lines: list[str]) -> str:
+    """Searching it first spares most walks of a tree, which are slow."""
+    return "".join(lines[statement.lineno - 1 : statement.end_lineno])
+
+
+def _is_factory(function: ast.FunctionDef, lines: list[str]) -> bool:
     decorators = {name for decorator in function.decorator_list for name in _names_in(decorator)}
     if decorators & _NO_FACTORY or function.name.startswith("test_"):
         return False
-    return "jit" in decorators or any(_names_in(statement) & _MAKES_KERNEL for statement in function.body)
+    if "jit" in decorators:
+        return True
+    text = _text_of(function, lines)
+    parts = (part for statement in function.body for part in ast.walk(statement))
+    return any(name in text for name in _MAKES_KERNEL) and any(_name_of(part) in _MAKES_KERNEL for part in parts)
 
 
-def _parameters(function: ast.FunctionDef) -> list[list[str]]:
+def _parameters(function: ast.FunctionDef, lines: list[str]) -> list[list[str]]:
     """Each name with its default. The tensors of an eager kernel give way to the sizes that it declares."""
     arguments = function.args
     positional = arguments.posonlyargs + arguments.args
@@ -45,7 +58,7 @@ def _parameters(function: ast.FunctionDef) -> list[list[str]]:
         if argument.arg not in run_time and not is_tensor:
             parameters.append([argument.arg, ast.unparse(default) if default else ""])
     own = [statement for statement in function.body if not isinstance(statement, ast.FunctionDef)]
-    for node in (node for statement in own for node in ast.walk(statement)):
+    for node in (node for statement in own if "const" in _text_of(statement, lines) for node in ast.walk(statement)):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "const" and node.args:
             names = getattr(node.args[0], "value", None)
             parameters += [[name, ""] for name in names.replace(",", " ").split()] if isinstance(names, str) else []
@@ -59,9 +72,9 @@ def _returned_jit(function: ast.FunctionDef) -> ast.FunctionDef | None:
     return next((node for node in inner if any("jit" in _names_in(mark) for mark in node.decorator_list)), None)
 
 
-def _describe(function: ast.FunctionDef) -> dict[str, Any]:
+def _describe(function: ast.FunctionDef, lines: list[str]) -> dict[str, Any]:
     inner = _returned_jit(function)
-    steps = [_parameters(step) for step in (function, inner) if step]
+    steps = [_parameters(step, lines) for step in (function, inner) if step]
     return {
         "name": function.name,
         "line": function.lineno,
@@ -73,8 +86,9 @@ def _describe(function: ast.FunctionDef) -> dict[str, Any]:
     }
 
 
-def find(statements: list[ast.stmt]) -> list[dict[str, Any]]:
-    return [_describe(node) for node in statements if isinstance(node, ast.FunctionDef) and _is_factory(node)]
+def find(statements: list[ast.stmt], lines: list[str]) -> list[dict[str, Any]]:
+    functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
+    return [_describe(function, lines) for function in functions if _is_factory(function, lines)]
 
 
 def _value(text: str, namespace: dict[str, Any]) -> Any:

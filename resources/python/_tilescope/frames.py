@@ -13,6 +13,7 @@ from types import FrameType
 from _tilescope.library import Span
 
 STAND_INS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_OURS = (STAND_INS, "<frozen ")  # with the import system, which runs them
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -22,9 +23,14 @@ def is_users(file: str) -> bool:
     return not (installed or file.startswith((STAND_INS, _STANDARD_LIBRARY, "<")))
 
 
-def users_frames() -> Iterator[FrameType]:
-    """Those on this thread's stack, innermost first."""
-    frame: FrameType | None = sys._getframe()
+def is_scripts(file: str) -> bool:
+    """The user's, or a stand-in's, which acts for the user."""
+    return is_users(file) or file.startswith(STAND_INS)
+
+
+def users_frames(innermost: FrameType | None = None) -> Iterator[FrameType]:
+    """Those on a stack, by default this thread's, innermost first."""
+    frame: FrameType | None = innermost or sys._getframe()
     while frame:
         if is_users(frame.f_code.co_filename):
             yield frame
@@ -42,9 +48,21 @@ def span_of(error: BaseException) -> Span:
     return _span(places[-1]) if places else Span()
 
 
-def current_span() -> Span:
-    frame = next(users_frames(), None)
-    return Span(frame.f_code.co_filename, frame.f_lineno, 1, frame.f_lineno) if frame else Span()
+def _span_of_frame(frame: FrameType) -> Span:
+    return Span(frame.f_code.co_filename, frame.f_lineno, 1, frame.f_lineno)
+
+
+def current_span(innermost: FrameType | None = None) -> Span:
+    frame = next(users_frames(innermost), None)
+    return _span_of_frame(frame) if frame else Span()
+
+
+def caller_span() -> Span:
+    """Of the nearest code that is not ours, though it be in an installed package."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
+    return _span_of_frame(frame)
 
 
 def print_exception(error: BaseException) -> None:
@@ -55,6 +73,6 @@ def print_exception(error: BaseException) -> None:
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link:
-        link.stack[:] = [place for place in link.stack if not place.filename.startswith((STAND_INS, "<frozen "))]
+        link.stack[:] = [place for place in link.stack if not place.filename.startswith(_OURS)]
         link = link.__cause__ or link.__context__
     print("".join(report.format()), end="", file=sys.stderr)

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import importlib
 import json
 import os
@@ -14,9 +15,10 @@ import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from _tilescope import (
+    devices,
     factories,
     frames,
     imports,
@@ -24,7 +26,8 @@ from _tilescope import (
     own_check,
     parent,
     problems,
-    runtime,
+    publishing,
+    runtime,  # noqa: F401  (it must see torch being imported)
     skipping,
     source,
     tensors,
@@ -77,12 +80,12 @@ def _text_of(file: str) -> str:
 
 def _run_file(file: str, as_main: bool = True) -> dict[str, Any]:
     file = os.path.abspath(file)
-    script = source.split(_text_of(file), file)
+    script = source.split(_text_of(file), file, lambda tree, _: compile(tree, file, "exec", dont_inherit=True))
     if script.error:
         raise script.error
     source.register(file, script.lines)
     namespace = _new_module(file, as_main)
-    exec(compile(script.runs[0], file, "exec", dont_inherit=True), namespace)
+    exec(script.runs[0], namespace)
     return namespace
 
 
@@ -95,14 +98,20 @@ def _run(task: dict[str, Any]) -> None:
         _exit_as_python_would(lambda: _run_file(sys.argv[0]))
 
 
-def _compile_watched(tree: ast.Module, file: str, is_script: bool = False) -> types.CodeType:
-    watched = own_check.watch_asserts(tree, file)
-    return compile(skipping.allow(watched) if is_script else watched, file, "exec", dont_inherit=True)
+class _Statements(NamedTuple):
+    factories: list[dict[str, Any]]
+    code: types.CodeType
+
+
+def _compile_script(file: str, tree: ast.Module, lines: list[str]) -> _Statements:
+    found = factories.find(tree.body, lines)
+    watched = skipping.allow(own_check.watch_asserts(tree, file))
+    return _Statements(found, compile(watched, file, "exec", dont_inherit=True))
 
 
 def _compile_users_module(content: bytes, file: str) -> types.CodeType:
     parent.send("users-module", file=os.path.abspath(file))
-    return _compile_watched(ast.parse(content, file), file)
+    return compile(own_check.watch_asserts(ast.parse(content, file), file), file, "exec", dont_inherit=True)
 
 
 def _attempt(action: Callable[[], object]) -> None:
@@ -127,32 +136,32 @@ def _choose_factory(task: dict[str, Any], found: list[dict[str, Any]]) -> dict[s
     raise factories.WrongCall(f"--arg needs a function that makes a kernel, named by --kernel; the file has {names}")
 
 
-def _execute(task: dict[str, Any], file: str, script: source.Source) -> None:
-    found = factories.find([statement for run in script.runs for statement in run.body])
-    runtime.on_traced.append(lambda: factories.remember_arguments(found, file, frames.users_frames()))
+def _execute(task: dict[str, Any], file: str, script: source.Source[_Statements]) -> None:
+    found = [factory for run in script.runs for factory in run.factories]
+    publishing.on_traced.append(lambda: factories.remember_arguments(found, file, frames.users_frames()))
     parent.send("factories", factories=found)
     factory = _choose_factory(task, found)
 
-    def run(statements: ast.Module) -> None:
-        _attempt(lambda: exec(_compile_watched(statements, file, is_script=True), namespace))
+    def run(statements: _Statements) -> None:
+        _attempt(lambda: exec(statements.code, namespace))
 
     def make(chosen: dict[str, Any]) -> None:
         if chosen["name"] in namespace:
-            _attempt(lambda: runtime.publish_made(lambda: factories.call(chosen, task["arguments"], namespace)))
+            _attempt(lambda: publishing.publish_made(lambda: factories.call(chosen, task["arguments"], namespace)))
 
-    with runtime.muted() if task["arguments"] else contextlib.nullcontext():
+    with publishing.muted() if task["arguments"] else contextlib.nullcontext():
         namespace = _new_module(file, as_main=not task["arguments"])
         run(script.runs[0])
         for later in script.runs[1:]:
             # What follows a syntax error runs only for want of a kernel before it.
-            if not runtime.publish_declared():
+            if not publishing.publish_declared():
                 run(later)
     if factory and (task["arguments"] or not factory.get("seen")):
         make(factory)
-    elif not runtime.publish_declared():
+    elif not publishing.publish_declared():
         if not testing.has_run and any(name.startswith(("test_", "Test")) for name in namespace):
             _attempt(lambda: testing.run(file))
-        for each in [] if runtime.publish_declared() else found:
+        for each in [] if publishing.publish_declared() else found:
             if all(default for _, default in each["parameters"]):
                 make(each)
     parent.send("factories", factories=found)
@@ -175,7 +184,8 @@ def _load_what_is_sent() -> None:
 
     def load() -> None:
         content = bytes(task["content"]["bytes"])
-        script = source.split(content.decode("utf-8-sig") if task["decoded"] else source.decode(content, file), file)
+        text = content.decode("utf-8-sig") if task["decoded"] else source.decode(content, file)
+        script = source.split(text, file, functools.partial(_compile_script, file))
         source.register(file, script.lines)
         if script.error:
             parent.send("syntax", in_definition=script.error_in_definition)
@@ -183,7 +193,7 @@ def _load_what_is_sent() -> None:
         _execute(task, file, script)
 
     _attempt(load)
-    _attempt(runtime.publish_declared)
+    _attempt(publishing.publish_declared)
     parent.send("end")
 
 
@@ -219,14 +229,14 @@ def _compute_reference(task: dict[str, Any]) -> None:
         function = _run_file(task["file"], as_main=False).get(task["function"])
         if not callable(function):
             raise factories.WrongCall(f"{task['file']} has no function '{task['function']}'")
-        use_torch = "torch" in sys.modules or "torch" in function.__code__.co_names
+        use_torch = "torch" in sys.modules or "torch" in getattr(getattr(function, "__code__", None), "co_names", ())
         inputs: list[Any] = [
             (tensors.copy_of(x, sent["memories"][x["memory"]], use_torch) if x["memory"] >= 0 else None)
             if isinstance(x, dict)
             else x
             for x in sent["inputs"]
         ]
-        if use_torch and runtime.device().is_gpu:
+        if use_torch and devices.device().is_gpu:
             inputs = [x.cuda() if tensors.is_torch(x) else x for x in inputs]
         results = function(*inputs)
         for result in results if isinstance(results, (tuple, list)) else [results]:

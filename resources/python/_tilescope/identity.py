@@ -18,6 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from _tilescope import frames
+from _tilescope.definitions import closure_of
 from _tilescope.dtype import DType
 from _tilescope.library import CompileError
 
@@ -44,11 +45,6 @@ class Identity:
 
 by_text: dict[str, Identity] = {}  # of the stand-in's kernels, by the text of their source snapshots
 _traces: dict[str, list[str]] = {}
-
-
-def closure_of(function: Any) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
 
 
 @functools.cache

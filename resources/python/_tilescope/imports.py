@@ -21,7 +21,8 @@ from _tilescope import frames, keeping_bytecode
 
 _CATCH_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
-_actions: dict[str, list[Callable[[Any], None]]] = {}
+_actions: dict[str, list[Callable[[Any], None]]] = {}  # for after the import of each module
+_preparations: dict[str, Callable[[], None]] = {}
 
 
 def site_folders() -> list[str]:
@@ -51,6 +52,8 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         execute = loader.exec_module
 
         def execute_then_act(module: types.ModuleType) -> None:
+            if name in _preparations:
+                _preparations.pop(name)()
             execute(module)
             act_on(name, module)
 
@@ -66,6 +69,11 @@ def when_imported(name: str, action: Callable[[Any], None]) -> None:
         action(sys.modules[name])
     else:
         _actions.setdefault(name, []).append(action)
+
+
+def before_import(name: str, prepare: Callable[[], None]) -> None:
+    """Only with `when_imported`, and only if the module's code is still to run."""
+    _preparations[name] = prepare
 
 
 class _StandInLoader(SourceFileLoader):

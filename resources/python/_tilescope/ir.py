@@ -11,6 +11,7 @@ import contextvars
 import ctypes
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,15 @@ from _tilescope.library import Span, call, error, lib
 _release = lib.tilescope_release
 _release.argtypes = [ctypes.c_int64]
 _release.restype = None
+
+_PLAIN = {str, bool, type(None), Span}  # JSON takes these as they are
+_LARGEST_FLOATS = {
+    "float16": 65504.0,
+    "bfloat16": 2.0**128 - 2.0**120,
+    "float32": 2.0**128 - 2.0**104,
+    "float64": sys.float_info.max,
+}
+_BEYOND_NARROW_FLOATS = 1e9  # converting to one of those saturates
 
 
 class Handle:
@@ -40,15 +50,17 @@ class Handle:
 
 
 def _encode(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, Handle):
         return {"handle": value.handle}
-    if value is None or isinstance(value, (bool, str)):
-        return value
     if isinstance(value, (list, tuple)):
         return [_encode(item) for item in value]
     if isinstance(value, dict):
         return {name: _encode(item) for name, item in value.items()}
-    if isinstance(value, numbers.Integral):
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (int, numbers.Integral)):
         if not -(2**63) <= int(value) < 2**64:
             raise error("type", f"{value} does not fit in 64 bits")
         return int(value)
@@ -56,12 +68,21 @@ def _encode(value: Any) -> Any:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, (Expr, numbers.Real))
+    return isinstance(value, (Expr, int, numbers.Real))  # an abstract class is slow to ask
+
+
+def _is_operand(value: Any) -> bool:
+    return isinstance(value, Buffer) or is_number(value)
+
+
+def as_list(value: Any) -> list[Any]:
+    """For an argument that may be one number or several."""
+    return [value] if is_number(value) else list(value)
 
 
 def operand(value: Any) -> Any:
     """`value`, checked to be a number, an expression or a buffer."""
-    if isinstance(value, (Expr, Buffer, numbers.Real)):
+    if _is_operand(value):
         return value
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy or torch scalar
         return value.item()
@@ -119,6 +140,14 @@ def reinterpret(dtype: Any, value: Any) -> Expr:
     return request("reinterpret", scalar.stored, DType(dtype).lanes, operand(value))
 
 
+def finite_limit(dtype: Any, *, highest: bool) -> Expr:
+    kind = DType(dtype)
+    if not kind.is_float:
+        return request("limit", kind.stored, highest)
+    largest = _LARGEST_FLOATS.get(kind.stored, _BEYOND_NARROW_FLOATS)
+    return cast(kind, largest if highest else -largest)
+
+
 def vector(dtype: Any, values: Sequence[Any]) -> Expr:
     lane, chosen = request("lane", len(values)), cast(dtype, values[-1])
     for position in reversed(range(len(values) - 1)):
@@ -156,10 +185,6 @@ def _forward(name: str) -> Callable[[Expr, Any], Any]:
 
 def _reflected(name: str) -> Callable[[Expr, Any], Any]:
     return lambda self, other: apply(name, other, self) if _is_operand(other) else NotImplemented
-
-
-def _is_operand(value: Any) -> bool:
-    return isinstance(value, (Expr, Buffer, numbers.Real))
 
 
 class Expr(Handle):
@@ -276,12 +301,12 @@ class Buffer(Handle):
             self.storage, self.storage
         )
 
-    def access_ptr(self, access_mask: Any = None, *, offset: Any = 0, **hints: Any) -> Expr:
+    def access_ptr(self, access_mask: Any = None, ptr_type: Any = None, *, offset: Any = 0, extent: Any = None) -> Expr:
         """The element that is `offset` from the first, in row-major order."""
         inner = []
-        for extent in self.shape[:0:-1]:
-            inner.append(offset % extent)
-            offset //= extent
+        for size in self.shape[:0:-1]:
+            inner.append(offset % size)
+            offset //= size
         return self[[offset, *reversed(inner)]]
 
     def __getitem__(self, key: Any) -> Expr:
@@ -364,11 +389,9 @@ class Builder(Handle):
 
     # Buffers and values.
 
-    def allocate(
-        self, name: str, dtype: Any, shape: Sequence[Any], scope: str, alignment: int = 16, **attributes: Any
-    ) -> Buffer:
+    def allocate(self, name: str, dtype: Any, shape: Sequence[Any], scope: str, **attributes: Any) -> Buffer:
         """A local buffer of shape () is a mutable variable, and a global one lives for one call."""
-        fields = self.send("allocate", _buffer_fields(name, dtype, shape, None), scope, alignment, attributes)
+        fields = self.send("allocate", _buffer_fields(name, dtype, shape, None), scope, attributes)
         return self.declared(Buffer(fields, name, dtype, scope))
 
     def declared(self, buffer: Buffer) -> Buffer:
@@ -434,6 +457,21 @@ class Builder(Handle):
         """With `previous` or `expected`, gives what the element held."""
         attributes = {"kind": kind, "order": order, "previous": previous}
         return self.send("atomic", operand(target), operand(value), expected, attributes)
+
+    def count_in_block(self, predicate: Any) -> Expr:
+        """A barrier, which gives the number of threads whose predicate holds."""
+        if self.launch is None:
+            raise error("unsupported", "a barrier must be inside a kernel launch")
+        counts = self.let("counts", cast("bool", predicate))
+        total = self.allocate("block_count", "int32", (1,), "shared")
+        self.call("sync_threads")  # an earlier count may still be being read
+        with self.if_(self.launch.linear_thread == 0):
+            total[0] = 0
+        self.call("sync_threads")
+        with self.if_(counts):
+            self.atomic("add", total[0], 1)
+        self.call("sync_threads")
+        return self.let("_", total[0] + 0)
 
     def jump(self, kind: str) -> None:
         """One of "break", "continue" and "return"."""
@@ -502,5 +540,7 @@ def _subscript(item: Any) -> Any:
         return operand(item)
     if item.step is None or (isinstance(item.step, int) and item.step == 1):
         return [None if end is None else operand(end) for end in (item.start, item.stop)]
+    if item.stop is None or (item.start is None and item.step < 0):
+        raise error("unsupported", "a slice with a step must state where it starts and ends")
     start = 0 if item.start is None else item.start
     return start + request("lane", int(-((start - item.stop) // item.step))) * item.step

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 _CHECKOUT = Path(__file__).resolve().parents[3]
 
 lib = ctypes.CDLL(os.environ.get("TILESCOPE_LIBRARY") or str(_CHECKOUT / "build" / "lib" / "libtilescope.so"))
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 
 
 class Span(NamedTuple):
@@ -65,7 +66,7 @@ def error(kind: str, message: str, span: Span | None = None) -> CompileError:
 
 
 def _unpack(text: bytes) -> Any:
-    response = json.loads(text)
+    response = json.loads(text.decode())
     if "result" in response:
         return response["result"]
     fault = response["error"]
@@ -82,6 +83,10 @@ def declare(name: str, *argtypes: Any) -> Callable[..., Any]:
     return lambda *arguments: _unpack(function(*arguments))
 
 
+def as_json(value: Any) -> bytes:
+    return _ENCODER.encode(value).encode(errors="replace")
+
+
 def call(name: str, request: Any) -> Any:
     """Calls a C function whose only argument is JSON text."""
-    return declare(name, ctypes.c_char_p)(json.dumps(request, ensure_ascii=False).encode(errors="replace"))
+    return declare(name, ctypes.c_char_p)(as_json(request))

@@ -24,8 +24,10 @@ from _tilescope import frames, imports, library, parent, tensors
 __tracebackhide__ = True
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Node = TypeVar("_Node", bound=ast.AST)
 
-_NOT_RUN, _PASSED, _FAILED = range(3)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_NOT_RUN, _PASSED, _FAILED = range(3)  # as OwnCheck in app/session/script.h
 _LARGEST_EXPECTED_BYTES = 64 << 20  # a larger tensor is sent only if it is needed to explain or to judge
 _ABOUT_SHAPES = re.compile(
     r"\.(shape|dtype|device|ndim|is_cuda)\b|\b(size|dim|stride|numel|is_contiguous|is_available|len|isinstance)\("
@@ -175,8 +177,7 @@ def _judge(function: Callable[..., Any], arguments: Any, options: dict[str, Any]
 def _watched(function: Callable[..., Any], skipped_answer: Any) -> Callable[..., Any]:
     @functools.wraps(function)
     def compare(*arguments: Any, **options: Any) -> Any:
-        caller = sys._getframe(1).f_code.co_filename
-        from_script = frames.is_users(caller) or caller.startswith(frames.STAND_INS)
+        from_script = frames.is_scripts(sys._getframe(1).f_code.co_filename)
         if (checks_count() and not _kernels) or not from_script or getattr(_thread, "comparing", False):
             return function(*arguments, **options)
         if not checks_count():
@@ -228,29 +229,29 @@ def _excused(node: ast.Assert, condition: str) -> ast.Assert:
     return node
 
 
-class _Asserts(ast.NodeTransformer):
-    def __init__(self, file: str) -> None:
-        self._file = file
-
-    def visit(self, node: ast.AST) -> Any:
-        return node if isinstance(node, ast.expr) else super().visit(node)  # no expression holds a statement
-
-    def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        test = ast.unparse(node.test)
-        if test == "False":
-            return node
-        if _ABOUT_SHAPES.search(test) or not _ABOUT_VALUES.search(test):
-            _other_asserts.update((self._file, line) for line in range(node.lineno, (node.end_lineno or 0) + 1))
-            return _excused(node, "not __own_check__.code_is_real")
-        guarded = cast(ast.If, ast.parse("if __own_check__.checks_count(): __own_check__._passed()").body[0])
-        for part in ast.walk(guarded):
-            ast.copy_location(part, node)
-        guarded.body.insert(0, _excused(node, "not __own_check__.checks_count()"))  # the test may itself call a kernel
-        return guarded
+def _watched_assert(node: ast.Assert, file: str) -> ast.stmt:
+    test = ast.unparse(node.test)
+    if test == "False":
+        return node
+    if _ABOUT_SHAPES.search(test) or not _ABOUT_VALUES.search(test):
+        _other_asserts.update((file, line) for line in range(node.lineno, (node.end_lineno or 0) + 1))
+        return _excused(node, "not __own_check__.code_is_real")
+    guarded = cast(ast.If, ast.parse("if __own_check__.checks_count(): __own_check__._passed()").body[0])
+    for part in ast.walk(guarded):
+        ast.copy_location(part, node)
+    guarded.body.insert(0, _excused(node, "not __own_check__.checks_count()"))  # the test may itself call a kernel
+    return guarded
 
 
-def watch_asserts(tree: ast.Module, file: str) -> ast.Module:
-    return _Asserts(file).visit(tree)
+def watch_asserts(node: _Node, file: str) -> _Node:
+    """Changes the tree. It goes through blocks only, since no expression holds a statement."""
+    for field in _BLOCKS:
+        if block := getattr(node, field, None):
+            block[:] = [
+                _watched_assert(part, file) if isinstance(part, ast.Assert) else watch_asserts(part, file)
+                for part in block
+            ]
+    return node
 
 
 def install() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import json
+import functools
 import os
 import sys
 from typing import Any
@@ -45,13 +45,19 @@ def flush_output() -> None:
             stream.flush()
 
 
+@functools.cache
+def say_once(text: str) -> None:
+    """To the user, among the script's own output."""
+    print(f"tilescope: {text}", file=sys.stderr)
+
+
 def send(kind: str, data: int | None = None, /, **fields: Any) -> None:
     """`data` is the address of the elements that the field `tensor` describes."""
     if mode == "run":
         return
     # The parent may end this process at any message, and what was printed before belongs to the user.
     flush_output()
-    body = json.dumps({"type": kind, **fields}, ensure_ascii=False).encode(errors="replace")
+    body = library.as_json({"type": kind, **fields})
     library.declare("parent_send", ctypes.c_char_p, ctypes.c_void_p)(body, data)
 
 

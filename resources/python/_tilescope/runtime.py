@@ -1,100 +1,41 @@
-"""Compiled kernels and the device that runs them: what the stand-in packages build on."""
+"""Calling a compiled kernel: what the stand-in packages build on."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
-import dataclasses
-import functools
 import json
 import operator
 import os
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from _tilescope import (
-    cuda_on_cpu,
+    devices,
     frames,
-    hollow,
-    identity,
     imports,
     library,
     own_check,
     parent,
+    placement,
     problems,
+    publishing,
     repeats,
     tensors,
-    testing,
+    timing,
 )
-from _tilescope.own_check import comparison
 from _tilescope.tensors import Allocation
 
-__all__ = [
-    "CompiledKernel",
-    "Device",
-    "Param",
-    "benchmark",
-    "can_compile",
-    "comparison",
-    "declare",
-    "device",
-    "run_tests",
-    "tuning_allowed",
-]
 __tracebackhide__ = True
 
 _POINTER = ctypes.c_void_p
 _MOST_BOUND_CALLS = 512
-_BACKGROUND = 10
+_SKIPPING = "from here on the script's kernel calls and checks are skipped, so ignore any results it prints"
 
 _free_call = library.lib.tilescope_call_free
 _free_call.argtypes = (_POINTER,)
-
-on_traced: list[Callable[[], None]] = []
-before_driver_use: list[Callable[[], None]] = []
-_declared: list[Callable[[], str]] = []
-_compiled: set[int] = set()
-_muted = False
-_sparing_repeats = False
-_mirrored_microseconds = 0.0
-_visible_gpus: str | None = None  # when the driver started
-
-
-@dataclasses.dataclass(frozen=True)
-class Device:
-    is_gpu: bool
-    name: str
-    arch: str
-    capabilities: list[tuple[int, int]]  # all that this run can honour, the default first
-    sm_count: int
-    shared_bytes: int
-    threads_per_sm: int
-    announce: bool  # the user left the choice to us
-
-    @property
-    def compute_capability(self) -> tuple[int, int]:
-        return self.capabilities[0]
-
-
-@functools.cache
-def device() -> Device:
-    global _visible_gpus
-    _visible_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-    for observer in before_driver_use:
-        observer()
-    fields = library.declare("device")()
-    return Device(**{**fields, "capabilities": [divmod(number, 10) for number in fields["capabilities"]]})
-
-
-@functools.cache
-def _say_once(text: str) -> None:
-    print(f"tilescope: {text}", file=sys.stderr)
-
-
-def torch_has_gpu() -> bool:
-    return "torch" in sys.modules and not cuda_on_cpu.installed and device().is_gpu
 
 
 class Param(NamedTuple):
@@ -124,7 +65,7 @@ class _Call:
             tensors.check_form(name, tensor)
         self.use_torch = any(map(tensors.is_torch, given.values())) if given else "torch" in sys.modules
         self.gpu = tensors.gpu_of_all(given)
-        if not given and torch_has_gpu():
+        if not given and placement.torch_has_gpu():
             self.gpu = sys.modules["torch"].cuda.current_device()
         described = [
             {**tensors.describe(value), "name": name} if name in given else value
@@ -171,15 +112,11 @@ def _aligned_copies(given: dict[_Slot, Any]) -> dict[_Slot, Any]:
             continue
         copies[slot] = tensors.aligned_copy(tensor)
         for other_slot, other in given.items():
-            if tensors.address(other) == tensors.address(tensor) and tensors.describe(other) == tensors.describe(
-                tensor
-            ):
+            if tensors.is_same_view(tensor, other):
                 copies[other_slot] = copies[slot]
             elif (slot.is_written or other_slot.is_written) and tensors.overlap(tensor, other):
-                rule = f"so it must start at a multiple of {slot.alignment} bytes"
-                raise library.error(
-                    "shape", f"'{slot.param.name}' shares memory with '{other_slot.param.name}', {rule}"
-                )
+                sharing = f"'{slot.param.name}' shares memory with '{other_slot.param.name}'"
+                raise library.error("shape", f"{sharing}, so it must start at a multiple of {slot.alignment} bytes")
     return copies
 
 
@@ -197,35 +134,23 @@ def _end_if_gpu_is_lost(error: library.CompileError) -> None:
     os._exit(1)
 
 
-class CompiledKernel:
+class CompiledKernel(publishing.Kernel):
     """Takes torch tensors, NumPy arrays and all that has DLPack. On a GPU they are used in place, on torch's stream."""
 
     def __init__(self, module_text: str) -> None:
-        device()  # the kernel's target depends on it
-        opened = library.declare("kernel_open", ctypes.c_char_p)(module_text.encode())
-        self._handle: int = opened["kernel"]
-        self.name: str = opened["name"]
-        self.arch: str = opened["arch"]
-        self._slots = [self._slot_of(position, fields) for position, fields in enumerate(opened["params"])]
+        super().__init__(module_text)
+        params = self.described["params"]
+        self.name: str = self.described["name"]
+        self._slots = [self._slot_of(position, fields) for position, fields in enumerate(params)]
         self.params = [slot.param for slot in self._slots]
         self._inputs = [slot for slot in self._slots if not slot.param.is_output]
-        self._accumulates = any(fields["is_written"] and fields["is_read"] for fields in opened["params"])
+        self._accumulates = any(fields["is_written"] and fields["is_read"] for fields in params)
         self._calls: dict[tuple[Any, ...], _Call] = {}
         self._repeats = repeats.Repeats()
-        self._index: int | None = None
-        self._identity = identity.by_text.get(module_text)
         if parent.mode == "run":
-            library.declare("kernel_lower", _POINTER)(self._handle)
-        elif not _muted:
+            self.lower()
+        elif not publishing.is_muted:
             self.publish()
-
-    def publish(self) -> None:
-        """Makes it one of the script's kernels."""
-        known_as = json.dumps(vars(self._identity)) if self._identity else ""
-        self._index = library.declare("kernel_publish", _POINTER, ctypes.c_char_p)(self._handle, known_as.encode())
-        if parent.mode == "trace" and not _compiled:
-            os.nice(_BACKGROUND)  # the user now waits for the parent to compile it, not for the rest of the script
-        _compiled.add(self._handle)
 
     @staticmethod
     def _slot_of(position: int, fields: dict[str, Any]) -> _Slot:
@@ -241,10 +166,10 @@ class CompiledKernel:
 
     def _answer(self, function: str) -> str:
         try:
-            return library.declare(function, _POINTER)(self._handle)
+            return library.declare(function, _POINTER)(self.handle)
         except library.CompileError as error:
-            if self._index is not None:
-                problems.note_kernel(error, self._index, fails_it=True)
+            if self.index is not None:
+                problems.note_kernel(error, self.index, fails_it=True)
             raise
 
     def __call__(self, *inputs: Any) -> Any:
@@ -258,10 +183,10 @@ class CompiledKernel:
             return self._call(inputs)
         except library.CompileError as error:
             self._add_call_site(error)
-            if self._index is not None:
+            if self.index is not None:
                 # Arguments that do not fit are the script's mistake, and say nothing against a kernel that has run.
                 misuse = error.diagnostic.kind in ("type", "shape") and (self._calls or parent.mode == "trace")
-                problems.note_kernel(error, self._index, fails_it=not misuse)
+                problems.note_kernel(error, self.index, fails_it=not misuse)
             _end_if_gpu_is_lost(error)
             raise
 
@@ -348,22 +273,25 @@ class CompiledKernel:
         if len(self._calls) >= _MOST_BOUND_CALLS:
             self._calls.clear()
             self._repeats = repeats.Repeats()
-        call = self._calls[key] = _Call(self._handle, [slot.param.name for slot in self._inputs], values)
+        call = self._calls[key] = _Call(self.handle, [slot.param.name for slot in self._inputs], values)
         return call
 
+    def _tell_of_device(self) -> None:
+        device = devices.device()
+        if parent.mode == "run" and device.announce:
+            parent.say_once(f"kernels run on {device.name}, as {self.described['arch']}")
+        if os.environ.get(devices.VISIBLE_GPUS) != device.chosen_among and device.is_gpu:
+            parent.say_once(f"the script sets {devices.VISIBLE_GPUS} too late; set it before compiling, or pass --gpu")
+
     def _launch(self, call: _Call, values: list[Any], allocated: list[Any], addresses: Any) -> None:
-        global _mirrored_microseconds
         inputs = [addresses[slot.slot] for slot in self._inputs]
         is_repeat, call.last_inputs = call.last_inputs == inputs and not self._accumulates, inputs
-        if _muted or (_sparing_repeats and is_repeat):
-            own_check.results_are_real = own_check.results_are_real and not _muted
+        if publishing.is_muted or (timing.sparing_repeats and is_repeat):
+            own_check.results_are_real = own_check.results_are_real and not publishing.is_muted
             for tensor in allocated:
                 tensors.clear(tensor)
             return
-        if parent.mode == "run" and device().announce:
-            _say_once(f"kernels run on {device().name}, as {self.arch}")
-        if device().is_gpu and os.environ.get("CUDA_VISIBLE_DEVICES") != _visible_gpus:
-            _say_once("the script sets CUDA_VISIBLE_DEVICES too late; set it before `import torch`, or pass --gpu")
+        self._tell_of_device()
         given = {slot: value for slot, value in zip(self._inputs, values, strict=True) if tensors.is_tensor(value)}
         if parent.mode != "trace":
             for slot, tensor in given.items():
@@ -375,140 +303,42 @@ class CompiledKernel:
         launch = library.declare("call_launch", _POINTER, _POINTER, _POINTER, ctypes.c_bool)
         outcome = launch(call.handle, addresses, call.stream(), own_check.results_are_real)
         call.quick = call.quick or outcome["quick"]
-        _mirrored_microseconds += outcome["microseconds"]
+        timing.mirrored_microseconds += outcome["microseconds"]
         for slot, copy in copies.items():
             if slot.is_written:
                 tensors.assign(given[slot], copy)
         if not outcome["executed"]:
-            _say_once("from here on the script's kernel calls and checks are skipped, so ignore any results it prints")
+            parent.say_once(_SKIPPING)
             for tensor in allocated:
                 tensors.clear(tensor)
-        if self._index is not None:
+        if self.index is not None:
             by_slot = dict(zip([slot.slot for slot in self._inputs], values, strict=True))
             by_slot.update(zip(call.allocators, allocated, strict=True))
             written = {slot.position: by_slot[slot.slot] for slot in self._slots if slot.is_written}
-            own_check.called(self._index, outcome["recorded_as"], written, outcome["executed"])
-
-
-def can_compile(module_text: str) -> bool:
-    """Tries, without making the kernel one of the script's."""
-    try:
-        opened = library.declare("kernel_open", ctypes.c_char_p)(module_text.encode())
-        library.declare("kernel_lower", _POINTER)(opened["kernel"])
-    except library.CompileError:
-        return False
-    return True
-
-
-def declare(get_text: Callable[[], str]) -> None:
-    """Notes a traced kernel. If the script ends without compiling any, these are its kernels."""
-    if parent.mode != "run" and not _muted:
-        _declared.append(get_text)
-        for observer in on_traced:
-            observer()
+            own_check.called(self.index, outcome["recorded_as"], written, outcome["executed"])
 
 
 @contextlib.contextmanager
-def muted() -> Iterator[None]:
-    """For code that runs only to define a factory: its own kernels are neither published nor run."""
-    global _muted
-    _muted = True
-    try:
+def on_stream(stream: Any) -> Iterator[None]:
+    """Makes a stream, or its handle, the one that calls use. Without torch on a GPU each call waits anyway."""
+    with contextlib.ExitStack() as stack:
+        if placement.torch_has_gpu():
+            cuda, handle = sys.modules["torch"].cuda, getattr(stream, "cuda_stream", stream)
+            stack.enter_context(cuda.stream(cuda.ExternalStream(handle) if handle else cuda.default_stream()))
         yield
-    finally:
-        _muted = False
-        own_check.forget_calls()
 
 
-def publish_declared() -> bool:
-    """Returns whether the script has a kernel."""
-    if not _compiled:
-        while _declared:
-            CompiledKernel(_declared.pop(0)())
-    return bool(_compiled)
+@ctypes.CFUNCTYPE(None)
+def _end_after_hang() -> None:
+    """The library calls this on a thread of its own, once it has reported a hang that no call waits for."""
+    parent.flush_output()
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    if main and (span := frames.current_span(main)).line:
+        print(f"{span.prefix()}note: the script had got this far", file=sys.__stderr__, flush=True)
+    os._exit(1)
 
 
-def publish_made(make: Callable[[], object]) -> None:
-    """Publishes the kernel that `make` compiles, takes from a cache, or only traces."""
-    _declared.clear()
-    before = len(_compiled)
-    for part in getattr(make(), "__dict__", {}).values():
-        if isinstance(part, CompiledKernel):
-            part.publish()
-            return
-    if _declared and len(_compiled) == before:
-        CompiledKernel(_declared.pop()())
-
-
-def tuning_allowed() -> bool:
-    return parent.mode == "run" and device().is_gpu
-
-
-def benchmark(function: Callable[[], Any], warmup_ms: float = 25, repeat_ms: float = 100) -> list[float]:
-    """The milliseconds of each of many calls. On the simulator, and outside `run`, of just one."""
-    if not tuning_allowed():
-        return _time_once(function)
-    before = _mirrored_microseconds
-    _time_on_host(function, 1)
-    measure = _time_on_gpu if torch_has_gpu() and before == _mirrored_microseconds else _time_on_host
-    start = time.perf_counter()
-    measure(function, 5)
-    each_ms = (time.perf_counter() - start) * 1e3 / 5
-    measure(function, max(1, int(warmup_ms / each_ms)))
-    return measure(function, max(3, int(repeat_ms / each_ms)))
-
-
-def _time_once(function: Callable[[], Any]) -> list[float]:
-    """Outside `run`, a kernel call that only repeats the one before it is not even simulated again."""
-    global _sparing_repeats
-    if parent.mode == "run":
-        _say_once("this time is that of one call on the simulator, not a GPU's")
-    elif parent.mode == "record":
-        _say_once("timing helpers call once here, so their times are not a GPU's; `tilescope bench` measures")
-    _sparing_repeats = parent.mode == "record" and not device().is_gpu
-    try:
-        return _time_on_host(function, 1)
-    finally:
-        _sparing_repeats = False
-
-
-def _time_on_host(function: Callable[[], Any], count: int) -> list[float]:
-    """Where host tensors are copied to the GPU and back, only the kernels' time counts."""
-    times = []
-    for _ in range(count):
-        start, before = time.perf_counter(), _mirrored_microseconds
-        function()
-        times.append((_mirrored_microseconds - before) / 1e3 or (time.perf_counter() - start) * 1e3)
-    return times
-
-
-def _time_on_gpu(function: Callable[[], Any], count: int) -> list[float]:
-    import torch
-
-    # Clearing this empties the L2 cache, and keeps the GPU busy while Python enqueues the call.
-    flush = torch.empty(256 << 20, dtype=torch.int8, device="cuda")
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-    for start, end in events:
-        flush.zero_()
-        start.record()
-        function()
-        end.record()
-    torch.cuda.synchronize()
-    return [start.elapsed_time(end) for start, end in events]
-
-
-def run_tests(file: str) -> NoReturn:
-    """Runs the tests of the script in `file`, and exits with their status."""
-    sys.exit(testing.run(file))
-
-
-def _place_cuda_tensors(torch: Any) -> None:
-    if not (device().is_gpu and torch.cuda.is_available()):
-        cuda_on_cpu.install(torch, device())
-        if parent.mode == "trace":
-            hollow.install(torch)
-
-
+library.lib.tilescope_on_hang(_end_after_hang)
 for _folder in imports.site_folders():
     library.declare("add_site_packages", ctypes.c_char_p)(os.fsencode(_folder))
-imports.when_imported("torch", _place_cuda_tensors)
+placement.install()

@@ -18,6 +18,8 @@ from _tilescope import cuda_on_cpu, frames, library, own_check, problems
 
 _NEEDS_GPU = re.compile(r"not implemented for|NVIDIA driver|not compiled with CUDA|from the 'CPU' backend")
 _NEVER_SKIPPED = (ast.Return, ast.Raise, ast.Pass, ast.Break, ast.Continue, ast.Global, ast.Nonlocal)
+_TRACED = ("prim_func", "macro", "script")  # such a function is run from its source, not from its code
+_DEEPEST = 4  # Python nests at most 20 blocks
 
 _statements: list[ast.stmt] = []  # those that may be skipped
 _unset_names: set[str] = set()
@@ -96,8 +98,9 @@ def _wrap_block(block: list[ast.stmt], depth: int) -> list[ast.stmt]:
                     package = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
                     _optional_imports.update(dict.fromkeys(_assigned_names(node), package))
         elif isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-            statement.body = _wrap_block(statement.body, 0)
-        elif isinstance(statement, (ast.If, ast.For, ast.With)) and depth < 4:  # Python nests at most 20 blocks
+            if not any(getattr(mark, "attr", "") in _TRACED for mark in statement.decorator_list):
+                statement.body = _wrap_block(statement.body, 0)
+        elif isinstance(statement, (ast.If, ast.For, ast.With)) and depth < _DEEPEST:
             statement.body = _wrap_block(statement.body, depth + 1)
             if not isinstance(statement, ast.With):
                 statement.orelse = _wrap_block(statement.orelse, depth + 1)

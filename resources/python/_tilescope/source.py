@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import importlib.util
 import io
 import linecache
 import re
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 _STARTS_STATEMENT = re.compile(r"(?!(else|elif|except|finally)\b)[^\s#)\]}]")
 _MOST_ERRORS = 100  # a file with more is no Python, and each costs a parse
 _DEFINES = re.compile(r"\s*(@|def |with |class )")
 
+_Run = TypeVar("_Run")
 
-class Source(NamedTuple):
+
+@dataclasses.dataclass
+class Source(Generic[_Run]):
     lines: list[str]  # those that do not parse are blank
-    runs: list[ast.Module]  # top-level statements, split at each place that does not parse
-    error: SyntaxError | None  # the first
-    error_in_definition: bool
+    runs: list[_Run]  # top-level statements, split at each place that does not parse
+    error: SyntaxError | None = None  # the first
+    error_in_definition: bool = False
 
 
 def decode(content: bytes, file: str) -> str:
@@ -38,7 +43,6 @@ def _parse(lines: list[str], start: int, end: int, file: str) -> ast.Module | Sy
             tree = ast.parse("\n" * start + "".join(lines[start:end]), file)
             compile(tree, file, "exec", dont_inherit=True)  # finds a stray `return` or `break`
     except SyntaxError as error:
-        error.filename = file
         return error
     except ValueError as error:  # a null byte
         return SyntaxError(str(error), (file, start + 1, 1, ""))
@@ -54,11 +58,14 @@ def _longest_run(lines: list[str], start: int, file: str) -> tuple[ast.Module, i
     return parsed, end
 
 
-def split(text: str, file: str) -> Source:
+def split(text: str, file: str, compile_run: Callable[[ast.Module, list[str]], _Run]) -> Source[_Run]:
+    """`compile_run` gets statements, and the lines of the file."""
     lines = io.StringIO(text, newline=None).readlines()
-    whole = _parse(lines, 0, len(lines), file)
-    if not isinstance(whole, SyntaxError):
-        return Source(lines, [whole], None, False)
+    try:
+        return Source(lines, [compile_run(ast.parse("".join(lines), file), lines)])
+    except (SyntaxError, ValueError) as fault:  # the latter for a null byte
+        error = fault if isinstance(fault, SyntaxError) else SyntaxError(str(fault), (file, 1, 1, ""))
+    error.filename = file
     first, end = _longest_run(lines, 0, file)
     in_definition = bool(_DEFINES.match("".join(lines[end : end + 1])))
     kept, runs = lines[:end], [first]
@@ -70,7 +77,7 @@ def split(text: str, file: str) -> Source:
         kept += ["\n"] * (start - len(kept)) + lines[start:end]
         if run.body:
             runs.append(run)
-    return Source(kept, runs, whole, in_definition)
+    return Source(kept, [compile_run(run, kept) for run in runs], error, in_definition)
 
 
 def register(file: str, lines: list[str]) -> None:

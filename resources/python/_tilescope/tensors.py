@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from _tilescope import library
 
 _DLPACK_CPU = 1
+_FRESH_BYTES = 32 << 20  # malloc maps a block of this size anew
 _NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
@@ -134,7 +135,7 @@ def allocator(wanted: Allocation, use_torch: bool, gpu: int) -> Callable[[], Any
 
 def clear(tensor: Any) -> None:
     """A large block of host memory is fresh from the system, and so is zero without being touched."""
-    if gpu_of(tensor) >= 0 or tensor.nbytes < 1 << 25:
+    if gpu_of(tensor) >= 0 or tensor.nbytes < _FRESH_BYTES:
         tensor[...] = 0
 
 
@@ -156,6 +157,10 @@ def aligned_copy(tensor: Any) -> Any:
     if is_torch(tensor):
         return storage.clone().as_strided(tensor.shape, tensor.stride())
     return sys.modules["numpy"].ndarray(tensor.shape, tensor.dtype, storage.copy(), 0, tensor.strides)
+
+
+def is_same_view(first: Any, second: Any) -> bool:
+    return address(first) == address(second) and describe(first) == describe(second)
 
 
 def overlap(first: Any, second: Any) -> bool:
@@ -183,6 +188,5 @@ def copy_of(described: dict[str, Any], memory: int, use_torch: bool) -> Any:
     """A tensor that the parent sent."""
     wanted = Allocation(0, described["dtype"], described["shape"], described["strides"])
     tensor = allocator(wanted, use_torch, -1)()
-    itemsize = tensor.element_size() if is_torch(tensor) else tensor.itemsize
-    ctypes.memmove(address(tensor), memory + described["offset"], wanted.span() * itemsize)
+    ctypes.memmove(address(tensor), memory + described["offset"], wanted.span() * tensor.itemsize)
     return tensor

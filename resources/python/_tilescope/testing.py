@@ -9,7 +9,7 @@ import os
 import sys
 import types
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from _tilescope import frames, library, own_check, parent, problems
 
@@ -123,6 +123,11 @@ def _run_plainly() -> int:
             own_check.forget_calls()
     print(f"{ran - failed} passed, {failed} failed")
     return min(failed, 1) if ran else _NOTHING_RAN
+
+
+def main() -> NoReturn:
+    """Runs the tests of the script that calls it, and exits with their status."""
+    sys.exit(run(sys._getframe(1).f_code.co_filename))
 
 
 def run(file: str) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from _tilescope import cuda_on_cpu, imports, runtime
+from _tilescope import cuda_on_cpu, imports, timing
 
 
 def _tune_nothing(triton: Any) -> None:
@@ -16,7 +16,7 @@ def _time_once(testing: Any) -> None:
     def do_bench(
         fn: Any, warmup: Any = 0, rep: Any = 0, grad_to_none: Any = None, quantiles: Any = None, **_: Any
     ) -> Any:
-        (time,) = runtime.benchmark(fn)
+        (time,) = timing.benchmark(fn)
         return [time] * len(quantiles) if quantiles and len(quantiles) > 1 else time
 
     testing.do_bench = do_bench

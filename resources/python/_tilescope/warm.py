@@ -7,6 +7,7 @@ parent starts again with a new Python. The user's own modules are never imported
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import copy
 import gc
@@ -19,9 +20,10 @@ import types
 import warnings
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from typing import Any, NoReturn
 
-from _tilescope import imports, parent, runtime
+from _tilescope import devices, imports, parent, placement
 
 # Those that neither open the GPU nor start work when they are imported, which a fork would not survive.
 _MODULES = (
@@ -35,6 +37,7 @@ _VARIABLES_READ_ON_IMPORT = (
     "PYTORCH", "SYMPY_", "TORCH", "TRITON_",
 )  # fmt: skip
 _CHANNEL = 3
+_REHEARSED_COPIES = 4  # of this file, to be as long as a long script
 
 _parked: dict[str, dict[str, types.ModuleType]] = {}  # by package
 _conditions: dict[str, dict[str, Any]] = {}  # under which each module was imported
@@ -49,7 +52,7 @@ def _variables() -> dict[str, str]:
 
 
 def _visible_gpus() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name == "CUDA_VISIBLE_DEVICES"}
+    return {name: value for name, value in os.environ.items() if name == devices.VISIBLE_GPUS}
 
 
 @contextlib.contextmanager
@@ -204,23 +207,43 @@ def _load_gpu_code(torch: Any) -> Iterator[object]:
     yield str(halves)
 
 
+def _copy_pages() -> None:
+    """A fork copies each page that it writes to, if only a reference count. Every script would wait for these."""
+    for modules in _parked.values():
+        list(modules.items())
+    # Trees and code fill the gaps in the server's memory first.
+    tree = ast.parse(Path(__file__).read_text(encoding="utf-8") * _REHEARSED_COPIES)
+    compile(ast.Module([node for node in tree.body if isinstance(node, ast.FunctionDef)], []), __file__, "exec")
+
+
 def prepare() -> None:
     """What a fork can do for its script, until that arrives."""
+    _open_gpu()
+    if not _script_is_waiting():
+        _copy_pages()
+
+
+def _script_is_waiting() -> bool:
+    return bool(select.select([_CHANNEL], [], [], 0)[0])
+
+
+def _open_gpu() -> None:
     variables = _conditions.get("torch", {}).get("variables", _variables()).copy()
-    variables.pop("CUDA_VISIBLE_DEVICES", None)
+    variables.pop(devices.VISIBLE_GPUS, None)
     variables |= _driver_variables or {}
     with _with_variables(variables):
-        has_gpu = runtime.device().is_gpu
-    runtime.device.cache_clear()
+        has_gpu = devices.device().is_gpu
+    devices.device.cache_clear()
     if not has_gpu or "torch" not in _parked:
         return
+    placement.expect_gpu()
     torch = _parked["torch"]["torch"]
     for package in ("numpy", "torch"):
         sys.modules.update(_parked.get(package, {}))
     # If the GPU is full or torch cannot use it, the script will find that out for itself.
     with imports.actions_postponed(), _with_variables(variables), contextlib.suppress(RuntimeError, AssertionError):
         for _ in _load_gpu_code(torch):
-            if select.select([_CHANNEL], [], [], 0)[0]:
+            if _script_is_waiting():
                 break
         torch.cuda.empty_cache()
     _park()
@@ -242,6 +265,6 @@ def begin(folder: str) -> None:
             _give_up()
         for name in [name for name in sys.modules if shadowed and name.partition(".")[0] in shadowed]:
             del sys.modules[name]
-    runtime.before_driver_use.append(_check_driver)
+    devices.before_driver_use.append(_check_driver)
     finder: Any = _Importer()
     sys.meta_path.insert(0, finder)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from _tilescope import ir
+from _tilescope.rewriting import RUNTIME, ExpressionRewriter
 
 from ._primitives import BUILTINS, MATH
 from ._values import Scalar, apply, unwrap, wrap
@@ -48,37 +49,10 @@ def _divide(integers_stay: bool, a: Any, b: Any) -> Any:
     return a // b if integers_stay and isinstance(a, int) and isinstance(b, int) else a / b
 
 
-def _call(helper: str, *arguments: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(f"__{helper}", ast.Load()), list(arguments), [])
-
-
-def _deferred(body: ast.expr) -> ast.expr:
-    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
-
-
-class _Rewriter(ast.NodeTransformer):
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        helper = "and" if isinstance(node.op, ast.And) else "or"
-        return functools.reduce(lambda a, b: _call(helper, a, _deferred(b)), map(self.visit, node.values))
-
-    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
-        return _call(
-            "choose", self.visit(node.test), _deferred(self.visit(node.body)), _deferred(self.visit(node.orelse))
-        )
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        return _call("not", self.visit(node.operand)) if isinstance(node.op, ast.Not) else self.generic_visit(node)
-
+class _Rewriter(ExpressionRewriter):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        return _call("divide", node.left, node.right) if isinstance(node.op, ast.Div) else node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if len(node.ops) == 1:
-            return self.generic_visit(node)
-        operands = [node.left, *node.comparators]
-        links = [ast.Compare(operands[i], [op], [operands[i + 1]]) for i, op in enumerate(node.ops)]
-        return self.visit(ast.BoolOp(ast.And(), [copy.deepcopy(link) for link in links]))
+        return self.call("divide", node.left, node.right) if isinstance(node.op, ast.Div) else node
 
 
 def outer_names(captured: dict[str, Any], integer_division: bool) -> dict[str, Any]:
@@ -87,17 +61,14 @@ def outer_names(captured: dict[str, Any], integer_division: bool) -> dict[str, A
         id(math): _SCRIPT_MATH,
         **{id(getattr(math, name)): MATH[name] for name in MATH if hasattr(math, name)},
     }
+    divide = functools.partial(_divide, integer_division)
     return {
         **BUILTINS,
         **{name: replacements.get(id(value), value) for name, value in captured.items()},
-        "__choose": _choose,
-        "__and": _and,
-        "__or": _or,
-        "__not": _not,
-        "__divide": functools.partial(_divide, integer_division),
+        RUNTIME: types.SimpleNamespace(choose=_choose, both=_and, either=_or, negate=_not, divide=divide),
     }
 
 
 def evaluate(node: ast.expr, names: dict[str, Any]) -> Any:
-    tree = ast.fix_missing_locations(ast.Expression(_Rewriter().visit(copy.deepcopy(node))))
-    return eval(compile(tree, "<hidet script>", "eval"), names)
+    tree = ast.fix_missing_locations(ast.Expression(copy.deepcopy(node)))
+    return eval(compile(_Rewriter(tree.body).visit(tree), "<hidet script>", "eval"), names)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import inspect
-import linecache
 import types
 from typing import Any, NamedTuple
 
-from _tilescope.library import Span, error
+from _tilescope.definitions import closure_of, definition_of
 
 from ._expressions import evaluate
 
@@ -35,33 +33,16 @@ class Function:
     """A function under `@hidet.script`, with the values that its outer names had there."""
 
     def __init__(self, function: types.FunctionType, frame: types.FrameType) -> None:
-        code = function.__code__
         self.name = function.__name__
-        self.file = code.co_filename
         self.signature = inspect.signature(function, locals=dict(frame.f_locals), eval_str=True)
-        self.captured = {**function.__globals__, **frame.f_locals}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # a name that is bound later, such as the function's own
-                self.captured[name] = cell.cell_contents
-        self.tree = self._parse(code.co_firstlineno)
+        self.captured = {**function.__globals__, **frame.f_locals, **closure_of(function)}
+        definition = definition_of(function)
+        self.tree, self.span_of = definition.node, definition.span
         self.span = self.span_of(self.tree)
         self.names = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
         self.settings: dict[ast.stmt, Setting] = {
             node: setting for node in self.tree.body if (setting := self._setting_of(node))
         }
-
-    def _parse(self, first_line: int) -> ast.FunctionDef:
-        lines = inspect.getblock(linecache.getlines(self.file)[first_line - 1 :])
-        if not lines:
-            raise error("unsupported", f"the source of '{self.name}' cannot be found")
-        # An `if` around an indented function keeps its columns as they are.
-        opening = ["if True:\n"] if lines[0][0].isspace() else []
-        tree = ast.increment_lineno(ast.parse("".join(opening + lines)), first_line - 1 - len(opening))
-        return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-
-    def span_of(self, node: ast.stmt) -> Span:
-        last = node.lineno if hasattr(node, "body") else node.end_lineno or node.lineno
-        return Span(self.file, node.lineno, node.col_offset + 1, last)
 
     def _setting_of(self, node: ast.stmt) -> Setting | None:
         if not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Attribute):

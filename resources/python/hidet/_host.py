@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from _tilescope import runtime
+from _tilescope import devices, own_check, timing
 
 from ._types import DataType, data_type
 
@@ -55,7 +55,7 @@ class Tensor:
     def cuda(self) -> Tensor:
         if self.device == "cuda":
             return self
-        if runtime.device().is_gpu and importlib.util.find_spec("torch"):
+        if devices.device().is_gpu and importlib.util.find_spec("torch"):
             return Tensor(self.torch().cuda(), "cuda")
         return Tensor(self._copy(), "cuda")
 
@@ -129,7 +129,7 @@ def _as_float64(value: Any) -> Any:
     return np.asarray(array.detach().double().cpu() if hasattr(array, "detach") else array, np.float64)
 
 
-@runtime.comparison
+@own_check.comparison
 def assert_close(actual: Any, expected: Any, rtol: float = 1e-5, atol: float = 1e-5) -> None:
     np.testing.assert_allclose(_as_float64(actual), _as_float64(expected), rtol=rtol, atol=atol)
 
@@ -138,12 +138,12 @@ def benchmark_func(
     run_func: Callable[[], Any], *args: Any, warmup: int = 1, number: int = 5, repeat: int = 5, median: bool = True
 ) -> float | list[float]:
     """Milliseconds for one call. Tilescope's timer chooses how many calls to make."""
-    times = runtime.benchmark(lambda: run_func(*args), 25, 100)
+    times = timing.benchmark(lambda: run_func(*args))
     return statistics.median(times) if median else times
 
 
 def synchronize() -> None:
-    if runtime.device().is_gpu and importlib.util.find_spec("torch"):
+    if devices.device().is_gpu and importlib.util.find_spec("torch"):
         import torch
 
         torch.cuda.synchronize()

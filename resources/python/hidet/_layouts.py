@@ -12,7 +12,7 @@ from typing import Any
 from _tilescope import ir
 from _tilescope.library import error
 
-from ._values import Scalar, product, unwrap, wrap
+from ._values import Scalar, unwrap, wrap
 
 
 def _extents(shape: Sequence[Any]) -> list[Any]:
@@ -23,7 +23,7 @@ def _extents(shape: Sequence[Any]) -> list[Any]:
 def _strides(shape: Sequence[Any], ranks: Sequence[int] | None) -> list[Any]:
     """The dimension of the highest rank varies fastest."""
     order = range(len(shape)) if ranks is None else ranks
-    return [product([extent for extent, other in zip(shape, order, strict=True) if other > rank]) for rank in order]
+    return [math.prod([extent for extent, other in zip(shape, order, strict=True) if other > rank]) for rank in order]
 
 
 def _reversed_ranks(shape: Sequence[Any]) -> list[int]:
@@ -99,7 +99,7 @@ class DataLayout:
 
 def strided_layout(shape: Sequence[Any], ranks: Sequence[int] | None = None) -> DataLayout:
     strides = _strides(shape, ranks)
-    return DataLayout(list(shape), product(shape), lambda *i: sum(map(operator.mul, i, strides)), ranks is None)
+    return DataLayout(list(shape), math.prod(shape), lambda *i: sum(map(operator.mul, i, strides)), ranks is None)
 
 
 def row_major(*shape: Any) -> DataLayout:

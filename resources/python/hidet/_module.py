@@ -9,7 +9,7 @@ import sys
 import types
 from typing import Any
 
-from _tilescope import ir, runtime
+from _tilescope import ir, publishing, runtime
 from _tilescope.library import error
 
 from ._expressions import evaluate
@@ -97,7 +97,7 @@ class ScriptModule:
     def __exit__(self, *exception: object) -> None:
         _open_modules.pop()
         if exception[0] is None and (entries := self._entries()):
-            runtime.declare(lambda: trace(entries[0]))
+            publishing.declare(lambda: trace(entries[0]))
 
     def _entries(self) -> list[Function]:
         """A public function named `launch` comes first, then other public ones, then kernels."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import types
 from typing import Any
@@ -45,8 +46,8 @@ _EXPRESSIONS = {
     "bitwise_not": functools.partial(_values.apply, "bitnot"),
     "if_then_else": functools.partial(_values.apply, "select"),
     "logical_not": functools.partial(_values.apply, "not"),
-    "logical_and": functools.partial(_primitives.logical, "and"),
-    "logical_or": functools.partial(_primitives.logical, "or"),
+    "logical_and": functools.partial(_primitives.combined, "and"),
+    "logical_or": functools.partial(_primitives.combined, "or"),
 }
 _CUDA = {
     **_pick(
@@ -118,7 +119,7 @@ _MODULES: dict[str, dict[str, Any]] = {
     ".utils": {
         **_TIMING,
         "assert_close": _host.assert_close,
-        "prod": _values.product,
+        "prod": math.prod,
         "cdiv": lambda a, b: (a + b - 1) // b,
     },
     ".utils.benchmark": _TIMING,

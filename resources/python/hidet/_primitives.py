@@ -17,7 +17,7 @@ from ._layouts import TaskMapping, col_repeat, col_spatial, repeat, spatial
 from ._loops import script_range
 from ._tensors import Declaration, as_pointer
 from ._types import PointerType, TensorType, data_type
-from ._values import Pointer, Scalar, apply, element, unwrap, wrap
+from ._values import Known, Pointer, Scalar, apply, unwrap, wrap
 
 # The kernel's dynamic shared memory, if its attributes ask for any.
 dynamic_shared: contextvars.ContextVar[ir.Buffer | None] = contextvars.ContextVar("dynamic_shared", default=None)
@@ -75,14 +75,7 @@ def syncthreads() -> None:
 
 
 def syncthreads_count(value: Any) -> Any:
-    count = element(ir.current().allocate("votes", "int32", (), "shared"), ())
-    syncthreads()  # an earlier vote may still be being read
-    with ir.current().if_(ir.current().launch.linear_thread == 0):  # type: ignore[union-attr]
-        count.assign(0)
-    syncthreads()
-    ir.current().atomic("add", count.expr, ir.cast("int32", ir.cast("bool", unwrap(value))))
-    syncthreads()
-    return wrap(ir.current().let("vote_count", count.expr))
+    return wrap(ir.current().count_in_block(unwrap(value)))
 
 
 def syncthreads_or(cond: Any) -> Any:
@@ -131,7 +124,15 @@ def atomic_cas(addr: Any, compare: Any, value: Any) -> Any:
     return _atomic("compare_exchange", addr, value, expected=unwrap(compare))
 
 
-def cp_async(dst: Any, src: Any, cp_size: int, src_size: Any = None, **cache_hints: Any) -> None:
+def cp_async(
+    dst: Any,
+    src: Any,
+    cp_size: int,
+    src_size: Any = None,
+    cache_level: Any = None,
+    prefetch_bytes: Any = None,
+    evict_policy: Any = None,
+) -> None:
     builder, source = ir.current(), as_pointer(src)
     destination = as_pointer(dst).cast(source.dtype)
     count = cp_size // source.dtype.nbytes
@@ -231,12 +232,9 @@ def _at_run_time(name: str, python: Callable[..., Any] | None = None) -> Callabl
 
     def function(*operands: Any) -> Any:
         if python and not any(isinstance(operand, Scalar) for operand in operands):
-            return python(*operands)
-        return (
-            functools.reduce(functools.partial(apply, name), operands)
-            if name in ("min", "max")
-            else apply(name, *operands)
-        )
+            result = python(*operands)
+            return wrap(result) if any(isinstance(operand, Known) for operand in operands) else result
+        return combined(name, *operands) if name in ("min", "max") else apply(name, *operands)
 
     return function
 
@@ -245,15 +243,16 @@ def _conversion(python: type) -> Callable[[Any], Any]:
     return lambda value: data_type(python)(value) if isinstance(value, Scalar) else python(value)
 
 
-def logical(name: str, *conditions: Any) -> Any:
-    return functools.reduce(functools.partial(apply, name), conditions)
+def combined(name: str, *operands: Any) -> Any:
+    return functools.reduce(functools.partial(apply, name), operands)
 
 
 _MATH_NAMES = (
     "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh "
-    "erf floor ceil trunc round pow fma isnan isinf isfinite abs min max"
+    "erf floor ceil trunc pow fma isnan isinf isfinite abs min max"
 )
 MATH = {name: _at_run_time(name, getattr(math, name, getattr(builtins, name, None))) for name in _MATH_NAMES.split()}
+MATH["round"] = _at_run_time("round")  # C's takes a tie away from zero, and Python's to even
 
 # What a script sees in place of Python's own names.
 BUILTINS = {

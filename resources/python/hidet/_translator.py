@@ -18,10 +18,11 @@ from ._layouts import MappedTasks
 from ._loops import Grid, open_grid, open_tasks
 from ._primitives import dynamic_shared
 from ._tensors import Declaration, as_pointer
-from ._values import Pointer, Scalar, apply, type_of, unwrap, variable
+from ._values import Pointer, Scalar, apply, type_of, unwrap, variable, wrap
 from ._variables import assign, changed_names, declare, snapshot
 
 _KNOWN_ATTRIBUTES = {"func_kind", "func_name", "label", "grid_dim", "block_dim", "min_blocks", "dynamic_smem_bytes"}
+_MISTAKES = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError, ValueError)
 
 
 def _returns(node: ast.AST) -> bool:
@@ -104,6 +105,9 @@ class Translator:
             if isinstance(node, ast.Assign) and (node in self.function.settings or changed_names([node]) & needed):
                 steps.insert(0, node)
                 needed |= _read_names(node.value)
+            elif changed := changed_names([node]) & needed:
+                message = f"an attribute depends on '{min(changed)}', which only a plain assignment may then set"
+                raise error("unsupported", message, self.function.span_of(node))
         settings = {}
         with self._scope():
             self.scopes[-1].names.update(arguments)
@@ -135,15 +139,7 @@ class Translator:
         except CompileError as fault:
             fault.place_at(span)
             raise
-        except (
-            ArithmeticError,
-            AssertionError,
-            AttributeError,
-            LookupError,
-            NameError,
-            TypeError,
-            ValueError,
-        ) as fault:
+        except _MISTAKES as fault:
             raise error("type", f"{type(fault).__name__}: {fault}", span) from None
 
     def _value(self, node: ast.expr) -> Any:
@@ -163,6 +159,8 @@ class Translator:
                 method = getattr(self, f"_{type(node).__name__.lower()}", None)
                 if method is None:
                     raise error("unsupported", f"a script cannot hold this statement ({type(node).__name__})")
+                if isinstance(node, (ast.For, ast.While)) and node.orelse:
+                    raise error("unsupported", "a loop in a script cannot have an else")
                 jumped = method(node)
             scope.rest = after
             if jumped:
@@ -191,7 +189,7 @@ class Translator:
         condition = self._value(node.test)
         message = str(self._value(node.msg)) if node.msg else ast.unparse(node.test)
         if not is_known(condition):
-            self.builder.call("device_assert", condition.expr, message=message)
+            self.builder.call("device_assert", ir.cast("bool", condition.expr), message=message)
         elif not condition:
             raise error("assert", message)
 
@@ -234,7 +232,7 @@ class Translator:
         elif not isinstance(target, ast.Name):
             raise error("unsupported", f"{ast.unparse(target)} can only be set at the top of a function")
         elif fresh or not (owner := self._owner(target.id)):
-            self._declare(target.id, value)
+            self._declare(target.id, value if fresh else wrap(value))  # a meta loop's numbers stay Python's
         else:
             self._reassign(target.id, value, owner)
 
@@ -263,8 +261,6 @@ class Translator:
         return False
 
     def _loop_body(self, node: ast.For | ast.While, indices: Any = None) -> None:
-        if node.orelse:
-            raise error("unsupported", "a loop in a script cannot have an else")
         self.loop_depth += 1
         with self._scope(node.body):
             if isinstance(node, ast.For):

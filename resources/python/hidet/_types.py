@@ -61,17 +61,11 @@ class DataType:
 
     @property
     def min_value(self) -> Any:
-        return self._limit(highest=False)
+        return self(ir.finite_limit(self.name, highest=False))
 
     @property
     def max_value(self) -> Any:
-        return self._limit(highest=True)
-
-    def _limit(self, highest: bool) -> Any:
-        finite = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float32": 3.4028234663852886e38}
-        if self.name in finite:
-            return self(finite[self.name] if highest else -finite[self.name])
-        return self(ir.request("limit", self.name.stored, highest))
+        return self(ir.finite_limit(self.name, highest=True))
 
     def is_float(self) -> bool:
         return self.name.is_float

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,11 +18,42 @@ def unwrap(value: Any) -> Any:
     return value.expr if isinstance(value, Scalar) else ir.operand(value)
 
 
+def _exact(method: str) -> Callable[..., Any]:
+    def apply(self: int, *others: Any) -> Any:
+        result = getattr(int, method)(self, *others)
+        return Known(result) if type(result) is int else result
+
+    return apply
+
+
+def _truncating(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: int, other: Any) -> Any:
+        if not isinstance(other, numbers.Real):
+            return NotImplemented
+        return apply(name, other, self) if reflected else apply(name, self, other)
+
+    return method
+
+
+class Known(int):
+    """A script's integer whose value is known. It can size a tensor or a mapping, but it divides as in C."""
+
+    __truediv__ = __floordiv__ = _truncating("truncdiv")
+    __rtruediv__ = __rfloordiv__ = _truncating("truncdiv", reflected=True)
+    __mod__, __rmod__ = _truncating("truncmod"), _truncating("truncmod", reflected=True)
+
+
+for _name in ("add", "sub", "mul", "and", "or", "xor", "lshift", "rshift"):
+    for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(Known, _method, _exact(_method))
+Known.__neg__ = _exact("__neg__")  # type: ignore[method-assign]
+
+
 def wrap(value: Any) -> Any:
-    """A Scalar, or a Python integer for an int32 constant, which can then size a tensor or a mapping."""
-    if not isinstance(value, ir.Expr):
-        return value
-    return value.value if value.value is not None and value.dtype == "int32" else Scalar(value)
+    """What a script sees of an expression, or of an integer that one of its variables holds."""
+    if isinstance(value, ir.Expr):
+        return Known(value.value) if value.value is not None and value.dtype == "int32" else Scalar(value)
+    return Known(value) if type(value) is int else value
 
 
 def apply(name: str, *operands: Any) -> Any:
@@ -112,13 +144,6 @@ def type_of(value: Any) -> DataType:
     return data_type("int32" if -(2**31) <= value < 2**31 else "int64")
 
 
-def product(extents: Sequence[Any]) -> Any:
-    total: Any = 1
-    for extent in extents:
-        total = total * extent
-    return total
-
-
 class Pointer:
     """`offset` elements of `dtype` after the start of `buffer`. `indices` name that element, where that is known."""
 
@@ -181,7 +206,7 @@ class Pointer:
     def _flat(self) -> ir.Buffer:
         if len(self.buffer.shape) == 1 and self.buffer.dtype == self.dtype.name:
             return self.buffer
-        count = product([wrap(extent) for extent in self.buffer.shape])
+        count = math.prod(wrap(extent) for extent in self.buffer.shape)
         whole = Pointer(self.buffer, data_type(self.buffer.dtype), count).cast(self.dtype).offset
         return Pointer(self.buffer, self.dtype).view(f"{self.buffer.name}_{self.dtype}", [whole])
 

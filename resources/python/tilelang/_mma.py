@@ -9,7 +9,7 @@ from typing import Any
 from _tilescope import ir
 from _tilescope.dtype import DType
 
-from ._tracer.trace import current, launch, unsupported
+from ._tracer.trace import corner_of, current, launch, unsupported
 from .language.dtypes import BY_NAME
 from .language.kernel import WARP
 from .language.memory import run_at
@@ -117,7 +117,7 @@ class TensorCoreIntrinEmitter:
         `halves` gives, for each of an operand's four registers, which half of the 16 and which half of K it holds.
         """
         trace = current()
-        buffer, corner = (tile, [0] * len(tile.shape)) if isinstance(tile, ir.Buffer) else (tile.buffer, tile.indices)
+        buffer, corner = corner_of(tile)
         lane = trace.let("lane", self.extract_thread_binding()[0])
         per_register = self._per_register
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from _tilescope import runtime
+from _tilescope import publishing, timing
+from _tilescope.configs import each_configuration
 from _tilescope.library import CompileError, error
 
 from ._tracer.functions import PrimFunc
 from ._tracer.trace import caller_span
-from .jit import JITImpl, JITKernel, cache_key
+from .jit import JITImpl, JITKernel
 from .utils.tensor import TensorSupplyType
 
 __all__ = ["AutoTuner", "autotune", "get_autotune_inputs", "set_autotune_inputs"]
@@ -54,9 +54,7 @@ class AutotuneResult:
 class AutoTuner:
     def __init__(self, fn: Callable[..., PrimFunc], configs: Any) -> None:
         self.fn = fn
-        if isinstance(configs, Mapping):  # the values of each parameter
-            configs = [dict(zip(configs, values, strict=True)) for values in itertools.product(*configs.values())]
-        self.configs = list(configs)
+        self.configs = each_configuration(configs)
         self._compile_args: dict[str, Any] = {}
         self._profile_args: dict[str, Any] = {}
         self.inputs_for: Callable[[JITKernel, dict[str, Any]], Any] = self._supplied_inputs
@@ -83,7 +81,7 @@ class AutoTuner:
             trace = functools.cache(functools.partial(self.fn, **values))
             try:
                 text = trace().script(options.get("out_idx"), options["pass_configs"], options.get("compile_flags"))
-                usable = len(self.configs) == 1 or runtime.can_compile(text)
+                usable = len(self.configs) == 1 or publishing.can_compile(text)
             except (CompileError, AssertionError, ValueError):
                 usable = False
             if usable:
@@ -114,7 +112,7 @@ class AutoTuner:
 
     def choose(self, warmup: float = 25, rep: float = 100) -> AutotuneResult:
         """The fastest configuration, or with no tuning the first. A wrong result is an error, not a slow candidate."""
-        if not runtime.tuning_allowed() or len(self.configs) == 1:
+        if not timing.can_measure() or len(self.configs) == 1:
             best = next(self._candidates())
         else:
             results = list(self._candidates())
@@ -164,8 +162,7 @@ class AutoTuneImpl:
         return tuner.choose(self._settings.get("warmup", 25), self._settings.get("rep", 100))
 
     def _result_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> AutotuneResult:
-        described = [(tuple(v.shape), str(v.dtype)) if hasattr(v, "shape") else v for v in (*args, *kwargs.values())]
-        key = cache_key((described, list(kwargs)))
+        key = self.jit_impl.form_of(args, kwargs)
         if key not in self._chosen:
             self._chosen[key] = self._tune(args, kwargs)
         return self._chosen[key]

@@ -1,4 +1,4 @@
-"""Compilation is quick enough that nothing is kept on disk, so there is no cache to switch or to clear."""
+"""TileLang's cache of kernels. Ours holds only what NVRTC made of a text, so it never needs switching or clearing."""
 
 from .jit import compile as cached  # noqa: F401
 

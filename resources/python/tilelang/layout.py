@@ -11,17 +11,13 @@ from _tilescope import ir
 from ._tracer.trace import current, folded, unsupported
 
 
-def _as_list(value: Any) -> list[Any]:
-    return [value] if ir.is_number(value) else list(value)
-
-
 def _indices(rank: int) -> list[ir.Expr]:
     return [ir.variable(f"i{dim}") for dim in range(rank)]
 
 
 def _extents(shape: Sequence[Any], function: Callable[..., Any]) -> list[int]:
     indices = _indices(len(shape))
-    extents = ir.request("output_shape", shape, indices, _as_list(function(*indices)))
+    extents = ir.request("output_shape", shape, indices, ir.as_list(function(*indices)))
     if extents is None:
         raise unsupported("a layout must give indices that are not negative, and depend on its arguments alone")
     return extents
@@ -41,14 +37,14 @@ class Layout:
         return _extents(self._shape, self._forward)
 
     def map_forward_index(self, indices: Any) -> list[Any]:
-        place = _as_list(self._forward(*_as_list(indices)))
+        place = ir.as_list(self._forward(*ir.as_list(indices)))
         return [folded(index) if isinstance(index, ir.Expr) else index for index in place]
 
     def __call__(self, *indices: Any) -> list[Any]:
         return self.map_forward_index(indices)
 
     def expand(self, leading_shape: Any) -> Layout:
-        leading = _as_list(leading_shape)
+        leading = ir.as_list(leading_shape)
         count = len(leading)
         return Layout(leading + self._shape, lambda *index: [*index[:count], *self(*index[count:])])
 
@@ -107,16 +103,16 @@ class Fragment(Layout):
             arguments = (*index, replica) if replicate > 1 else index
             if forward_fn:
                 thread, register = forward_fn(*arguments)
-                return thread, _as_list(register)
+                return thread, ir.as_list(register)
             assert forward_thread_fn, "a Fragment needs forward_fn or forward_thread_fn"
-            return forward_thread_fn(*arguments), _as_list(forward_index_fn(*index)) if forward_index_fn else []
+            return forward_thread_fn(*arguments), ir.as_list(forward_index_fn(*index)) if forward_index_fn else []
 
         super().__init__(shape, lambda *index: both(*index)[1])
         self._both = both
         self._replicas = replicate
 
     def map_forward_thread(self, indices: Any) -> list[Any]:
-        return [self._both(*_as_list(indices))[0]]
+        return [self._both(*ir.as_list(indices))[0]]
 
     def get_thread_size(self) -> int:
         return _extents([*self._shape, self._replicas], lambda *index: self._both(*index[:-1], replica=index[-1])[0])[0]
@@ -166,6 +162,7 @@ class Fragment(Layout):
 
 
 def make_swizzled_layout(buffer: Any, *args: Any, **hints: Any) -> Layout:
+    """The hints say how a gemm reads the buffer, which the compiler sees for itself."""
     return _Swizzled(buffer)
 
 

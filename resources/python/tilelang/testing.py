@@ -10,7 +10,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from _tilescope import runtime
+from _tilescope import devices
+from _tilescope.testing import main  # noqa: F401
 
 from .utils.tensor import torch_assert_close  # noqa: F401
 
@@ -43,7 +44,7 @@ def requires_package(*packages: str) -> Mark:
 
 def requires_cuda_compute_version(major_version: int, minor_version: int = 0, mode: str = "ge") -> Mark:
     compare = getattr(operator, mode)
-    met = any(compare(tuple(version), (major_version, minor_version)) for version in runtime.device().capabilities)
+    met = any(compare(tuple(version), (major_version, minor_version)) for version in devices.device().capabilities)
     return _requires(met, f"needs a compute capability {mode} {major_version}.{minor_version}")
 
 
@@ -52,10 +53,6 @@ requires_cuda_compute_version_gt = functools.partial(requires_cuda_compute_versi
 requires_cuda_compute_version_eq = functools.partial(requires_cuda_compute_version, mode="eq")
 requires_cuda_compute_version_le = functools.partial(requires_cuda_compute_version, mode="le")
 requires_cuda_compute_version_lt = functools.partial(requires_cuda_compute_version, mode="lt")
-
-
-def main() -> None:
-    runtime.run_tests(sys._getframe(1).f_code.co_filename)
 
 
 def set_random_seed(seed: int = 42) -> None:

@@ -1,4 +1,4 @@
-"""Pass configuration. Every key is accepted; _tilescope/pass_configs.py has those that mean something here."""
+"""Pass configuration. Every key is accepted; _tilescope/configs.py has those that mean something here."""
 
 from __future__ import annotations
 

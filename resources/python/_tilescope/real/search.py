@@ -6,17 +6,17 @@ import contextlib
 import dataclasses
 import importlib
 import inspect
-import itertools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from _tilescope import factories, identity, imports, parent, runtime
+from _tilescope import devices, factories, identity, imports, parent
+from _tilescope.configs import each_configuration, module_options
 from _tilescope.identity import Identity
-from _tilescope.pass_configs import module_options
 from _tilescope.real import serving, unbuilt
+from _tilescope.testing import main as run_tests
 
 _MARK = "tilescope_identity"  # an attribute of the PrimFunc, so that it outlasts what the script does to that
 
@@ -136,9 +136,7 @@ def _compile_in_turn(funcs: Iterable[Any], *args: Any, **options: Any) -> list[A
 def _tune(tuner: Any, *args: Any, **options: Any) -> Any:
     """Goes through the configurations if the wanted kernel may be among them, and settles for the first."""
     given, keywords = getattr(tuner, "_kernel_parameters", None) or ((), ())
-    configs = tuner.configs(*given, **dict(keywords)) if callable(tuner.configs) else tuner.configs
-    if isinstance(configs, Mapping):
-        configs = [dict(zip(configs, values, strict=True)) for values in itertools.product(*configs.values())]
+    configs = each_configuration(tuner.configs(*given, **dict(keywords)) if callable(tuner.configs) else tuner.configs)
     fixed = {*list(getattr(tuner, "_function_parameters", None) or ())[: len(given)], *dict(keywords)}
     results, failures = [], []
     for config in [{}] if fixed & configs[0].keys() else configs:
@@ -156,7 +154,7 @@ def _tune(tuner: Any, *args: Any, **options: Any) -> Any:
 
 def _run_every_test(testing: Any) -> None:
     """The marks ask for a GPU, but tracing needs none."""
-    testing.main = lambda: runtime.run_tests(sys._getframe(1).f_code.co_filename)
+    testing.main = run_tests
     testing.requires_cuda = testing.requires_cuda_or_cdna = lambda test: test
     for name in [name for name in vars(testing) if name.startswith("requires_cuda_compute_version")]:
         setattr(testing, name, lambda *version, **mode: lambda test: test)
@@ -166,7 +164,7 @@ def install(wanted: str) -> None:
     global _wanted, _default_target
     _wanted = Identity(**json.loads(wanted))
     _default_target = (
-        None if "TILELANG_DEFAULT_TARGET" in os.environ else {"kind": "cuda", "arch": runtime.device().arch}
+        None if "TILELANG_DEFAULT_TARGET" in os.environ else {"kind": "cuda", "arch": devices.device().arch}
     )
     tilelang: Any = sys.modules["tilelang"]
     factories.dtype_named = tilelang.language.dtype
@@ -181,7 +179,7 @@ def install(wanted: str) -> None:
     _replace("tilelang.profiler", "do_bench", lambda _: unbuilt.do_bench)
     _replace("tilelang.utils.tensor", "torch_assert_close", lambda _: unbuilt.nothing)
     imports.when_imported("tilelang.testing", _run_every_test)
-    if not runtime.device().is_gpu and _default_target:
+    if not devices.device().is_gpu and _default_target:
         # Scripts ask about the GPU, and get the answers that the stand-ins gave.
         _replacements.enter_context(tilelang.tvm.target.Target(_default_target))
         properties = lambda device_id=0: sys.modules["torch"].cuda.get_device_properties(0)  # noqa: E731

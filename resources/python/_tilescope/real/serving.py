@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from _tilescope import library, parent, runtime
+from _tilescope import library, parent, placement
 from _tilescope.dtype import DType
 
 _OUTPUTS = "tilelang_out_idx"
@@ -97,7 +97,7 @@ def _compile(func: Any, options: dict[str, Any]) -> Any:
 
     def show_cuda(code: str, *rest: Any) -> Any:
         parent.send("cuda", text=str(code))
-        if not runtime.torch_has_gpu():
+        if not placement.torch_has_gpu():
             _end("no-gpu")  # nvcc need not be installed where nothing can run
         return to_machine_code(code, *rest)
 
@@ -190,7 +190,7 @@ def serve(func: Any, options: dict[str, Any]) -> NoReturn:
         kernel = _compile(func, options)
         on_gpu = kernel.target.kind.name == "cuda"
         parent.send("cuda", text=kernel.get_kernel_source())
-        if on_gpu and not runtime.torch_has_gpu():
+        if on_gpu and not placement.torch_has_gpu():
             _end("no-gpu")
         parent.send("compiled", on_gpu=on_gpu)
         _run_calls(kernel, on_gpu)

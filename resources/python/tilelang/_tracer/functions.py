@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import ast
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from _tilescope import identity, ir, runtime
+from _tilescope import identity, ir, publishing
+from _tilescope.configs import module_options
+from _tilescope.definitions import closure_of, definition_of
 from _tilescope.dtype import DType
 from _tilescope.library import CompileError, error
-from _tilescope.pass_configs import module_options
 
 from . import statements
-from .rewrite import source_of, traced_version
+from .rewrite import traced_version
 from .trace import SignatureKnown, TensorType, Trace, Undeclared, Variable, caller_span, current
+
+# The attributes of a function that mean something here.
+_OUTPUTS = "tilelang_out_idx"
+PASS_CONFIGS = "tilelang_pass_configs"
+COMPILE_FLAGS = "tilelang_compile_flags"
 
 
 class Ref:
@@ -50,8 +58,9 @@ class PrimFunc:
         self.arguments = {key: value for key, value in trace.parameters.items() if not isinstance(value, Undeclared)}
         self.params = [*self.arguments.values(), *returned]
         self.buffer_map = {param: param for param in self.params if isinstance(param, ir.Buffer)}
-        self.out_idx = list(range(len(self.arguments), len(self.params)))
-        self.attrs: dict[str, Any] = {"global_symbol": self.name}
+        self.attrs: dict[str, Any] = {"global_symbol": self.name, **trace.attrs}
+        if returned:
+            self.attrs[_OUTPUTS] = list(range(len(self.arguments), len(self.params)))
         self._texts: dict[str, str] = {}
         text = self.script()  # reports mistakes now
         tensors = {i: (p.dtype, p.shape) for i, p in enumerate(self.params) if isinstance(p, ir.Buffer)}
@@ -64,11 +73,10 @@ class PrimFunc:
         return cls
 
     def output_positions(self, out_idx: int | Sequence[int] | None) -> list[int]:
-        if out_idx is None:
-            return self.out_idx
-        if self.out_idx:
-            raise error("type", f"'{self.name}' returns its outputs, so it takes no out_idx", caller_span())
-        positions = [out_idx] if isinstance(out_idx, int) else list(out_idx)
+        if out_idx is not None and _OUTPUTS in self.attrs:
+            raise error("type", f"'{self.name}' states its own outputs, so it takes no out_idx", caller_span())
+        stated = self.attrs.get(_OUTPUTS, []) if out_idx is None else out_idx
+        positions = [int(position) for position in ir.as_list(stated)]
         count = len(self.params)
         for position in positions:
             if not -count <= position < count or not isinstance(self.params[position], ir.Buffer):
@@ -78,7 +86,8 @@ class PrimFunc:
 
     def script(self, out_idx: Any = None, pass_configs: Mapping[Any, Any] | None = None, flags: Any = None) -> str:
         """The text of the source snapshot."""
-        options = module_options({**self._trace.pass_configs, **(pass_configs or {})}, flags)
+        configs = {**self.attrs.get(PASS_CONFIGS, {}), **(pass_configs or {})}
+        options = module_options(configs, [self.attrs.get(COMPILE_FLAGS), flags])
         options["outputs"] = self.output_positions(out_idx) or None
         key = repr(options)
         if key not in self._texts:
@@ -105,37 +114,49 @@ class PrimFunc:
 def _annotation_of(function: Any, name: str, surroundings: Mapping[str, Any]) -> Any:
     annotation = function.__annotations__.get(name)
     if isinstance(annotation, str) and not isinstance(annotation, DType):  # postponed
-        names = collections.ChainMap(identity.closure_of(function), dict(surroundings), function.__globals__)
+        names = collections.ChainMap(closure_of(function), dict(surroundings), function.__globals__)
         return eval(annotation, dict(names))
     return annotation
 
 
 def _start(function: Any) -> Trace:
-    source = source_of(function)
-    return Trace(function.__name__, source.span(source.node))
+    definition = definition_of(function)
+    return Trace(function.__name__, definition.span(definition.node))
 
 
-def prim_func(func: Callable[..., Any] | None = None, **options: Any) -> Any:
+def _parameters_of(node: ast.FunctionDef) -> list[ast.arg]:
+    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
+
+
+def _run_traced(function: Any, arguments: Mapping[str, Any]) -> Any:
+    """Takes all arguments by name."""
+    leading = [parameter.arg for parameter in definition_of(function).node.args.posonlyargs]
+    others = {name: value for name, value in arguments.items() if name not in leading}
+    return traced_version(function)(*(arguments[name] for name in leading), **others)
+
+
+def prim_func(func: Callable[..., Any] | None = None, private: bool = False, check_well_formed: bool = True) -> Any:
+    """The options are TVM's, and change nothing that a kernel computes."""
     if func is None:
         return prim_func
-    source = source_of(func)
+    definition = definition_of(func)
     trace = _start(func)
-    definition = trace.span
     defaults = {name: parameter.default for name, parameter in inspect.signature(func).parameters.items()}
     with trace.running():
         arguments = {}
-        for parameter in [*source.node.args.args, *source.node.args.kwonlyargs]:
-            trace.span, name = source.span(parameter), parameter.arg
+        for parameter in _parameters_of(definition.node):
+            trace.span, name = definition.span(parameter), parameter.arg
             kind = _annotation_of(func, name, sys._getframe(1).f_locals)
             constant = defaults[name] is not inspect.Parameter.empty and not isinstance(kind, (TensorType, DType))
-            arguments[name] = defaults[name] if constant else trace.declare_parameter(name, kind or DType("handle"))
-        returned = traced_version(func, statements)(**arguments)
-        trace.span = definition
+            stated = DType("handle") if kind is None else kind
+            arguments[name] = defaults[name] if constant else trace.declare_parameter(name, stated)
+        returned = _run_traced(func, arguments)
+        trace.span = definition.span(definition.node)
         for parameter in trace.parameters.values():
             if isinstance(parameter, Undeclared):
                 raise error("type", f"the parameter '{parameter.name}' needs a type such as T.Tensor(shape, dtype)")
         traced = PrimFunc(func, {}, trace, _returned_outputs(trace, returned))
-    runtime.declare(traced.script)
+    publishing.declare(traced.script)
     return traced
 
 
@@ -156,7 +177,7 @@ class Macro:
 
     @functools.cached_property
     def _traced(self) -> Callable[..., Any]:
-        return traced_version(self.orig_func, statements)
+        return traced_version(self.orig_func)
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         return self if owner is None else functools.partial(self, owner)
@@ -171,7 +192,7 @@ class Macro:
         if not isinstance(value, ir.Expr) or value.kind == "region" or (by_reference and isinstance(value, Variable)):
             return value
         if not by_reference:
-            return statements.bind(name, statements.read(value), lambda: None)
+            return statements.bind(name, statements.read(value))
         if value.buffer is None:
             raise error("type", f"'{name}' is passed by reference, so it must be an element or a variable")
         return Variable(value.buffer[[statements.evaluate(index) for index in value.indices]])
@@ -195,7 +216,7 @@ class Macro:
         return result
 
 
-def macro(func: Callable[..., Any] | None = None, **options: Any) -> Any:
+def macro(func: Callable[..., Any] | None = None) -> Any:
     return Macro(func) if func else macro
 
 
@@ -203,7 +224,7 @@ def meta_class(cls: type) -> type:
     """Makes a macro of each method that stores to a buffer."""
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and not name.startswith("__"):
-            parts = ast.walk(source_of(method).node)
+            parts = ast.walk(definition_of(method).node)
             if any(isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store) for part in parts):
                 setattr(cls, name, Macro(method))
     return cls
@@ -230,28 +251,40 @@ class SizePlace(NamedTuple):
     per_element: int  # values in each element of the caller's tensor
 
 
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    """The attributes and outer names that it uses, also in its inner functions."""
+    yield from (*code.co_names, *code.co_freevars)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)
+
+
 class EagerFunction:
-    """A function that is its own kernel. Its tensors' sizes may be compile-time constants that each call gives."""
+    """A function that may be its own kernel. Its tensors' sizes may be compile-time constants that each call gives."""
 
     def __init__(self, function: Any) -> None:
         self._function = function
-        node = source_of(function).node
-        parameters = [*node.args.args, *node.args.kwonlyargs]
-        parts = list(ast.walk(node))
-        declared = {
+        used = set(_names_in(function.__code__))
+        self.is_kernel = "prim_func" not in used and bool(
+            used & {"Kernel", "ClusterKernel"} or self._declared_in_body.keys() & self.run_time_names
+        )
+
+    @functools.cached_property
+    def _declared_in_body(self) -> dict[str, ast.expr]:
+        return {
             part.target.id: part.annotation
-            for part in parts
+            for part in ast.walk(definition_of(self._function).node)
             if isinstance(part, ast.AnnAssign) and part.value is None and isinstance(part.target, ast.Name)
         }
-        self._declared_in_body = set(declared)
-        self.run_time_names = [
-            parameter.arg
-            for parameter in parameters
-            if self._states_run_time_type(declared.get(parameter.arg, parameter.annotation), parameter.arg)
+
+    @functools.cached_property
+    def run_time_names(self) -> list[str]:
+        stated = {each.arg: each.annotation for each in _parameters_of(definition_of(self._function).node)}
+        return [
+            name
+            for name, annotation in stated.items()
+            if self._states_run_time_type(self._declared_in_body.get(name, annotation), name)
         ]
-        used = {_last_name(part) for part in parts if isinstance(part, (ast.Attribute, ast.Name))}
-        traces = used & {"Kernel", "ClusterKernel"} or self._declared_in_body & {*self.run_time_names}
-        self.is_kernel = bool(traces) and "prim_func" not in used
 
     def _states_run_time_type(self, annotation: ast.expr | None, name: str) -> bool:
         if isinstance(self._function.__annotations__.get(name), (TensorType, DType)):
@@ -265,17 +298,14 @@ class EagerFunction:
         for name in self.run_time_names:
             kind = DType("handle") if name in self._declared_in_body else _annotation_of(self._function, name, values)
             arguments[name] = trace.declare_parameter(name, kind)
-        return traced_version(self._function, statements)(**arguments)
+        return _run_traced(self._function, arguments)
 
     def find_constants(self, values: Mapping[str, Any]) -> dict[str, list[SizePlace]]:
         """For each T.const, where the parameters have it."""
         trace = _start(self._function)
         trace.constants, trace.probing = {}, True
-        try:
-            with trace.running():
-                self._run(trace, values)
-        except SignatureKnown:
-            pass
+        with contextlib.suppress(SignatureKnown), trace.running():
+            self._run(trace, values)
         tensors = {name: value for name, value in trace.parameters.items() if isinstance(value, ir.Buffer)}
         return {
             constant: [
@@ -294,5 +324,5 @@ class EagerFunction:
         with trace.running():
             returned = self._run(trace, values)
             traced = PrimFunc(self._function, values, trace, _returned_outputs(trace, returned))
-        runtime.declare(traced.script)
+        publishing.declare(traced.script)
         return traced

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from _tilescope import ir
@@ -18,9 +19,9 @@ def _is_traced(value: Any) -> bool:
     return isinstance(value, ir.Expr) and value.value is None
 
 
-def _held(previous: Deferred) -> Any:
+def _held(previous: Deferred | None) -> Any:
     try:
-        return previous()
+        return previous and previous()
     except NameError:
         return None
 
@@ -42,7 +43,8 @@ def unpack(value: Any) -> list[Any]:
     return [evaluate(item) for item in ([value] if isinstance(value, ir.Expr) else value)]
 
 
-def bind(name: str, value: Any, previous: Deferred) -> Any:
+def bind(name: str, value: Any, previous: Deferred | None = None) -> Any:
+    """What `name` stands for after `name = value`. `previous` gives what it has stood for so far."""
     trace = current()
     if isinstance(value, (Variable, ir.Buffer)):
         buffer = value.buffer if isinstance(value, Variable) else value
@@ -63,7 +65,7 @@ def bind(name: str, value: Any, previous: Deferred) -> Any:
     return value if value.kind == "variable" and not trace.launch else folded(trace.let(name, value))
 
 
-def declare(name: str, annotation: Deferred, previous: Deferred) -> Any:
+def declare(annotation: Deferred, previous: Deferred) -> Any:
     """`name: annotation`, which gives a parameter its type."""
     trace = current()
     held = _held(previous)
@@ -84,6 +86,12 @@ def _at_run_time(block: contextlib.AbstractContextManager[Any]) -> Iterator[Any]
         trace.control_depth -= 1
 
 
+def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, ir.Expr) and isinstance(second, ir.Expr):
+        first, second = (value if value.source is None else value.source for value in (first, second))
+    return first is second
+
+
 class Branch:
     """An `if`. On a traced condition Python runs both sides, and each is recorded."""
 
@@ -92,20 +100,36 @@ class Branch:
             raise error("type", f"the buffer '{condition.name}' is not a condition; index it")
         self._block = _at_run_time(current().if_(condition)) if _is_traced(condition) else None
         self._taken = self._block is not None or bool(condition)
+        self._names: list[dict[str, Any]] = []  # the function's, at the start and after each side
+
+    def _note_names(self) -> None:
+        self._names.append(dict(sys._getframe(2).f_locals))
 
     def then(self) -> bool:
         if self._block:
+            self._note_names()
             self._block.__enter__()
         return self._taken
 
     def otherwise(self) -> bool:
         if self._block:
+            self._note_names()
             current().else_()
         return self._block is not None or not self._taken
 
     def end(self) -> None:
         if self._block:
+            self._note_names()
             self._block.__exit__(None, None, None)
+
+    def loses(self, name: str) -> bool:
+        """After a side: whether the value or buffer that `name` stands for would now depend on the condition."""
+        if not self._block or not isinstance(value := self._names[-1].get(name), (ir.Expr, ir.Buffer)):
+            return False
+        lost = not all(_is_same(value, names.get(name, value)) for names in self._names)
+        if lost:
+            current().lost_names.add(name)
+        return lost
 
 
 def serial(start: Any, stop: Any = None, step: Any = None, kind: str = "serial", **attributes: Any) -> Loop:
@@ -116,27 +140,28 @@ def serial(start: Any, stop: Any = None, step: Any = None, kind: str = "serial",
 
 def _run_time_loop(block: contextlib.AbstractContextManager[Any]) -> Iterator[Any]:
     trace = current()
-    trace.loops.append(False)
+    trace.loops.append(None)
     with _at_run_time(block) as value:
         yield value
     trace.loops.pop()
 
 
-def _python_loop(values: range) -> Iterator[int]:
-    loops = current().loops
-    loops.append(True)
+def _python_loop(values: Iterable[Any]) -> Iterator[Any]:
+    trace = current()
+    trace.loops.append(trace.control_depth)
     try:
         yield from values
     finally:
-        loops.pop()
+        trace.loops.pop()
 
 
 def loop(values: Any) -> Iterator[Any]:
     if isinstance(values, range):
         values = serial(values.start, values.stop, values.step)
+    if isinstance(values, ir.Expr):
+        raise error("type", f"{values} is a number, which a loop cannot run over; range or T.serial counts up to it")
     if not isinstance(values, Loop):
-        message = f"a kernel can loop over range, T.serial, T.Parallel and their like, not a {type(values).__name__}"
-        raise error("unsupported", message)
+        return _python_loop(values)
     if values.bounds and not current().launch and not any(_is_traced(bound) for bound in values.bounds):
         return _python_loop(range(*values.bounds))  # a loop of launches
     return _run_time_loop(values.open())
@@ -149,11 +174,12 @@ def repeat_while(condition: Deferred) -> Iterator[Any]:
 def jump(kind: str) -> bool:
     """True if Python itself must jump."""
     trace = current()
-    if not trace.loops[-1]:
+    if trace.loops[-1] is None:
         trace.jump(kind)
-    elif trace.control_depth:
-        raise error("unsupported", f"a '{kind}' among launches cannot depend on a run-time value")
-    return trace.loops[-1]
+        return False
+    if trace.control_depth > trace.loops[-1]:
+        raise error("unsupported", f"this loop is unrolled while tracing, so its '{kind}' cannot wait for run time")
+    return True
 
 
 def returns() -> bool:

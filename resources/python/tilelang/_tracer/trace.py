@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import sys
+import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-from _tilescope import ir
+from _tilescope import frames, ir
 from _tilescope.dtype import DType
 from _tilescope.library import CompileError, Diagnostic, Span, error
 
-_STAND_INS = str(Path(__file__).parents[2])
+_ON_BINDINGS = "'=' makes a new binding; T.alloc_var makes a variable"
 
 
 class NotTracing(CompileError):
@@ -78,12 +77,13 @@ class Trace(ir.Builder):
         super().__init__(name, span, tile_rules=True)
         self.parameters: dict[str, Any] = {}  # a Buffer, a variable, or Undeclared
         self.outputs: list[ir.Buffer] = []
-        self.pass_configs: dict[Any, Any] = {}
+        self.attrs: dict[str, Any] = {}  # the function's
         self.constants: dict[str, Any] | None = None  # the values of T.const; None in a prim_func
         self.probing = False  # in the first trace of an eager function, where those are symbols
-        self.loops: list[bool] = []  # for each open loop, whether it runs in Python
+        self.loops: list[int | None] = []  # the open ones: None at run time, or the control depth of Python's own
         self.control_depth = 0  # run-time loops and branches that are open in the innermost function
         self.macro_depth = 0
+        self.lost_names: set[str] = set()  # see Branch.loses
         self.state: dict[str, Any] = {}  # what operations leave for later ones of the same kernel
 
     def declare_parameter(self, name: str, kind: Any) -> Any:
@@ -113,11 +113,18 @@ class Trace(ir.Builder):
             except CompileError as fault:
                 fault.place_at(self.span)
                 if fault.diagnostic.kind == "scope" and not fault.diagnostic.notes:
-                    fault.add_note_at(fault.diagnostic.span, "'=' makes a new binding; T.alloc_var makes a variable")
+                    fault.add_note_at(fault.diagnostic.span, _ON_BINDINGS)
                 raise
-            except (TypeError, AttributeError, NameError, IndexError) as fault:
-                kind = "name" if isinstance(fault, (AttributeError, NameError)) else "type"
-                raise error(kind, str(fault), self.span) from None
+            except NameError as fault:
+                raise self._name_error(fault) from None
+            except (TypeError, AttributeError, IndexError) as fault:
+                raise error("name" if isinstance(fault, AttributeError) else "type", str(fault), self.span) from None
+
+    def _name_error(self, fault: NameError) -> CompileError:
+        for name in self.lost_names.intersection(re.findall(r"'(\w+)'", str(fault))):
+            message = f"'{name}' is bound anew under a run-time condition, so it cannot be used beyond that branch"
+            return CompileError(Diagnostic("scope", message, self.span, ((self.span, _ON_BINDINGS),)))
+        return error("name", str(fault), self.span)
 
 
 def current() -> Trace:
@@ -137,12 +144,8 @@ def launch() -> ir.Launch:
 
 def caller_span() -> Span:
     """The statement being traced, or else the line of the user's that called us."""
-    if trace := ir.active():
-        return trace.span
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith((_STAND_INS, "<frozen")):
-        frame = frame.f_back
-    return Span(frame.f_code.co_filename, frame.f_lineno, 1, frame.f_lineno)
+    trace = ir.active()
+    return trace.span if trace else frames.caller_span()
 
 
 def unsupported(message: str) -> CompileError:
@@ -153,6 +156,16 @@ def place_of(value: Any) -> Any:
     """For a name that was bound to an element of a buffer, that element; else `value`."""
     bound = isinstance(value, ir.Expr) and value.source is not None and value.source.buffer
     return value.source if bound else ir.operand(value)
+
+
+def corner_of(value: Any) -> tuple[ir.Buffer, list[Any]]:
+    """The buffer that a tile or an element is in, and the indices at which it starts."""
+    place = place_of(value)
+    if isinstance(place, ir.Buffer):
+        return place, [0] * len(place.shape)
+    if not isinstance(place, ir.Expr) or not place.buffer:
+        raise error("type", f"{place!r} is a value, which has no address")
+    return place.buffer, place.indices
 
 
 def folded(value: ir.Expr) -> Any:

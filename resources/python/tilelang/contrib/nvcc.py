@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from _tilescope import runtime
+from _tilescope import devices
 
 
 def get_target_compute_version(target: Any = None) -> str:
-    return "{}.{}".format(*runtime.device().compute_capability)
+    return "{}.{}".format(*devices.device().compute_capability)
 
 
 def parse_compute_version(compute_version: str) -> tuple[int, int]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from _tilescope.library import CompileError, error
@@ -37,14 +38,19 @@ def _compile_each(jobs: Iterable[Callable[[], JITKernel]], ignore_error: bool) -
 
 
 def cache_key(value: Any) -> Hashable:
-    """Tells 1, 1.0 and True apart, and looks inside containers."""
-    if type(value) in (int, bool, float, str):
-        return type(value).__name__, value
+    """Tells 1, 1.0 and True apart, and 0.0 from -0.0, and looks inside containers and arrays."""
+    kind: Any = type(value)
+    if kind in (int, bool, str):
+        return kind, value
     if isinstance(value, Mapping):
-        return tuple(sorted((str(name), cache_key(item)) for name, item in value.items()))
+        return kind, tuple(sorted((str(name), cache_key(item)) for name, item in value.items()))
     if isinstance(value, (list, tuple)):
-        return tuple(cache_key(item) for item in value)
-    return (type(value), value) if isinstance(value, Hashable) else repr(value)
+        return kind, tuple(cache_key(item) for item in value)
+    if isinstance(value, Hashable) and kind is not float:
+        return kind, value
+    if hasattr(value, "tobytes"):  # NumPy prints only a part of a large array
+        return repr(value), value.tobytes()
+    return kind, repr(value)
 
 
 def _size_of(tensor: Any, field: str, dim: int) -> int:
@@ -88,6 +94,8 @@ class JITImpl:
             raise error(
                 "type", f"'{self.func.__name__}' takes {len(parameters)} arguments, not {len(args)}", caller_span()
             )
+        if twice := kwargs.keys() & self._names[: len(args)]:
+            raise error("type", f"'{self.func.__name__}' is given '{min(twice)}' twice", caller_span())
         given = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
         given.update(zip(parameters, args, strict=False), **kwargs)
         tensors = {name: given.pop(name) for name in self._eager.run_time_names if name in given}
@@ -147,11 +155,11 @@ class JITImpl:
             raise error("type", f"'{self.func.__name__}' needs the argument '{min(missing)}'", caller_span())
         return [tensors[name] for name in kernel.prim_func.arguments]
 
-    def _form_of(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Hashable:
+    def form_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable:
         """Calls of one form have the same kernel. Much quicker to get than that kernel's own key."""
-        run_time = self._eager.run_time_names
+        run_time = self._eager.run_time_names if self._eager.is_kernel else ()
         form: list[Any] = [len(args), *kwargs]
-        for name, value in (*zip(self._names, args, strict=False), *kwargs.items()):
+        for name, value in (*itertools.zip_longest(self._names[: len(args)], args), *kwargs.items()):
             if name not in run_time:
                 form.append(cache_key(value))
             elif hasattr(value, "stride"):
@@ -161,7 +169,7 @@ class JITImpl:
         return tuple(form)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        form = self._form_of(args, kwargs) if self.mode == "eager" else None
+        form = self.form_of(args, kwargs) if self.mode == "eager" else None
         if repeat := self._repeats.get(form):
             values = (*args, *kwargs.values())
             return repeat[0](*[values[position] for position in repeat[1]])
@@ -170,7 +178,7 @@ class JITImpl:
             return kernel
         arguments = self.run_time_arguments(kernel, args, kwargs)
         given = [*self._names[: len(args)], *kwargs]
-        if form is not None and len(given) == len(set(given)) and set(given) >= kernel.prim_func.arguments.keys():
+        if form is not None and set(given) >= kernel.prim_func.arguments.keys():
             if len(self._repeats) >= _MOST_FORMS:
                 self._repeats.clear()
             self._repeats[form] = kernel, [given.index(name) for name in kernel.prim_func.arguments]

@@ -16,6 +16,8 @@ from .._tracer.trace import caller_span, unsupported
 from ..profiler import Profiler
 from ..utils.tensor import TensorSupplyType
 
+_CURRENT_STREAM = -1
+
 
 @dataclasses.dataclass
 class KernelParam:
@@ -80,6 +82,9 @@ class JITKernel:
         return cls
 
     def __call__(self, *args: Any, stream: Any = None, skip_tensor_validation: bool = False) -> Any:
+        if stream is not None and stream != _CURRENT_STREAM:
+            with runtime.on_stream(stream):
+                return self(*args)
         return self._call_with_bytes(args) if self._has_encoded else self._compiled.call(args)
 
     def _call_with_bytes(self, args: tuple[Any, ...]) -> Any:

@@ -7,29 +7,32 @@ from collections.abc import Mapping
 from typing import Any
 
 from _tilescope import ir
+from _tilescope.library import error
 
+from .._tracer.functions import COMPILE_FLAGS, PASS_CONFIGS
 from .._tracer.trace import current, launch, unsupported
 from ..layout import Layout
-from ..transform import PassConfigKey
 from .kernel import WARP, WARP_GROUP
 from .loops import index_to_coordinates
 from .tiles import copy
 
 __all__ = [
     "Assert", "annotate_compile_flags", "annotate_layout", "annotate_min_blocks_per_sm", "annotate_pass_configs",
-    "annotate_safe_value", "assume", "device_assert", "print", "use_swizzle",
+    "annotate_safe_value", "assume", "block_attr", "device_assert", "func_attr", "print", "sblock_attr", "use_swizzle",
 ]  # fmt: skip
 
 # Hints that change no result, and that this compiler has no use for.
 IGNORED = [
     "annotate_consumer_reg_alloc", "annotate_l2_hit_ratio", "annotate_producer_reg_dealloc",
-    "annotate_restrict_buffers", "block", "block_attr", "deallocate_tmem", "disable_warp_group_reg_alloc", "evaluate",
-    "func_attr", "import_source", "no_set_max_nreg", "pdl_sync", "pdl_trigger", "reads", "sblock", "sblock_attr",
-    "warpgroup_fence_operand", "writes",
+    "annotate_restrict_buffers", "block", "deallocate_tmem", "disable_warp_group_reg_alloc", "evaluate",
+    "import_source", "no_set_max_nreg", "pdl_sync", "pdl_trigger", "reads", "sblock", "warpgroup_fence_operand",
+    "writes",
 ]  # fmt: skip
 
 
 def use_swizzle(panel_size: int, order: str = "row", enable: bool = True) -> None:
+    if order not in ("row", "col", "column"):
+        raise error("type", f"the order of a swizzle is 'row' or 'column', not {order!r}")
     if enable:
         current().annotate_kernel(swizzle_panel=panel_size, swizzle_order="row" if order == "row" else "column")
 
@@ -56,12 +59,25 @@ def annotate_safe_value(safe_value_map: Mapping[ir.Buffer, Any]) -> None:
         current().send("annotate_safe_value", buffer, ir.operand(value))
 
 
+def sblock_attr(attrs: Mapping[str, Any]) -> None:
+    """The form that annotations take in TileLang's IR. The others are hints."""
+    annotate_layout(attrs.get("layout_map", {}))
+    annotate_safe_value(attrs.get("safe_value_map", {}))
+
+
+block_attr = sblock_attr
+
+
+def func_attr(attrs: Mapping[str, Any]) -> None:
+    current().attrs.update(attrs)
+
+
 def annotate_pass_configs(configs: Mapping[Any, Any]) -> None:
-    current().pass_configs.update(configs)
+    func_attr({PASS_CONFIGS: {**current().attrs.get(PASS_CONFIGS, {}), **configs}})
 
 
 def annotate_compile_flags(flags: Any) -> None:
-    current().pass_configs[PassConfigKey.TL_DEVICE_COMPILE_FLAGS] = flags
+    func_attr({COMPILE_FLAGS: flags})
 
 
 def assume(cond: Any) -> None:

@@ -32,16 +32,34 @@ _SCOPES = {
 
 
 def _as_shape(shape: Any) -> tuple[Any, ...]:
-    return (shape,) if ir.is_number(shape) else tuple(shape)
+    return tuple(ir.as_list(shape))
+
+
+def _refuse_hints(hints: dict[str, Any]) -> None:
+    """TVM's buffers take some that change nothing here. Any other keyword is a mistake."""
+    if unknown := hints.keys() - {"align", "axis_separators", "buffer_type", "offset_factor", "span"}:
+        raise error("type", f"a buffer takes no argument '{min(unknown)}'")
 
 
 class _TensorAnnotation:
     """`T.Tensor(shape, dtype)` or `T.Tensor[shape, dtype]`. Given `data`, it is a view of that buffer."""
 
-    def __call__(self, shape: Any, dtype: Any = "float32", data: Any = None, strides: Any = None, **hints: Any) -> Any:
+    def __call__(
+        self,
+        shape: Any,
+        dtype: Any = "float32",
+        data: Any = None,
+        strides: Any = None,
+        elem_offset: Any = None,
+        scope: Any = None,
+        **hints: Any,
+    ) -> Any:
         if data is not None:
-            return decl_buffer(shape, dtype, data, strides, hints.get("elem_offset"))
-        return TensorType(_as_shape(shape), DType(dtype), None if strides is None else tuple(strides))
+            return decl_buffer(shape, dtype, data, strides, elem_offset, **hints)
+        _refuse_hints(hints)
+        if elem_offset:
+            raise unsupported("a parameter cannot have an elem_offset; pass a view of the tensor")
+        return TensorType(_as_shape(shape), DType(dtype), None if strides is None else _as_shape(strides))
 
     def __getitem__(self, key: Any) -> Any:
         only_extents = not isinstance(key, tuple) or all(ir.is_number(item) for item in key)
@@ -57,8 +75,8 @@ class _TensorAnnotation:
 
 
 class _StridedAnnotation(_TensorAnnotation):
-    def __call__(self, shape: Any, strides: Any, dtype: Any = "float32", scope: Any = None) -> Any:  # type: ignore[override]
-        return TensorType(_as_shape(shape), DType(dtype), _as_shape(strides))
+    def __call__(self, shape: Any, strides: Any, dtype: Any = "float32", **others: Any) -> Any:  # type: ignore[override]
+        return super().__call__(shape, dtype, strides=strides, **others)
 
 
 Tensor = Buffer = SharedBuffer = FragmentBuffer = LocalBuffer = _TensorAnnotation()
@@ -68,7 +86,7 @@ StridedTensor = _StridedAnnotation()
 def match_buffer(param: Any, shape: Any, dtype: Any = "float32", *, strides: Any = None, **hints: Any) -> Any:
     if not isinstance(param, Undeclared):
         raise unsupported("a tensor can be made of a pointer parameter, but not of an address that a kernel computes")
-    return current().declare_parameter(param.name, Tensor(shape, dtype, strides=strides or None))
+    return current().declare_parameter(param.name, Tensor(shape, dtype, strides=strides or None, **hints))
 
 
 def make_tensor(ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None) -> Any:
@@ -101,11 +119,14 @@ def const(name: str, dtype: Any = "int32") -> Any:
 
 def empty(*shape: Any, dtype: Any = "float32") -> TensorType:
     if shape and isinstance(shape[0], (tuple, list)):
+        if len(shape) > 2:
+            raise error("type", "T.empty takes a shape and a type")
         shape, dtype = tuple(shape[0]), (*shape[1:], dtype)[0]
     return TensorType(shape, DType(dtype), is_output=True)
 
 
 def alloc_buffer(shape: Any, dtype: Any = "float32", scope: str = "global", **hints: Any) -> ir.Buffer:
+    _refuse_hints(hints)
     if scope not in _SCOPES:
         raise unsupported(f"the scope '{scope}' is not supported")
     return current().allocate(f"{_SCOPES[scope]}_buffer", dtype, _as_shape(shape), _SCOPES[scope])
@@ -133,6 +154,9 @@ def alloc_tmem(shape: Any, dtype: Any) -> ir.Buffer:
 
 def alloc_var(dtype: Any, *args: Any, scope: str = "local.var", init: Any = None) -> Variable:
     """After the type come an initial value, a scope, or both."""
+    for stated in (*args, scope):
+        if isinstance(stated, str) and _SCOPES.get(stated) != "local":
+            raise unsupported(f"a variable is each thread's own, so it cannot have the scope '{stated}'")
     values = [value for value in (*args, init) if value is not None and not isinstance(value, str)]
     if len(values) > 1:
         raise error("type", "T.alloc_var takes one initial value")
@@ -157,13 +181,19 @@ def alloc_reducer(shape: Any, dtype: Any, op: str = "sum", replication: str | No
     return reducer
 
 
-def view(src: ir.Buffer, shape: Any = None, dtype: Any = None) -> ir.Buffer:
-    if not isinstance(src, ir.Buffer):
-        raise error("type", f"only a whole buffer can take another shape or type, not {src!r}")
-    dtype = DType(dtype or src.dtype)
-    if dtype != src.dtype and (dtype.is_encoded or src.dtype.is_encoded):
-        raise unsupported(f"a buffer of {src.dtype} cannot be viewed as {dtype}")
-    return current().reshape(src, dtype, _as_shape(src.shape if shape is None else shape))
+def _viewed_type(base: Any, dtype: Any) -> DType:
+    if not isinstance(base, ir.Buffer):
+        raise error("type", f"only a whole buffer can take another shape or type, not {base!r}")
+    kind = DType(dtype or base.dtype)
+    if kind != base.dtype and (kind.is_encoded or base.dtype.is_encoded):
+        raise unsupported(f"a buffer of {base.dtype} cannot be viewed as {kind}")
+    return kind
+
+
+def view(src: ir.Buffer, shape: Any = None, dtype: Any = None, strides: Any = None) -> ir.Buffer:
+    dtype = _viewed_type(src, dtype)
+    shape = _as_shape(src.shape if shape is None else shape)
+    return current().reshape(src, dtype, shape) if strides is None else decl_buffer(shape, dtype, src, strides)
 
 
 def reshape(src: ir.Buffer, shape: Any) -> ir.Buffer:
@@ -171,9 +201,20 @@ def reshape(src: ir.Buffer, shape: Any) -> ir.Buffer:
 
 
 def decl_buffer(
-    shape: Any, dtype: Any = "float32", data: Any = None, strides: Any = None, elem_offset: Any = None, **hints: Any
+    shape: Any,
+    dtype: Any = "float32",
+    data: Any = None,
+    strides: Any = None,
+    elem_offset: Any = None,
+    scope: str = "global",
+    **hints: Any,
 ) -> ir.Buffer:
+    """A view of `data`, or without that a new buffer."""
+    _refuse_hints(hints)
     if data is None:
-        return alloc_buffer(shape, dtype, hints.get("scope", "global"))
-    offset = 0 if elem_offset is None else elem_offset * DType(dtype).bytes
-    return current().view(f"{data.name}_view", data, dtype, _as_shape(shape), strides, offset)
+        if strides or elem_offset:
+            raise unsupported("only a view of another buffer's data can have strides or an elem_offset")
+        return alloc_buffer(shape, dtype, scope)
+    dtype = _viewed_type(data, dtype)
+    offset = 0 if elem_offset is None else elem_offset * dtype.bytes
+    return current().declared(current().view(f"{data.name}_view", data, dtype, _as_shape(shape), strides, offset))

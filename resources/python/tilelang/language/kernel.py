@@ -24,21 +24,23 @@ WARP_GROUP = 128
 
 @contextlib.contextmanager
 def Kernel(
-    *blocks: Any, threads: Any = None, prelude: str | None = None, cluster_dims: Any = None, is_cpu: bool = False
+    *blocks: Any,
+    threads: Any = None,
+    prelude: str | None = None,
+    cluster_dims: Any = None,
+    is_cpu: bool = False,
+    name: str | None = None,
 ) -> Iterator[Any]:
-    """`prelude` is C code for external calls, which are refused where they are made."""
+    """`prelude` is C code for external calls, which are refused where they are made. Launches have their own names."""
     trace = current()
     if trace.probing:
         raise SignatureKnown
     if is_cpu:
         raise unsupported("kernels for the CPU are not supported")
-    if cluster_dims is not None and set(
-        cluster_dims if isinstance(cluster_dims, (tuple, list)) else [cluster_dims]
-    ) != {1}:
+    if cluster_dims is not None and set(ir.as_list(cluster_dims)) != {1}:
         raise unsupported(f"clusters of blocks are not supported, and this launch asks for {cluster_dims}")
-    block = threads if isinstance(threads, (tuple, list)) else [WARP_GROUP if threads is None else threads]
     trace.state = {}
-    with trace.kernel(blocks, block) as opened:
+    with trace.kernel(blocks, ir.as_list(WARP_GROUP if threads is None else threads)) as opened:
         yield opened.block_index[0] if len(blocks) == 1 else opened.block_index[: len(blocks)]
 
 
@@ -101,7 +103,7 @@ def shuffle_elect(thread_extent: int) -> ir.Expr:
 def thread_binding(start: Any, stop: Any = None, thread: str | None = None, *, annotations: Any = None) -> Loop:
     if isinstance(stop, str):
         start, stop, thread = 0, start, stop
-    extent = start if stop is None else stop - start
+    first, extent = (0, start) if stop is None else (start, stop - start)
     kind, _, axis_name = (thread or "").partition(".")
     if kind not in ("threadIdx", "blockIdx") or axis_name not in ("x", "y", "z"):
         raise unsupported(f"a loop cannot be bound to '{thread}'")
@@ -110,6 +112,7 @@ def thread_binding(start: Any, stop: Any = None, thread: str | None = None, *, a
     launched = (launch().block if kind == "threadIdx" else launch().grid)[axis]
     if isinstance(extent, int) and isinstance(launched, int) and extent != launched:
         raise error("shape", f"{thread} is bound to an extent of {extent}, but the launch has {launched}")
+    index = index if isinstance(first, int) and first == 0 else first + index
     return Loop(lambda: contextlib.nullcontext(index), index=index)
 
 

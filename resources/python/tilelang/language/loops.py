@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from _tilescope import runtime
+from _tilescope import devices
 
 from .._tracer import statements
 from .._tracer.trace import Loop, current
@@ -54,10 +54,13 @@ def Pipelined(
     annotations: Any = None,
 ) -> Loop:
     """Of a schedule written out by hand only the number of stages is kept."""
-    stages = num_stages or (max(stage) + 1 if stage else 0)
+    return _pipelined(start, stop, 1, num_stages or (max(stage) + 1 if stage else 0))
+
+
+def _pipelined(start: Any, stop: Any, step: Any, stages: int) -> Loop:
     if not stages:
-        return statements.serial(start, stop)
-    return statements.serial(start, stop, kind="pipelined", num_stages=stages)
+        return statements.serial(start, stop, step)
+    return statements.serial(start, stop, step, "pipelined", num_stages=stages)
 
 
 def Parallel(
@@ -131,13 +134,20 @@ def _in_panels(tile: Any, rows: Any, columns: Any, panel: Any) -> tuple[Any, Any
     return within // width, first + within % width
 
 
-def Persistent(domain: Sequence[Any], wave_size: Any, index: Any, group_size: Any = 8) -> Loop:
+def Persistent(
+    domain: Sequence[Any],
+    wave_size: Any,
+    index: Any,
+    group_size: Any = 8,
+    num_stages: int = 0,
+    *,
+    annotations: Any = None,
+) -> Loop:
     @contextlib.contextmanager
     def block() -> Iterator[Any]:
-        trace = current()
-        with trace.loop(index, math.prod(domain), wave_size) as tile:
+        with _pipelined(index, math.prod(domain), wave_size, num_stages).open() as tile:
             panel = scalars.min(group_size, domain[-1])
-            row, column = _in_panels(trace.let("tile", tile), math.prod(domain[:-1]), domain[-1], panel)
+            row, column = _in_panels(current().let("tile", tile), math.prod(domain[:-1]), domain[-1], panel)
             yield [*index_to_coordinates(row, domain[:-1]), column] if len(domain) > 1 else column
 
     return Loop(block)
@@ -156,14 +166,14 @@ class PersistentTileScheduler:
         name: str | None = None,
     ) -> None:
         self.cluster_size = cluster_size
-        self.num_workers = runtime.device().sm_count // cluster_size if num_workers is None else num_workers
+        self.num_workers = devices.device().sm_count // cluster_size if num_workers is None else num_workers
         self.swizzle_size = swizzle_size
         self._column_major = column_major
         self._tiles = (scalars.ceildiv(num_m_tiles, cluster_size), num_n_tiles)
         if stateful:
             self._state = {field: alloc_var("int32") for field in ("m_idx", "n_idx", "linear_idx", "current_iter")}
             for field, variable in self._state.items():
-                statements.bind(f"{name or 'tile'}_{field}", variable, lambda: None)
+                statements.bind(f"{name or 'tile'}_{field}", variable)
                 setattr(self, field, variable.element)
 
     def coord(self, tile_id: Any) -> tuple[Any, Any]:

@@ -9,9 +9,8 @@ from typing import Any
 
 from _tilescope import ir
 from _tilescope.dtype import DType
-from _tilescope.library import error
 
-from .._tracer.trace import current, place_of, unsupported
+from .._tracer.trace import corner_of, current, place_of, unsupported
 from .kernel import WARP
 
 __all__ = [
@@ -58,13 +57,7 @@ def atomic_store(dst: Any, src: Any, memory_order: str = "seq_cst") -> None:
 
 def address_of(base: Any, offset: Any = 0) -> ir.Expr:
     """An address is the element that it points at; `offset` moves it along the last dimension."""
-    base = place_of(base)
-    if isinstance(base, ir.Buffer):
-        buffer, indices = base, [0] * len(base.shape)
-    elif isinstance(base, ir.Expr) and base.buffer:
-        buffer, indices = base.buffer, base.indices
-    else:
-        raise error("type", f"{base!r} is a value, which has no address")
+    buffer, indices = corner_of(base)
     return buffer[[*indices[:-1], *(last + offset for last in indices[-1:])]]
 
 
@@ -83,7 +76,7 @@ def tvm_access_ptr(ptype: Any, data: ir.Buffer, offset: Any, extent: Any, rw_mas
 
 
 def __ldg(load_or_buf: Any, index: Any = None) -> ir.Expr:
-    return load_or_buf if index is None else load_or_buf[index]
+    return ir.operand(load_or_buf) if index is None else load_or_buf[index]
 
 
 def _atomic_add_run(count: int, dst: Any, value: Any) -> None:

@@ -60,6 +60,8 @@ def rng_rand() -> ir.Expr:
 
 def rng_rand_float(bit: int = 32, dist: str = "uniform") -> ir.Expr:
     """Uniform on (0, 1], or normal by the Box-Muller transform."""
+    if bit not in (32, 64) or dist not in ("uniform", "normal"):
+        raise error("type", f"random floats are 'uniform' or 'normal' and of 32 or 64 bits, not {dist!r} and of {bit}")
     if dist == "normal":
         radius = ir.apply("sqrt", -2.0 * ir.apply("log", rng_rand_float(bit)))
         return radius * ir.apply("sin", 2 * math.pi * rng_rand_float(bit))

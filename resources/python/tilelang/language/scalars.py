@@ -11,7 +11,7 @@ from _tilescope import ir
 from _tilescope.dtype import DType
 from _tilescope.library import error
 
-from .._tracer.trace import folded, place_of, unsupported
+from .._tracer.trace import corner_of, folded, place_of, unsupported
 
 MATH_FUNCTIONS = [
     "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "cbrt", "sin", "cos", "tan",
@@ -29,13 +29,21 @@ _SPELLINGS = {
     "FloorDiv": "floordiv", "FloorMod": "floormod", "indexdiv": "floordiv", "indexmod": "floormod",
     "Min": "min", "Max": "max", "And": "and", "Or": "or", "Not": "not", "Select": "select", "if_then_else": "select",
     "bitwise_and": "bitand", "bitwise_or": "bitor", "bitwise_xor": "bitxor", "bitwise_not": "bitnot",
-    "shift_left": "shl", "shift_right": "shr", "power": "pow", "pow_of_int": "pow", "fabs": "abs",
+    "shift_left": "shl", "shift_right": "shr", "power": "pow", "pow_of_int": "pow", "fabs": "abs", "fmul": "mul",
 }  # fmt: skip
+
+# What the operands are called, by any of the functions, in their order.
+_OPERAND_NAMES = (
+    "cond", "condition", "t", "true_value", "f", "false_value", "a", "b", "x", "y", "z", "x1", "x2", "lhs", "rhs",
+    "value",
+)  # fmt: skip
 
 
 def _function(name: str) -> Callable[..., Any]:
     def apply(*operands: Any, span: Any = None, dtype: Any = None, **named: Any) -> Any:
-        return folded(ir.apply(name, *operands, *named.values()))
+        if unknown := named.keys() - _OPERAND_NAMES:
+            raise error("type", f"'{name}' takes no argument '{sorted(unknown)[0]}'")
+        return folded(ir.apply(name, *operands, *(named[key] for key in _OPERAND_NAMES if key in named)))
 
     return apply
 
@@ -74,8 +82,11 @@ def sigmoid(x: Any) -> Any:
     return power.dtype(1) / (power.dtype(1) + power)
 
 
-def round(x: Any, rounding_mode: str = "ties-to-even", span: Any = None) -> Any:
-    return folded(ir.apply("nearbyint" if rounding_mode == "ties-to-even" else "round", x))
+def round(x: Any, rounding_mode: str | None = None, span: Any = None) -> Any:
+    functions = {None: "nearbyint", "ties-to-even": "nearbyint", "ties-away-from-zero": "round"}
+    if rounding_mode not in functions:
+        raise error("type", f"T.round takes 'ties-to-even' or 'ties-away-from-zero', not {rounding_mode!r}")
+    return folded(ir.apply(functions[rounding_mode], x))
 
 
 def ldexp(x1: Any, x2: Any) -> Any:
@@ -90,7 +101,10 @@ def likely(cond: Any, span: Any = None) -> Any:
     return cond
 
 
-def cast(value: Any, dtype: Any, span: Any = None) -> Any:
+def cast(value: Any, dtype: Any, round: str = "", sat: bool = True, rbits: Any = None, span: Any = None) -> Any:
+    rounds_as_usual = not round or (round == "rn" and DType(dtype).is_float)
+    if not rounds_as_usual or not sat or rbits is not None:
+        raise unsupported("T.cast rounds floats to nearest and saturates FP8; it takes no other mode")
     return ir.cast(dtype, value)
 
 
@@ -115,23 +129,12 @@ def infinity(dtype: Any, span: Any = None) -> Any:
     return ir.request("limit", DType(dtype).stored, True)
 
 
-def _finite_limit(dtype: Any, highest: bool) -> Any:
-    kind = DType(dtype)
-    largest = {"float16": 65504.0, "bfloat16": 2.0**128 - 2.0**120, "float32": 2.0**128 - 2.0**104}
-    largest["float64"] = 1.7976931348623157e308
-    if kind.stored in largest:
-        return kind(largest[kind.stored] * (1 if highest else -1))
-    return (
-        kind(1e9 if highest else -1e9) if kind.is_float else ir.request("limit", kind.stored, highest)
-    )  # FP8 saturates
-
-
 def max_value(dtype: Any, span: Any = None) -> Any:
-    return _finite_limit(dtype, True)
+    return ir.finite_limit(dtype, highest=True)
 
 
 def min_value(dtype: Any, span: Any = None) -> Any:
-    return _finite_limit(dtype, False)
+    return ir.finite_limit(dtype, highest=False)
 
 
 def Ramp(base: Any, stride: Any, lanes: int) -> Any:
@@ -149,7 +152,7 @@ def extract_lane(vector: Any, lane: Any, span: Any = None) -> Any:
 def elements_of(tile: Any) -> list[ir.Expr]:
     """The elements of a small buffer or slice, in row-major order."""
     tile = place_of(tile)
-    buffer, corner = (tile, [0] * len(tile.shape)) if isinstance(tile, ir.Buffer) else (tile.buffer, tile.indices)
+    buffer, corner = corner_of(tile)
     offsets = itertools.product(*(range(extent) for extent in tile.shape))
     return [buffer[[start + step for start, step in zip(corner, offset, strict=True)]] for offset in offsets]
 

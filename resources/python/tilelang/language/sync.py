@@ -39,6 +39,8 @@ tcgen05_after_thread_sync = _operation("tc_fence_after")
 
 
 def sync_threads(barrier_id: Any = None, arrive_count: Any = None) -> None:
+    if barrier_id is None and arrive_count is not None:
+        raise error("type", "a barrier for only some of the threads needs a barrier_id")
     if barrier_id is None:
         current().call("sync_threads")
     else:
@@ -58,17 +60,7 @@ def tvm_storage_sync(storage_scope: str, *barrier: Any) -> None:
 
 
 def syncthreads_count(predicate: Any) -> ir.Expr:
-    trace = current()
-    counts = trace.let("counts", ir.cast("bool", predicate))
-    total = trace.allocate("block_count", "int32", (1,), "shared")
-    sync_threads()
-    with trace.if_(launch().linear_thread == 0):
-        total[0] = 0
-    sync_threads()
-    with trace.if_(counts):
-        trace.atomic("add", total[0], 1)
-    sync_threads()
-    return trace.let("_", total[0] + 0)
+    return current().count_in_block(predicate)
 
 
 def syncthreads_and(predicate: Any) -> ir.Expr:

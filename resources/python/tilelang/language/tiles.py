@@ -199,7 +199,7 @@ def reduce(
     nan_propagate: bool = False,
     annotations: Any = None,
 ) -> None:
-    if nan_propagate and buffer.dtype.is_float:
+    if (nan_propagate or (annotations or {}).get("nan_propagate")) and buffer.dtype.is_float:
         return _reduce_keeping_nan(buffer, out, reduce_type, dim, clear)
     attributes = {"kind": reduce_type, "dim": dim, "accumulate": not clear}
     current().send("reduce", place_of(buffer), place_of(out), attributes)

@@ -104,11 +104,11 @@ def __fns(mask: Any, base: Any, offset: Any) -> ir.Expr:
     return found.element
 
 
-def _butterfly(combine: Callable[[Any, Any], Any], value: Any, lanes: int = WARP, mask: Any = FULL_MASK) -> ir.Expr:
+def _butterfly(combine: Callable[[Any, Any], Any], value: Any, lanes: int = WARP) -> ir.Expr:
     trace = current()
     value = trace.let("partial", value)
     for step in reversed(range(lanes.bit_length() - 1)):
-        value = trace.let("partial", combine(value, trace.let("other", shfl_xor(value, 1 << step, mask=mask))))
+        value = trace.let("partial", combine(value, trace.let("other", shfl_xor(value, 1 << step))))
     return value
 
 

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from _tilescope import runtime
+from _tilescope import timing
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "mean": lambda times: sum(times) / len(times),
@@ -33,7 +33,7 @@ def do_bench(
     **options: Any,
 ) -> Any:
     """Milliseconds for each call. Every back end times with CUDA events."""
-    times = sorted(runtime.benchmark(fn, warmup, rep))
+    times = sorted(timing.benchmark(fn, warmup, rep))
     if quantiles is None:
         return _SUMMARIES[return_mode](times)
     chosen = [times[round(quantile * (len(times) - 1))] for quantile in quantiles]

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from _tilescope import runtime
+from _tilescope import own_check
 from _tilescope.dtype import DType
 from _tilescope.library import error
 
@@ -62,7 +62,7 @@ def get_tensor_supply(supply_type: TensorSupplyType = TensorSupplyType.Integer) 
     return supply
 
 
-@runtime.comparison
+@own_check.comparison
 def torch_assert_close(
     tensor_a: Any,
     tensor_b: Any,
