@@ -36,13 +36,10 @@ int verifyFile(const CommonOptions& options, VerifyOptions own, const std::strin
     }
     CommonOptions loading = options;
     loading.request.at = own.at;
-    const bool isEdited = own.cuda || !editedSnapshot.empty();
-    ChosenKernels chosen = loadChosenKernels(loading, {.execute = true, .onlyFirst = isEdited});
-    if (isEdited) {
-        // The script ran the kernel as it was, so its opinion is not about this one.
+    own.editedSnapshot = !editedSnapshot.empty();
+    ChosenKernels chosen = loadChosenKernels(loading, {.execute = true, .onlyFirst = own.isEdited()});
+    if (own.isEdited()) {
         ChosenKernel& kernel = chosen.kernels.front();
-        kernel.evidence = {.calls = kernel.evidence.calls,
-                           .ownCheckDetail = "the script ran the kernel without the edit"};
         if (!editedSnapshot.empty()) {
             kernel.compiled = withEditedSnapshot(kernel.compiled, editedSnapshot, own.settings);
         }

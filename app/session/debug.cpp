@@ -182,9 +182,11 @@ std::optional<Message> ask(const WorkerTask& task, const DebugTarget& target, Js
                            const Job& job) {
     const Module& source = target.compiled.source();
     const TrialCall call = trialCalls(source, target.evidence, target.settings).front();
+    const Module& snapshot = target.compiled.lowering.snapshots.at(target.snapshot).module;
     Message request{std::move(body)};
-    request.body["module"] = printModule(target.compiled.lowering.snapshots.at(target.snapshot).module);
-    request.body["arguments"] = request.attach(CallState(source, call.call.arguments).forkFor(source).arguments());
+    request.body["module"] = printModule(snapshot);
+    request.body["arguments"] =
+        request.attach(CallState(source, call.call.arguments).forkFor(source, snapshot).arguments());
     request.body["seed"] = target.settings.seed;
     try {
         return task(std::move(request), stage, job);

@@ -12,6 +12,7 @@ struct VerifyOptions {
     std::string at = "last";          // see snapshotsAt; any other than the last runs on the simulator
     std::optional<std::string> cuda;  // edited CUDA to run in place of the emitted, which takes a GPU
     std::string cudaFileName = "edited.cu";
+    bool editedSnapshot = false;  // the kernel is not what the passes make of its source
 
     std::map<std::string, std::filesystem::path> expectedFiles;  // `.npy` files, by parameter name
     std::string referenceFunction;                               // FILE:FUNCTION, called with the kernel's inputs
@@ -19,6 +20,9 @@ struct VerifyOptions {
     std::optional<Tolerance> tolerance;  // in place of the derived one
     bool timed = true;                   // on a GPU, time a kernel that passes
     bool findCulprit = true;             // after a mismatch, simulate the snapshots to find the first wrong pass
+
+    /// The script ran the kernel without the edit, so its calls count, and its opinion of their results does not.
+    bool isEdited() const { return cuda || editedSnapshot; }
 };
 
 /// Who is to blame for a failure.

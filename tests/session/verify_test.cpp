@@ -1,6 +1,7 @@
 #include "app/session/verify.h"
 
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <boost/algorithm/string/replace.hpp>
 #include <set>
@@ -93,6 +94,60 @@ TEST(Verify, ElementsThatAreNeverWrittenAreCountedApart) {
     const Module source = rowKernel("Y = tensor(float32, (64, 128))", "    copy(row, Y[bx, 0:+128])");
     const Verdict verdict = verifyKernel(miscompiled(source, "grid=(64,", "grid=(63,"), {}, onSimulator);
     EXPECT_EQ(verdict.results.at(0).tensors.at(0).neverWritten, 128);
+}
+
+TEST(Verify, AWriteToAnInputFailsAndLeavesTheCallAsItWas) {
+    const Module source =
+        rowKernel("Y = tensor(float32, (64, 128))", "    fill(row, 0.0)\n    copy(row, Y[bx, 0:+128])");
+    const Compiled wrong = miscompiled(source, "copy(X[bx, 0:+128], row)", "fill(X[bx, 0:+128], 3.0)");
+    const Evidence evidence{{trialCalls(source, {}, {}).front().call}};
+    const Verdict verdict = verifyKernel(wrong, evidence, onSimulator);
+    EXPECT_EQ(verdict.mismatches, 64 * 128);
+    EXPECT_EQ(verdict.firstWrongPass, "simplify");
+    checkKernel(wrong, evidence, {});
+    EXPECT_LT(std::get<HostTensor>(evidence.calls[0].arguments[0]).at(0), 1);
+}
+
+TEST(Verify, TheScriptsOpinionDoesNotCountForAnEdit) {
+    const Compiled compiled = compile(rowKernel("Y = tensor(float32, (64, 128))", "    copy(row, Y[bx, 0:+128])"));
+    VerifyOptions options = onSimulator;
+    EXPECT_FALSE(verifyKernel(compiled, {.ownCheck = OwnCheck::Failed}, options).passed);
+    options.editedSnapshot = true;
+    EXPECT_TRUE(verifyKernel(compiled, {.ownCheck = OwnCheck::Failed}, options).passed);
+    EXPECT_EQ(verifyKernel(compiled, {.ownCheck = OwnCheck::Passed}, options).ownCheck, OwnCheck::NotRun);
+}
+
+TEST(Verify, SaysWhereTheSourceGivesNothingOrNan) {
+    const Module source = rowKernel("Y = tensor(float32, (65, 128))", R"(
+    for i in parallel(128):
+        Y[bx, i] = sqrt(row[i] + float32(i * 4 - 2)))");
+    VerifyOptions options = onSimulator;
+    options.settings.budgetSeconds = 1e12;
+    const Verdict verdict = verifyKernel(compile(source), {}, options);
+    EXPECT_TRUE(verdict.passed) << verdict.summary;
+    EXPECT_THAT(verdict.notes, testing::ElementsAre(HasSubstr("no value to 128 of the 8320"), HasSubstr("NaN for 64")));
+}
+
+TEST(Verify, RandomInputsAreSharedAndASampledVerdictKeepsLittle) {
+    constexpr int rows = 1 << 14;
+    const Module source =
+        rowKernel(fmt::format("Y = tensor(float32, ({}, 128))", rows), "    copy(row, Y[bx, 0:+128])", rows);
+    const auto input = [&](std::uint64_t seed) {
+        return std::get<HostTensor>(trialCalls(source, {}, {.seed = seed}).front().call.arguments[0]);
+    };
+    const HostTensor held = input(0);
+    EXPECT_EQ(input(0).memory, held.memory);
+    EXPECT_NE(input(1).memory, held.memory);
+
+    const Verdict verdict =
+        verifyKernel(compile(source), {}, {.settings = {.device = Device::Sim, .budgetSeconds = 0}});
+    const Comparison& y = verdict.results.at(0).tensors.at(0);
+    EXPECT_EQ(y.at(5).actual, held.at(5));
+    EXPECT_EQ(y.at(5).expected, held.at(5));
+    struct stat file{};
+    fstat(y.actual.memory->descriptor(), &file);
+    EXPECT_LT(file.st_blocks * 512, file.st_size / 2);
+    EXPECT_EQ(held.memory.use_count(), 1) << "neither the verdict nor the kept reference holds the inputs";
 }
 
 TEST(Verify, TheFirstWrongPassIsNamedWhicheverItIs) {
@@ -210,6 +265,17 @@ TEST(Verify, AnUninitialisedReadIsBlamedOnTheSource) {
     const Verdict verdict = verifyKernel(miscompiled(source, " + unset[i]", ""), {}, onSimulator);
     EXPECT_EQ(verdict.culprit, Culprit::Source);
     EXPECT_EQ(verdict.diagnostics.at(0).kind, "uninitialized");
+}
+
+TEST(Verify, TwoSimulationsThatAgreeOnAnUninitialisedReadDoNotPass) {
+    const Module source = rowKernel("Y = tensor(float32, (64, 128))", R"(
+    half = shared(float32, (128,))
+    fill(half[0:+64], 1.0)
+    for i in parallel(128):
+        Y[bx, i] = row[i] + half[i])");
+    const Verdict verdict = verifyKernel(compile(source), {}, onSimulator);
+    EXPECT_FALSE(verdict.passed);
+    EXPECT_EQ(verdict.culprit, Culprit::Source);
 }
 
 TEST(Verify, SlotsThatAtomicsHandOutMayComeInAnyOrder) {

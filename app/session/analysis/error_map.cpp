@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "app/session/analysis/tile_maps.h"
+#include "core/system/integers.h"
 
 namespace tilescope {
 namespace {
@@ -40,23 +41,48 @@ Color colorOf(Badness badness) {
     }
 }
 
-struct Level {
-    std::int64_t rows = 0;
-    std::int64_t columns = 0;
-    std::vector<Badness> cells;
-};
+/// The cells at one zoom. A sample leaves most of a large tensor not compared, and such pages take no memory.
+class Level {
+public:
+    Level(std::int64_t rows, std::int64_t columns)
+        : m_rows(rows), m_columns(columns), m_pages(divideUp(rows * columns, pageCells)) {}
 
-Level halve(const Level& fine) {
-    Level coarse{(fine.rows + 1) / 2, (fine.columns + 1) / 2};
-    coarse.cells.resize(coarse.rows * coarse.columns);
-    for (std::int64_t row = 0; row < fine.rows; ++row) {
-        for (std::int64_t column = 0; column < fine.columns; ++column) {
-            Badness& worst = coarse.cells[(row / 2 * coarse.columns) + (column / 2)];
-            worst = std::max(worst, fine.cells[(row * fine.columns) + column]);
-        }
+    std::int64_t size() const { return m_rows * m_columns; }
+
+    Badness at(Cell cell) const {
+        const std::int64_t position = (cell.row * m_columns) + cell.column;
+        const std::vector<Badness>& page = m_pages[position / pageCells];
+        return page.empty() ? 0 : page[position % pageCells];
     }
-    return coarse;
-}
+
+    void worsen(std::int64_t position, Badness badness) {
+        std::vector<Badness>& page = m_pages[position / pageCells];
+        page.resize(pageCells);
+        page[position % pageCells] = std::max(page[position % pageCells], badness);
+    }
+
+    /// Each cell is the worst of four.
+    Level halved() const {
+        Level coarse(divideUp(m_rows, 2), divideUp(m_columns, 2));
+        for (std::int64_t page = 0; page < std::ssize(m_pages); ++page) {
+            Cell cell{page * pageCells / m_columns, page * pageCells % m_columns};
+            for (const Badness badness : m_pages[page]) {
+                if (badness > 0) {
+                    coarse.worsen((cell.row / 2 * coarse.m_columns) + (cell.column / 2), badness);
+                }
+                cell = cell.column + 1 < m_columns ? Cell{cell.row, cell.column + 1} : Cell{cell.row + 1, 0};
+            }
+        }
+        return coarse;
+    }
+
+private:
+    static constexpr std::int64_t pageCells = 4096;
+
+    std::int64_t m_rows;
+    std::int64_t m_columns;
+    std::vector<std::vector<Badness>> m_pages;
+};
 
 std::vector<LegendEntry> legendOf(const Comparison& comparison) {
     std::vector<LegendEntry> legend{{colorOf(1), "exact"}, {colorOf(rightShades), "at the edge of the tolerance"}};
@@ -88,23 +114,25 @@ std::string_view nameOf(ElementState state) {
 Grid errorMap(std::shared_ptr<const Comparison> comparison) {
     const Shape& shape = comparison->actual.shape;
     Grid grid = gridOver(shape);
-    auto levels = std::make_shared<std::vector<Level>>(1, Level{grid.rows, grid.columns});
-    levels->front().cells.resize(grid.rows * grid.columns);
+    auto levels = std::make_shared<std::vector<Level>>(1, Level(grid.rows, grid.columns));
     for (std::int64_t position = 0; position < std::ssize(comparison->states); ++position) {
-        levels->front().cells[position] = badnessOf(*comparison, position);
+        if (const Badness badness = badnessOf(*comparison, position); badness > 0) {
+            levels->front().worsen(position, badness);
+        }
     }
-    while (levels->back().cells.size() > 1) {
-        levels->push_back(halve(levels->back()));
+    while (levels->back().size() > 1) {
+        levels->push_back(levels->back().halved());
     }
 
     const auto elementIn = [comparison, columns = grid.columns](Cell cell) {
         const std::int64_t position = (cell.row * columns) + cell.column;
-        return comparison->hasValues() ? comparison->at(position) : Element{position, comparison->states[position]};
+        const ElementState state = comparison->states[position];
+        return comparison->hasValues() && state != ElementState::NotCompared ? comparison->at(position)
+                                                                             : Element{position, state};
     };
     grid.color = [levels](Cell cell, std::int64_t span) {
         const auto depth = std::min<std::size_t>(std::countr_zero<std::uint64_t>(span), levels->size() - 1);
-        const Level& level = (*levels)[depth];
-        return colorOf(level.cells[((cell.row >> depth) * level.columns) + (cell.column >> depth)]);
+        return colorOf((*levels)[depth].at({cell.row >> depth, cell.column >> depth}));
     };
     grid.label = [elementIn, comparison](Cell cell) {
         const Element element = elementIn(cell);

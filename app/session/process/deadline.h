@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <thread>
@@ -13,7 +14,8 @@ public:
         : m_timer([this, seconds](const std::stop_token& cancelled) {
               std::mutex mutex;
               std::unique_lock lock(mutex);
-              std::condition_variable_any().wait_for(lock, cancelled, std::chrono::duration<double>(seconds),
+              std::condition_variable_any().wait_for(lock, cancelled,
+                                                     std::chrono::duration<double>(std::min(seconds, longestSeconds)),
                                                      [] { return false; });
               expire();
           }) {}
@@ -24,6 +26,8 @@ public:
     double elapsed() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - m_start).count(); }
 
 private:
+    static constexpr double longestSeconds = 1e9;  // the clock's nanoseconds overflow at nine times this
+
     std::chrono::steady_clock::time_point m_start = std::chrono::steady_clock::now();
     std::stop_source m_source;
     std::jthread m_timer;

@@ -49,12 +49,14 @@ public:
 
     void run(const Evidence& evidence) {
         const Module& source = m_compiled.source();
+        std::vector<TrialCall> calls;
         for (const std::size_t snapshot : snapshots()) {
             const std::string& pass = m_compiled.lowering.snapshots[snapshot].pass;
             addOnce(m_report.snapshots, pass);
             try {
-                for (const TrialCall& call : trialCalls(source, evidence, m_options.settings)) {
-                    simulate(snapshot, CallState(source, call.call.arguments).forkFor(source));
+                calls = trialCalls(source, evidence, m_options.settings);  // holding them saves making them anew
+                for (const TrialCall& call : calls) {
+                    simulate(snapshot, CallState(source, call.call.arguments));
                 }
             } catch (const CompileError& error) {
                 add(error.placedAt(source.kernels.empty() ? SourceSpan{} : source.kernels[0].origin.span).diagnostic(),
@@ -79,11 +81,11 @@ private:
                                                          : std::vector<std::size_t>{0, last};
     }
 
-    void simulate(std::size_t index, const CallState& state) {
+    void simulate(std::size_t index, const CallState& start) {
         const Snapshot& snapshot = m_compiled.lowering.snapshots[index];
         Message request;
         request.body = {{"module", printModule(snapshot.module)},
-                        {"arguments", request.attach(state.arguments())},
+                        {"arguments", request.attach(start.forkFor(m_compiled.source(), snapshot.module).arguments())},
                         {"seed", m_options.settings.seed},
                         {"seconds", budgetsPerRun * m_options.settings.budgetSeconds}};
         const auto onFinding = [&](const Json& finding) { add(finding, snapshot.pass); };

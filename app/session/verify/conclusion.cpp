@@ -92,7 +92,9 @@ std::string summaryOf(const Verdict& verdict, const std::string& reference) {
         return "Cancelled.";
     }
     if (verdict.results.empty()) {
-        return "Failed: the kernel does not compile.";
+        const bool isOverLimit = !verdict.diagnostics.empty() && verdict.diagnostics.front().kind == "limit";
+        return isOverLimit ? fmt::format("Failed: {}.", verdict.diagnostics.front().message)
+                           : "Failed: the kernel does not compile.";
     }
     const bool partial = !verdict.complete && verdict.diagnostics.empty();
     return fmt::format("{}{} on {}: {}.", verdict.passed ? "Passed" : "Failed", partial ? " (partial)" : "",

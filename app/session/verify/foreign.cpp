@@ -136,7 +136,8 @@ std::vector<Comparison> compareWithForeign(const Module& source, const ForeignRe
         const std::size_t param = argumentParams(source).at(position);
         const Buffer& buffer = source.params[param].buffer;
         // After a sample, only what single blocks wrote from the inputs is final.
-        const bool isFinal = trial.ranWhole || (source.kernels.size() == 1 && !precisions[param].sumsAcrossBlocks);
+        const bool isFinal = trial.ranWhole || (source.kernels.size() == 1 && start.isBlank(param) &&
+                                                !precisions[param].sumsAcrossBlocks);
         if (!isFinal || (reference.fromScript && precisions[param].dependsOnSchedule)) {
             continue;
         }
@@ -144,9 +145,6 @@ std::vector<Comparison> compareWithForeign(const Module& source, const ForeignRe
         const bool keptByScript = reference.fromScript && ownCheck != OwnCheck::Failed &&
                                   std::ranges::count(outputParams(source), param) == 0;
         const Coverage coverage{.onlyWrittenByKernel = start.isBlank(param) && (keptByScript || !trial.ranWhole)};
-        if (!trial.ranWhole && !start.isBlank(param)) {
-            continue;
-        }
         const Tolerance tolerance =
             toleranceFor(precisions[param].tolerance, buffer->type, expected, reference.fromScript);
         comparisons.push_back(compareTensors(buffer->name, trial.results->tensor(param), expected.values,

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <mutex>
 #include <random>
 
+#include "app/session/verify/unmapped.h"
 #include "codegen/cpu/simulator.h"
 #include "core/compare/npy.h"
 #include "core/ir/effects.h"
@@ -37,37 +39,55 @@ std::uint64_t randomAt(std::uint64_t seed, std::int64_t position) {
     return bits ^ bits >> 31;
 }
 
-void fillPart(const HostTensor& tensor, std::uint64_t seed, std::int64_t first, std::int64_t count) {
-    const int bytes = bytesOf(tensor.type);
-    std::byte* address = tensor.memory->data() + (first * bytes);
-    if (isFloat(tensor.type) && tensor.type != DType::Float64) {
+std::vector<std::byte> randomElements(DType type, std::uint64_t seed, std::int64_t first, std::int64_t count) {
+    const int bytes = bytesOf(type);
+    std::vector<std::byte> elements(count * bytes);
+    if (isFloat(type) && type != DType::Float64) {
         std::vector<float> floats(count);
         for (std::int64_t index = 0; index < count; ++index) {
             floats[index] = static_cast<float>(static_cast<std::int32_t>(randomAt(seed, first + index))) * 0x1p-31F;
         }
-        isa::encodeFloats(tensor.type, floats.data(), address, count);
-        return;
+        isa::encodeFloats(type, floats.data(), elements.data(), count);
+        return elements;
     }
-    const std::uint64_t limit = tensor.type == DType::Bool ? 2 : bytes == 1 ? 256 : indexLimit;
+    const std::uint64_t limit = type == DType::Bool ? 2 : bytes == 1 ? 256 : indexLimit;
     for (std::int64_t index = 0; index < count; ++index) {
         const std::uint64_t bits = randomAt(seed, first + index);
-        const double value = isFloat(tensor.type) ? static_cast<std::int64_t>(bits) * 0x1p-63 : bits & (limit - 1);
-        writeElement(tensor.type, address + (index * bytes), value);
+        const double value = isFloat(type) ? static_cast<std::int64_t>(bits) * 0x1p-63 : bits & (limit - 1);
+        writeElement(type, &elements[index * bytes], value);
     }
+    return elements;
 }
 
-void fillRandomly(const HostTensor& tensor, std::uint64_t seed) {
-    const std::int64_t count = spannedBytes(tensor.ref()) / bytesOf(tensor.type);
+/// Memory of the same type, size and seed is made once, for as long as anyone holds it.
+std::shared_ptr<SharedMemory> randomMemory(DType type, std::int64_t bytes, std::uint64_t seed) {
+    static std::mutex mutex;
+    static std::map<std::tuple<DType, std::int64_t, std::uint64_t>, std::weak_ptr<SharedMemory>> made;
+    const std::scoped_lock lock(mutex);
+    std::erase_if(made, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<SharedMemory>& known = made[{type, bytes, seed}];
+    if (std::shared_ptr<SharedMemory> memory = known.lock()) {
+        return memory;
+    }
+    auto memory = std::make_shared<SharedMemory>(bytes);
+    const std::int64_t count = bytes / bytesOf(type);
     forEachInParallel(divideUp(count, filledTogether), [&](std::int64_t part) {
-        fillPart(tensor, seed, part * filledTogether, std::min(filledTogether, count - (part * filledTogether)));
+        const std::int64_t first = part * filledTogether;
+        writeUnmapped(*memory, first * bytesOf(type),
+                      randomElements(type, seed, first, std::min(filledTogether, count - first)));
     });
+    known = memory;
+    return memory;
 }
 
-double numberIn(const std::string& name, const std::string& text) {
+double numberFor(const Var& scalar, const std::string& text) {
     char* end = nullptr;
     const double number = std::strtod(text.c_str(), &end);
     if (text.empty() || *end != '\0') {
-        throw UsageError(fmt::format("'{}' is a scalar, and '{}' is not a number", name, text));
+        throw UsageError(fmt::format("'{}' is a scalar, and '{}' is not a number", scalar->name, text));
+    }
+    if (!isFloat(scalar->type) && (!std::isfinite(number) || number != std::trunc(number))) {
+        throw UsageError(fmt::format("'{}' is an integer, and '{}' is not one", scalar->name, text));
     }
     return number;
 }
@@ -78,10 +98,10 @@ public:
         for (const auto& [name, value] : given) {
             const auto param = std::ranges::find(source.params, name, [](const Param& p) { return nameOf(p); });
             if (param == source.params.end() || param->kind != ParamKind::Size) {
-                argumentNamed(source, name);
+                argumentNamed(source, name);  // throws unless a call passes it
             }
             if (!param->buffer) {
-                m_numbers[param->var] = numberIn(name, value);
+                m_numbers[param->var] = numberFor(param->var, value);
                 continue;
             }
             const HostTensor& tensor = m_files[param->buffer] = readNpy(value);
@@ -103,6 +123,7 @@ public:
         for (const std::size_t index : argumentParams(m_source)) {
             values.emplace_back(m_source.params[index].buffer ? HostArgument(tensor(index, uses[index].read)) : 0.0);
         }
+        // Scalars come second, since one may be a stride that its tensor has just chosen.
         for (std::size_t position = 0; const std::size_t index : argumentParams(m_source)) {
             if (const Var& var = m_source.params[index].var) {
                 values[position] = isFloat(var->type) ? HostArgument(m_numbers.emplace(var, defaultFloat).first->second)
@@ -136,11 +157,11 @@ private:
             }
             strides[dim] = evaluate(buffer->strides[dim], m_sizes).value_or(strides[dim]);
         }
-        const HostTensor result = HostTensor::allocate(buffer->type, shape, strides);
+        HostTensor result = HostTensor::allocate(buffer->type, shape, strides);
         if (const auto file = m_files.find(buffer); file != m_files.end()) {
             convert(file->second, result, buffer->name);
         } else if (isRead) {
-            fillRandomly(result, m_random());
+            result.memory = randomMemory(result.type, spannedBytes(result.ref()), m_random());
         }
         return result;
     }
@@ -209,104 +230,6 @@ std::size_t argumentNamed(const Module& source, const std::string& name) {
         names += (position++ > 0 ? ", " : "") + nameOf(source.params[index]);
     }
     throw UsageError(fmt::format("'{}' has no parameter '{}'; it has {}", source.name, name, names));
-}
-
-Module withScratchAsArguments(Module module, const Module& source) {
-    module.options = module.options.without("outputs");
-    for (std::size_t index = 0; index < source.params.size(); ++index) {
-        if (source.params[index].kind == ParamKind::Scratch) {
-            module.params[index].kind = ParamKind::Argument;
-        }
-    }
-    return module;
-}
-
-CallState::CallState(const Module& source, const HostArguments& arguments) {
-    const BoundCall call = bindCall(source, refsOf(arguments), simulatedSmCount);
-    const std::vector<ParamUse> uses = paramUses(source);
-    const std::vector<std::size_t> outputs = outputParams(source);
-    auto argument = arguments.begin();
-    for (std::size_t index = 0; index < source.params.size(); ++index) {
-        const Param& param = source.params[index];
-        m_kinds.push_back(param.kind);
-        m_values.push_back(param.kind == ParamKind::Argument ? *argument++ : HostArgument());
-        if (param.kind == ParamKind::Scratch) {
-            const auto& scratch = std::get<TensorRef>(call.values[index]);
-            m_values.back() = HostTensor::allocate(scratch.type, scratch.shape, scratch.strides);
-        }
-        const bool allocated = param.kind == ParamKind::Scratch || std::ranges::count(outputs, index) > 0;
-        m_blank.push_back(allocated || (uses[index].written && !uses[index].read));
-    }
-    // What is written through one name may be read through another.
-    for (std::size_t index = 0; index < m_values.size(); ++index) {
-        for (std::size_t other = 0; other < m_values.size() && m_blank[index]; ++other) {
-            m_blank[index] = other == index || !uses[other].read || tensor(other).memory != tensor(index).memory;
-        }
-    }
-}
-
-CallState CallState::forkFor(const Module& kernels) const {
-    const std::vector<ParamUse> uses = paramUses(kernels);
-    CallState fork = *this;
-    for (std::size_t index = 0; index < m_values.size(); ++index) {
-        const bool needsOwn = uses[index].written || (uses[index].read && m_blank[index]);
-        if (!needsOwn || fork.tensor(index).memory != tensor(index).memory) {
-            continue;
-        }
-        const std::shared_ptr<SharedMemory>& original = tensor(index).memory;
-        const auto own = std::make_shared<SharedMemory>(original->size());
-        if (!m_blank[index]) {
-            std::memcpy(own->data(), original->data(), original->size());
-        }
-        for (std::size_t alias = 0; alias < m_values.size(); ++alias) {
-            auto* forked = std::get_if<HostTensor>(&fork.m_values[alias]);
-            if (forked && forked->memory == original) {
-                forked->memory = own;
-                if (m_blank[alias]) {
-                    forked->poison();
-                }
-                fork.m_blank[alias] = false;
-            }
-        }
-    }
-    return fork;
-}
-
-CallState CallState::withGapsCleared(const Module& kernels) const {
-    CallState fork = forkFor(kernels);
-    const std::vector<ParamUse> uses = paramUses(kernels);
-    for (std::size_t index = 0; index < m_values.size(); ++index) {
-        if (!uses[index].written) {
-            continue;
-        }
-        const TensorRef written = fork.tensor(index).ref();
-        const int bytes = bytesOf(written.type);
-        const std::span memory(static_cast<std::byte*>(written.data), spannedBytes(written));
-        for (std::size_t offset = 0; offset < memory.size(); offset += bytes) {
-            if (isPoison(written.type, &memory[offset])) {
-                std::fill_n(&memory[offset], bytes, std::byte{0});
-            }
-        }
-    }
-    return fork;
-}
-
-HostArguments CallState::argumentsOfKinds(bool withScratch) const {
-    HostArguments arguments;
-    for (std::size_t index = 0; index < m_values.size(); ++index) {
-        if (m_kinds[index] == ParamKind::Argument || (withScratch && m_kinds[index] == ParamKind::Scratch)) {
-            arguments.push_back(m_values[index]);
-        }
-    }
-    return arguments;
-}
-
-HostArguments CallState::arguments() const {
-    return argumentsOfKinds(false);
-}
-
-HostArguments CallState::argumentsWithScratch() const {
-    return argumentsOfKinds(true);
 }
 
 }  // namespace tilescope

@@ -54,6 +54,7 @@ public:
         } else if (!m_ranAll && std::ssize(m_done) < m_run.blockCount) {
             m_run.sample.emplace(m_done.begin(), m_done.end());
         }
+        m_run.seconds = m_deadline.elapsed();
         return m_run;
     }
 
@@ -125,7 +126,10 @@ Message simulate(const Message& message, Caller& caller) {
     const SimulatedRun run = SampledSimulation(parseModule(text), cachedSimulator(text, Instrumentation::None),
                                                refsOf(message.argumentsAt(body.at("arguments"))), request, caller)
                                  .run();
-    return {{{"findings", run.findings}, {"block_count", run.blockCount}, {"sample", blocksAsJson(run.sample)}}};
+    return {{{"findings", run.findings},
+             {"block_count", run.blockCount},
+             {"sample", blocksAsJson(run.sample)},
+             {"seconds", run.seconds}}};
 }
 
 const WorkerTask simulateTask("simulate", simulate);
@@ -141,7 +145,7 @@ SimulatedRun simulateInWorker(const Module& module, const HostArguments& argumen
                     {"budget", request.budgetSeconds},
                     {"blocks", blocksAsJson(request.blocks)}};
     const Json answer = simulateTask(std::move(message), stage, job).body;
-    return {answer.at("findings"), answer.at("block_count"), blocksOf(answer.at("sample"))};
+    return {answer.at("findings"), answer.at("block_count"), blocksOf(answer.at("sample")), answer.at("seconds")};
 }
 
 const Simulator& cachedSimulator(const std::string& moduleText, Instrumentation instrumentation) {

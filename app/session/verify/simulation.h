@@ -23,6 +23,9 @@ struct SimulatedRun {
     std::vector<Diagnostic> findings;
     std::int64_t blockCount = 0;
     std::optional<std::vector<BlockIndex>> sample;  // unless all blocks ran; empty if none could finish in time
+    double seconds = 0;                             // without compiling
+
+    bool ranNothing() const { return sample && sample->empty(); }
 };
 
 /// Runs `module`, which has one kernel, in place on `arguments`. If all its blocks would take longer than the budget,

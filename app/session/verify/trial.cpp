@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
-#include <mutex>
 
+#include "app/session/verify/reference.h"
 #include "app/session/verify/work.h"
 #include "codegen/cpu/simulator.h"
 #include "core/compare/disturb.h"
@@ -20,68 +19,11 @@ constexpr int mostFruitlessRounds = 4;
 constexpr std::int64_t mostLocatingSteps = 1 << 27;
 constexpr std::size_t mostRebuiltBlocks = 32;
 constexpr std::int64_t tilesPerPersistentBlock = 4;
-constexpr std::int64_t largestCachedBytes = 256 << 20;
-constexpr std::size_t cachedReferences = 4;
+constexpr std::int64_t mostPretendedSms = 1 << 20;
+constexpr double endlessSlowdown = 100;    // no lowering makes a simulation that much slower
+constexpr double indexRoundoff = 0x1p-18;  // an index has no error of its own, but the values that chose it have
 
 using Blocks = std::optional<std::vector<BlockIndex>>;
-
-struct Reference {
-    CallState state;
-    SimulatedRun run;
-};
-
-/// The latest references, by source and inputs: the same one serves every snapshot, and every edit of a later one.
-class ReferenceCache {
-public:
-    /// Empty for inputs that are too large to keep.
-    static std::string keyOf(const Module& source, const CallState& start, const SimulationRequest& request) {
-        std::string key = fmt::format("{} {} {}", printModule(source), request.seed, request.budgetSeconds);
-        for (const BlockIndex& block : request.blocks.value_or(std::vector<BlockIndex>{})) {
-            key += fmt::format(" {},{},{}", block[0], block[1], block[2]);
-        }
-        std::int64_t bytes = 0;
-        std::map<const void*, std::size_t> aliases;
-        for (const HostArgument& argument : start.argumentsWithScratch()) {
-            const auto* tensor = std::get_if<HostTensor>(&argument);
-            bytes += tensor && tensor->memory ? tensor->memory->size() : 0;
-            if (bytes > largestCachedBytes) {
-                return "";
-            }
-            if (tensor && tensor->memory) {
-                const std::string_view content(reinterpret_cast<char*>(tensor->memory->data()), tensor->memory->size());
-                key += fmt::format(" {}{}{}+{}:{}", toString(tensor->shape), toString(tensor->strides),
-                                   aliases.emplace(content.data(), aliases.size()).first->second, tensor->offset,
-                                   std::hash<std::string_view>{}(content));
-            } else if (const auto* integer = std::get_if<std::int64_t>(&argument)) {
-                key += fmt::format(" {}", *integer);
-            } else if (const auto* real = std::get_if<double>(&argument)) {
-                key += fmt::format(" {}", *real);
-            }
-        }
-        return key;
-    }
-
-    std::optional<Reference> find(const std::string& key) {
-        const std::scoped_lock lock(m_mutex);
-        const auto found = std::ranges::find(m_entries, key, &Entry::first);
-        return found == m_entries.end() ? std::nullopt : std::optional(found->second);
-    }
-
-    void keep(const std::string& key, const Reference& reference) {
-        const std::scoped_lock lock(m_mutex);
-        if (!key.empty()) {
-            m_entries.emplace_front(key, reference);
-        }
-        if (m_entries.size() > cachedReferences) {
-            m_entries.pop_back();
-        }
-    }
-
-private:
-    using Entry = std::pair<std::string, Reference>;
-    std::mutex m_mutex;
-    std::deque<Entry> m_entries;
-};
 
 /// The comparison of one kernel of the launch plan.
 class Stage {
@@ -100,20 +42,25 @@ public:
 
     /// Returns what the tested side left.
     CallState run(const GpuProgram* program) {
-        CallState tested = m_start.forkFor(m_source);
-        const Blocks testedBlocks = program ? runOnGpu(*program, tested) : simulateTested(tested);
+        CallState tested = m_start.forkFor(m_source, alone(m_snapshot));
+        Blocks testedBlocks;
+        if (program != nullptr) {
+            runOnGpu(*program, tested);
+        } else {
+            testedBlocks = simulateTested(tested);
+        }
         m_trial.ranWhole = m_trial.ranWhole && !testedBlocks;
         if (!m_trial.findings.empty()) {
             return tested;
         }
-        m_source = alone(0);
         const Reference reference = testedBlocks && testedBlocks->empty() ? Reference{tested, {.sample = testedBlocks}}
-                                                                          : cachedReference(testedBlocks);
+                                                                          : referenceOn(testedBlocks);
         if (!reference.run.findings.empty()) {
             m_trial.findings = reference.run.findings;
             m_trial.sourceFaulted = true;
         } else if (noteCoverage(reference.run)) {
             compare(tested, reference, reference.run.sample && !testedBlocks, program != nullptr);
+            findStrayWrites(tested, reference);
         }
         // The next kernel reads what the blocks outside the sample should have written.
         const bool isLast = m_kernel + 1 == m_compiled.source().kernels.size();
@@ -123,9 +70,8 @@ public:
     /// Compares the tensors that no later kernel writes. Returns what the next kernel starts from: those as they are in
     /// `results`, and the others as the source left them. Nothing if that is not known.
     std::optional<CallState> judge(const CallState& results, int smCount, const Blocks& blocks) {
-        m_smCount = smCount;
-        m_source = alone(0);
-        const Reference reference = cachedReference(blocks);
+        assumeSms(smCount);
+        const Reference reference = referenceOn(blocks);
         m_trial.findings = reference.run.findings;
         m_trial.sourceFaulted = !reference.run.findings.empty();
         if (m_trial.sourceFaulted || !noteCoverage(reference.run)) {
@@ -145,7 +91,9 @@ public:
                 const bool seen =
                     !laterUses[param].written && m_compiled.source().params[param].kind != ParamKind::Scratch;
                 leavesUnseen = leavesUnseen || !seen;
-                finished.insert(finished.end(), seen ? 1 : 0, param);
+                if (seen) {
+                    finished.push_back(param);
+                }
             }
         }
         for (const std::size_t param : finished) {
@@ -192,15 +140,19 @@ private:
         return {m_options.settings.seed, m_options.settings.budgetSeconds, blocks};
     }
 
-    Blocks runOnGpu(const GpuProgram& program, const CallState& state) {
-        m_smCount = findGpu()->smCount;
+    void assumeSms(int count) {
+        m_smCount = count;
+        m_source = alone(0);
+    }
+
+    void runOnGpu(const GpuProgram& program, const CallState& state) {
+        assumeSms(findGpu()->smCount);
         GpuProgram exposed = program;
         exposed.module = withScratchAsArguments(program.module, m_compiled.source());
         const auto same = launchInWorker(exposed, m_kernel, state.argumentsWithScratch(), m_options.settings, m_job);
         if (same) {
             m_trial.repeatable = m_trial.repeatable.value_or(true) && *same;
         }
-        return std::nullopt;
     }
 
     /// Returns the source's blocks that were run, unless all were.
@@ -208,12 +160,16 @@ private:
         // A sample of persistent blocks is only a sample if each has few tiles.
         const BlockIndex grid = bind(m_source).grids[0];
         const std::int64_t tiles = grid[0] * grid[1] * grid[2];
-        m_smCount = static_cast<int>(std::clamp<std::int64_t>(tiles / tilesPerPersistentBlock, m_smCount, 1 << 20));
+        assumeSms(
+            static_cast<int>(std::clamp<std::int64_t>(tiles / tilesPerPersistentBlock, m_smCount, mostPretendedSms)));
         const std::string& pass = m_compiled.lowering.snapshots[m_snapshot].pass;
         const std::string stage = m_snapshot == 0 ? "Simulating the source" : "Simulating the kernel after " + pass;
         const SimulatedRun run =
             simulateInWorker(alone(m_snapshot), state.argumentsWithScratch(), requestFor(std::nullopt), stage, m_job);
         m_trial.findings = run.findings;
+        if (run.ranNothing() && run.findings.empty() && m_snapshot > 0) {
+            lookForEndlessLoop(run.seconds);
+        }
         const std::vector<std::size_t> scheduled = snapshotsAt(m_compiled.lowering, "schedule-blocks");
         if (!run.sample || scheduled.empty() || scheduled[0] > m_snapshot) {
             return run.sample;
@@ -222,22 +178,37 @@ private:
         return sourceBlocksOf(alone(scheduled[0] - 1).kernels[0], after, 0, bind(after), *run.sample);
     }
 
-    Reference simulateSource(const Module& source, const Blocks& blocks, const std::string& stage) const {
-        Reference reference{m_start.forkFor(source)};
-        reference.run =
-            simulateInWorker(source, reference.state.argumentsWithScratch(), requestFor(blocks), stage, m_job);
-        return reference;
+    Reference referenceOn(const Blocks& blocks) const {
+        return cachedReference(m_source, m_start, requestFor(blocks), m_job);
     }
 
-    Reference cachedReference(const Blocks& blocks) const {
-        static ReferenceCache cache;
-        const std::string key = ReferenceCache::keyOf(m_source, m_start, requestFor(blocks));
-        std::optional<Reference> reference = cache.find(key);
-        if (!reference) {
-            reference = simulateSource(m_source, blocks, "Simulating the source");
-            cache.keep(key, *reference);
+    /// No block of the tested side ended in time. That is a fault only if the source is far quicker.
+    void lookForEndlessLoop(double waitedSeconds) {
+        const double quickSeconds = waitedSeconds / endlessSlowdown;
+        const SimulatedRun source = simulateReference(m_source, m_start, {m_options.settings.seed, quickSeconds},
+                                                      "Simulating the source", m_job)
+                                        .run;
+        if (!source.sample && source.seconds < quickSeconds) {
+            fail("hang", {},
+                 "the compiled kernel had not ended after {:.0f} s on the simulator, where its source takes {:.3f} s",
+                 waitedSeconds, source.seconds);
         }
-        return *reference;
+    }
+
+    /// A tensor that only the tested side writes has to stay as it was.
+    void findStrayWrites(const CallState& tested, const Reference& reference) {
+        const CallState::Changes expected = reference.state.changesSince(m_start);
+        for (const auto& [param, actual] : tested.changesSince(m_start)) {
+            if (expected.contains(param)) {
+                continue;
+            }
+            Comparison comparison = compareTensors(m_source.params[param].buffer->name, actual,
+                                                   m_start.forkFor(alone(m_snapshot)).tensor(param),
+                                                   {.reason = "the source does not write it"});
+            if (comparison.mismatches > 0) {
+                m_trial.tensors.push_back(std::move(comparison));
+            }
+        }
     }
 
     std::string whichLaunch() const {
@@ -251,12 +222,13 @@ private:
             return true;
         }
         m_trial.complete = false;
-        m_trial.notes.push_back(
-            run.sample->empty()
-                ? fmt::format("No sample of the blocks{} could be simulated in time (see --budget).", whichLaunch())
-                : fmt::format("{} of the {} blocks{} were compared, edges included (see --budget).", run.sample->size(),
-                              run.blockCount, whichLaunch()));
-        return !run.sample->empty();
+        m_trial.notes.push_back(run.ranNothing()
+                                    ? fmt::format("No sample of the blocks{} could be simulated in time: they are slow "
+                                                  "(see --budget), or never end.",
+                                                  whichLaunch())
+                                    : fmt::format("{} of the {} blocks{} were compared, edges included (see --budget).",
+                                                  run.sample->size(), run.blockCount, whichLaunch()));
+        return !run.ranNothing();
     }
 
     /// `unequalBlocks`: the tested side ran blocks that the reference did not.
@@ -283,16 +255,19 @@ private:
         if (blocks.size() > mostRebuiltBlocks) {
             blocks = BlockSampler(bind(m_source).grids[0]).take(mostRebuiltBlocks);
         }
-        LowerOptions lowerOptions{.disabledPasses = m_options.settings.disabledPasses};
-        const Compiled rebuilt = compile(withOnlyBlocks(m_source, bind(m_source).grids[0], blocks), lowerOptions);
-        if (!onGpu || m_options.cuda || !rebuilt.cuda || !m_source.nextPass.empty()) {
+        // A new build would not have the user's edits, and would pass in their place.
+        const bool canRebuild = onGpu && !m_options.isEdited() && m_source.nextPass.empty();
+        const Compiled rebuilt = canRebuild ? compile(withOnlyBlocks(m_source, bind(m_source).grids[0], blocks),
+                                                      {.disabledPasses = m_options.settings.disabledPasses})
+                                            : Compiled{};
+        if (!rebuilt.cuda) {
             noteSummedAcrossBlocks(params.front());
             return;
         }
         const CallState tested = m_start.forkFor(m_source);
         launchInWorker(assemble(rebuilt.last(), *rebuilt.cuda, m_job), 0, tested.argumentsWithScratch(),
                        m_options.settings, m_job);
-        compareParams(params, tested, cachedReference(blocks), precisions);
+        compareParams(params, tested, referenceOn(blocks), precisions);
         m_trial.notes.push_back(
             fmt::format("'{}' is summed across blocks, so it was compared on a build that launches just {} of them.",
                         name, blocks.size()));
@@ -327,8 +302,7 @@ private:
     }
 
     void findTies(Comparison& comparison, std::size_t param, const Reference& reference, double roundoff) {
-        // An index has no error of its own; it moves with the values that it was chosen by.
-        roundoff = std::max(roundoff, isFloat(comparison.actual.type) ? 0 : 0x1p-18);
+        roundoff = std::max(roundoff, isFloat(comparison.actual.type) ? 0 : indexRoundoff);
         if (comparison.mismatches == 0 || comparison.neverWritten > 0 || roundoff == 0 || !computesFloats() ||
             comparison.mismatches > std::max<std::int64_t>(comparison.compared / 4, 4)) {
             return;
@@ -345,9 +319,10 @@ private:
             if (auto behind = blocksBehind(comparison, param, reference);
                 !baseline || behind.size() < blocks.size() / 2) {
                 blocks = std::move(behind);
-                baseline = blocks == reference.run.sample ? reference : cachedReference(blocks);
+                baseline = blocks == reference.run.sample ? reference : referenceOn(blocks);
             }
-            const Reference other = simulateSource(disturbed, blocks, "Looking for ties");
+            const Reference other =
+                simulateReference(disturbed, m_start, requestFor(blocks), "Looking for ties", m_job);
             if (other.run.sample == baseline->run.sample) {
                 markTies(comparison, baseline->state.tensor(param), other.state.tensor(param));
             } else if (other.run.findings.empty()) {

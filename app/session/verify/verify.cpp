@@ -2,16 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <sstream>
 
 #include "app/session/check.h"
 #include "app/session/process/worker.h"
 #include "app/session/verify/conclusion.h"
 #include "app/session/verify/foreign.h"
+#include "app/session/verify/reference.h"
 #include "core/launch/gpu.h"
+#include "core/launch/signature.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
+
+constexpr std::int64_t smallestThinnedElements = 1 << 20;
 
 CudaSource editedCuda(const CudaSource& emitted, const std::string& text, std::string_view fileName) {
     CudaSource edited{.kernelNames = emitted.kernelNames};
@@ -25,6 +31,34 @@ CudaSource editedCuda(const CudaSource& emitted, const std::string& text, std::s
 
 bool isGpuFailure(const Diagnostic& diagnostic) {
     return diagnostic.kind.starts_with("gpu-");
+}
+
+/// A copy that has pages only where elements were compared.
+HostTensor comparedPartOf(const HostTensor& tensor, const std::vector<ElementState>& states) {
+    if (tensor.strides != rowMajorStrides(tensor.shape)) {
+        return tensor;
+    }
+    const auto isCompared = [](ElementState state) { return state != ElementState::NotCompared; };
+    const HostTensor part = HostTensor::allocate(tensor.type, tensor.shape);
+    for (auto run = states.begin(); (run = std::find_if(run, states.end(), isCompared)) != states.end();) {
+        const std::int64_t first = run - states.begin();
+        const std::int64_t count = std::find_if_not(run, states.end(), isCompared) - run;
+        std::memcpy(part.address(first), tensor.address(first), count * bytesOf(tensor.type));
+        run += count;
+    }
+    return part;
+}
+
+/// A verdict is kept for as long as it is shown, and of a large tensor a sample shows very little.
+void releaseUncomparedValues(Verdict& verdict) {
+    for (ReferenceResult& result : verdict.results) {
+        for (Comparison& tensor : result.tensors) {
+            if (tensor.actual.size() >= smallestThinnedElements && tensor.compared < tensor.actual.size() / 4) {
+                tensor.actual = comparedPartOf(tensor.actual, tensor.states);
+                tensor.expected = comparedPartOf(tensor.expected, tensor.states);
+            }
+        }
+    }
 }
 
 class Verification {
@@ -43,6 +77,8 @@ public:
             m_verdict.diagnostics.push_back(error.diagnostic());
         }
         conclude(m_verdict);
+        forgetLargeReferences();
+        releaseUncomparedValues(m_verdict);
         m_verdict.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
         return std::move(m_verdict);
     }
@@ -110,15 +146,11 @@ private:
         }
         const bool agreesWithSource = !trial.failed();
         addTrial(m_verdict, trial, call.description);
-        const bool sourceFails = trial.sourceFaulted || (trial.findings.empty() && sourceReadsUnsetValues(call));
-        bool agreesWithOthers = true;
-        for (const ForeignReference& reference : trial.results ? references : std::vector<ForeignReference>{}) {
-            auto tensors = compareWithForeign(source, reference, trial, start, m_evidence.ownCheck, m_options);
-            agreesWithOthers &= std::ranges::all_of(tensors, [](const Comparison& c) { return c.mismatches == 0; });
-            if (!tensors.empty()) {
-                m_verdict.results.push_back({reference.name, call.description, std::move(tensors)});
-            }
+        const bool sourceFails = trial.sourceFaulted || (trial.findings.empty() && sourceReadsUnsetValues(call, trial));
+        if (trial.complete && trial.results) {
+            noteHollowResults(start);
         }
+        const bool agreesWithOthers = !trial.results || compareWithOthers(references, trial, start, call.description);
         if (sourceFails) {
             blameSource();
         } else if (!agreesWithSource && std::ranges::none_of(trial.findings, isGpuFailure)) {
@@ -127,15 +159,61 @@ private:
         return agreesWithSource && agreesWithOthers && m_verdict.diagnostics.empty();
     }
 
-    /// The simulator gives NaN for what was never set, and the GPU whatever was there.
-    bool sourceReadsUnsetValues(const TrialCall& call) {
-        const auto expectsNan = [](const Comparison& tensor) {
-            return std::ranges::any_of(tensor.worst, [](const Element& worst) { return std::isnan(worst.expected); });
+    /// Returns whether they all agree.
+    bool compareWithOthers(const std::vector<ForeignReference>& references, const Trial& trial, const CallState& start,
+                           const std::string& inputs) {
+        bool agree = true;
+        for (const ForeignReference& reference : references) {
+            auto tensors =
+                compareWithForeign(m_compiled.source(), reference, trial, start, m_evidence.ownCheck, m_options);
+            agree &= std::ranges::all_of(tensors, [](const Comparison& c) { return c.mismatches == 0; });
+            if (!reference.fromScript && tensors.size() < reference.expected.size()) {
+                addOnce(m_verdict.notes, fmt::format("A sample of the blocks does not give final values, so they were "
+                                                     "not compared with {} (see --budget).",
+                                                     reference.name));
+            }
+            if (!tensors.empty()) {
+                m_verdict.results.push_back({reference.name, inputs, std::move(tensors)});
+            }
+        }
+        return agree;
+    }
+
+    /// The source agrees with itself where it writes nothing or NaN, which its author may not have meant.
+    void noteHollowResults(const CallState& start) {
+        const Module& source = m_compiled.source();
+        const std::vector<Comparison>& tensors = m_verdict.results.back().tensors;
+        for (const std::size_t param : argumentParams(source)) {
+            const Buffer& buffer = source.params[param].buffer;
+            const auto last = std::find_if(tensors.rbegin(), tensors.rend(), [&](const Comparison& tensor) {
+                return buffer && tensor.name == buffer->name;
+            });
+            if (last == tensors.rend()) {
+                continue;
+            }
+            const std::int64_t size = last->actual.size();
+            if (start.isBlank(param) && last->compared < size) {
+                addOnce(m_verdict.notes, fmt::format("The source gives no value to {} of the {} elements of '{}'.",
+                                                     size - last->compared, size, buffer->name));
+            }
+            if (last->bothNotANumber > 0 && last->bothNotANumber < last->compared) {
+                addOnce(m_verdict.notes, fmt::format("The source gives NaN for {} of the {} elements of '{}'.",
+                                                     last->bothNotANumber, size, buffer->name));
+            }
+        }
+    }
+
+    /// The simulator gives poison, a NaN, for what was never set. The GPU then differs, but another simulation agrees.
+    bool sourceReadsUnsetValues(const TrialCall& call, const Trial& trial) {
+        const auto isSuspect = [&](const Comparison& tensor) {
+            const auto expectsNan = [](const Element& worst) { return std::isnan(worst.expected); };
+            const bool keepsPoison = trial.complete && tensor.compared < tensor.actual.size();
+            return std::ranges::any_of(tensor.worst, expectsNan) ||
+                   (!m_program && (tensor.bothNotANumber > 0 || keepsPoison));
         };
         const auto isOnlyNan = [](const Comparison& tensor) { return tensor.compared == tensor.bothNotANumber; };
         const std::vector<Comparison>& tensors = m_verdict.results.back().tensors;
-        if (std::ranges::none_of(tensors, expectsNan) &&
-            (tensors.empty() || !std::ranges::all_of(tensors, isOnlyNan))) {
+        if (std::ranges::none_of(tensors, isSuspect) && (tensors.empty() || !std::ranges::all_of(tensors, isOnlyNan))) {
             return false;
         }
         const CheckReport report = checkKernel(m_compiled, {{call.call}}, {m_options.settings, "source"}, m_job);
@@ -163,11 +241,11 @@ private:
             return;
         }
         bool complete = true;
-        const bool known = m_options.at == "all";
+        const bool allWereTried = m_options.at == "all";
         for (const std::size_t snapshot : snapshotsAt(m_compiled.lowering, "all")) {
             const bool isFailed = !m_program && !changesBetween(snapshot, failedSnapshot);
             const Trial trial =
-                isFailed || known ? Trial{} : runTrial(m_compiled, snapshot, nullptr, start, m_options, m_job);
+                isFailed || allWereTried ? Trial{} : runTrial(m_compiled, snapshot, nullptr, start, m_options, m_job);
             complete = complete && trial.complete;
             if (!isFailed && !trial.failed()) {
                 continue;
@@ -212,7 +290,8 @@ private:
 }  // namespace
 
 Verdict verifyKernel(const Compiled& compiled, const Evidence& evidence, const VerifyOptions& options, const Job& job) {
-    return Verification(compiled, evidence, options, job).run();
+    const Evidence callsOnly{.calls = evidence.calls, .ownCheckDetail = "the script ran the kernel without the edit"};
+    return Verification(compiled, options.isEdited() ? callsOnly : evidence, options, job).run();
 }
 
 }  // namespace tilescope

@@ -4,10 +4,17 @@
 //
 // With no FILE it takes flash attention on 4x16x4096x128, and one generated kernel at two sizes. A view is opened, and
 // then the user steps through passes and picks lines and buffers. A frame is the CPU time that the UI thread spends on
-// one of these.
+// one of these. Last come rounds of editing, verifying and debugging, over which memory should not grow.
+//
+// The columns of memory are in MB. "own" is resident now, without tensors. "tensors" are all that the window holds,
+// whether it or only the worker has touched them. "peak" is the window's highest resident size, "with all" the highest
+// sum of the first two, and "worker" the highest resident size of a worker.
+
+#include <sys/stat.h>
 
 #include <QtWidgets>
 #include <fstream>
+#include <thread>
 
 #include "app/gui/shell/screenshot.h"
 #include "app/session/environment.h"
@@ -17,6 +24,7 @@ namespace tilescope::gui {
 namespace {
 
 constexpr int actionsOfEachKind = 12;
+constexpr int editRounds = 6;
 constexpr double simulatedSeconds = 2;  // a longer Verify runs on sampled blocks
 
 double uiMilliseconds() {
@@ -25,9 +33,9 @@ double uiMilliseconds() {
     return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) / 1e6;
 }
 
-/// A field of /proc/self/status. Tensors are the only memory that the window shares with its children.
-long megabytes(const std::string& field) {
-    std::ifstream status("/proc/self/status");
+/// A field of a process's status.
+long megabytes(const std::string& field, const std::string& process = "self") {
+    std::ifstream status("/proc/" + process + "/status");
     std::string word;
     while (status >> word && word != field + ":") {
     }
@@ -35,6 +43,58 @@ long megabytes(const std::string& field) {
     status >> kilobytes;
     return kilobytes / 1024;
 }
+
+/// Tensors are the only memory that the window shares with its children.
+long ownMegabytes() {
+    return megabytes("VmRSS") - megabytes("RssShmem");
+}
+
+/// Each tensor is an open file that has no name, and its blocks are the pages that it has.
+long tensorMegabytes() {
+    constexpr long blocksPerMegabyte = 2048;
+    long blocks = 0;
+    for (const auto& descriptor : std::filesystem::directory_iterator("/proc/self/fd")) {
+        struct stat file{};
+        const bool isTensor =
+            stat(descriptor.path().c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0;
+        blocks += isTensor ? file.st_blocks : 0;
+    }
+    return blocks / blocksPerMegabyte;
+}
+
+long workerPeakMegabytes() {
+    long peak = 0;
+    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+        std::ifstream children(thread.path() / "children");
+        for (std::string child; children >> child;) {
+            std::string name;
+            std::ifstream("/proc/" + child + "/comm") >> name;
+            peak = std::max(peak, name == "tilescope" ? megabytes("VmHWM", child) : 0);
+        }
+    }
+    return peak;
+}
+
+class MemoryWatch {
+public:
+    static std::string heading() { return columns("own", "tensors", "peak", "with all", "worker"); }
+
+    std::string row() const {
+        return columns(ownMegabytes(), tensorMegabytes(), megabytes("VmHWM"), m_peakWithAll.load(),
+                       workerPeakMegabytes());
+    }
+
+private:
+    static std::string columns(const auto&... values) { return (fmt::format("{:>10}", values) + ...); }
+
+    std::atomic<long> m_peakWithAll = 0;
+    std::jthread m_sampler{[this](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            m_peakWithAll = std::max(m_peakWithAll.load(), ownMegabytes() + tensorMegabytes());
+            std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        }
+    }};
+};
 
 /// A chain of layers, each a pipelined product and a softmax of its rows, with buffers of its own.
 std::string layersKernel(int layers) {
@@ -85,6 +145,9 @@ void openView(MainWindow& window, const QString& view) {
     if (view == "verify") {
         window.runs().verify();
     } else if (view == "debug") {
+        while (!window.debugging().breaks().empty()) {
+            window.debugging().toggleBreak(Origin(window.debugging().breaks().front().place));
+        }
         window.debugging().toggleBreak({window.workspace().build()->steps.front().after->origins.back().span});
         window.debugging().run(DebugCommand::Continue);
     }
@@ -110,9 +173,23 @@ void useView(Workspace& workspace) {
     report(build.steps.size(), [&](std::size_t step) { selection.setSnapshot(static_cast<int>(step)); });
 }
 
+/// A new first line moves every statement, so no cache knows the kernel.
+void editAndRunAgain(MainWindow& window) {
+    Workspace& workspace = window.workspace();
+    workspace.document().edit("\n" + workspace.document().text());
+    QEventLoop loop;
+    QObject::connect(&workspace, &Workspace::buildChanged, &loop, &QEventLoop::quit);
+    loop.exec();
+    for (const QString view : {"timeline", "debug", "verify"}) {
+        openView(window, view);
+        waitForJobs(workspace);
+    }
+}
+
 void timeFile(LoadRequest request) {
     const std::string name = request.file.filename();
     request.settings.budgetSeconds = simulatedSeconds;
+    const MemoryWatch memory;
     MainWindow window;
     Workspace& workspace = window.workspace();
     window.show();
@@ -121,16 +198,19 @@ void timeFile(LoadRequest request) {
         fmt::print("\n{} yields no kernel that compiles\n", name);
         return;
     }
-    fmt::print("\n{}: {} lines of CUDA\n{:<10}{:>12}{:>10}{:>16}{:>16}{:>16}{:>10}{:>10}{:>10}\n", name,
+    fmt::print("\n{}: {} lines of CUDA\n{:<10}{:>12}{:>10}{:>16}{:>16}{:>16}{}\n", name,
                workspace.build()->cuda->lines.size(), "ms", "until shown", "UI thread", "pick a line", "pick a buffer",
-               "step a pass", "own MB", "tensors", "peak");
+               "step a pass", MemoryWatch::heading());
     fmt::print("{:<10}{:12.0f}{:10.1f}\n", "the file", opening.untilShown, opening.frame);
     for (const QString view : {"passes", "cuda", "layout", "banks", "memory", "graph", "timeline", "verify", "debug"}) {
         const Cost cost = costOf(workspace, [&] { openView(window, view); });
         fmt::print("{:<10}{:12.0f}{:10.1f}", view.toStdString(), cost.untilShown, cost.frame);
         useView(workspace);
-        fmt::print("{:10}{:10}{:10}\n", megabytes("VmRSS") - megabytes("RssShmem"), megabytes("RssShmem"),
-                   megabytes("VmHWM"));
+        fmt::print("{}\n", memory.row());
+    }
+    for (int round = 1; round <= editRounds; ++round) {
+        editAndRunAgain(window);
+        fmt::print("{:<80}{}\n", fmt::format("edit {}", round), memory.row());
     }
 }
 
