@@ -81,7 +81,11 @@ int main(int count, char** arguments) {
     options.common.request.scriptArguments.assign(dashes == words.end() ? dashes : dashes + 1, words.end());
     words.erase(dashes, words.end());
 
-    const bool screenshot = std::erase(words, "screenshot") > 0;
+    const auto command = std::ranges::find(words, "screenshot");
+    const bool screenshot = command != words.end();
+    if (screenshot) {
+        words.erase(command);
+    }
     CLI::App app(screenshot ? "Saves a picture of the window" : "Opens the window",
                  screenshot ? "tilescope screenshot" : "tilescope");
     app.add_option("FILE", options.common.request.file, "A Python file, a notebook, a .tile snapshot or a capture");

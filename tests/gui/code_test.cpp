@@ -112,6 +112,8 @@ TEST_F(CodeViews, ComparesAnyTwoSnapshotsOrTwoBuilds) {
     EXPECT_EQ(currentPass(), "lower-gemms");
     EXPECT_THAT(shownCode().before->text(), HasSubstr("wgmma("));
     EXPECT_THAT(shownCode().after->text(), HasSubstr(" mma("));
+    click("Pin build");
+    EXPECT_EQ(shownCode().before, shownCode().after);
 }
 
 TEST_F(CodeViews, APassCanBeTurnedOff) {
@@ -172,6 +174,48 @@ TEST_F(CodeViews, FollowsTheDiskButNeverLosesAnUnsavedEdit) {
     EXPECT_EQ(fileContent(), transpose().replace("\"transpose\"", "\"inside\"").replace("\n", "\r\n"));
 }
 
+TEST_F(CodeViews, TheSameTextArrivingOnDiskIsNoConflict) {
+    open(transpose());
+    workspace().document().edit("# ours\n");
+    write("kernel.tile", "# ours\n");
+    ASSERT_TRUE(QTest::qWaitFor([&] { return !workspace().document().isModified(); }));
+    workspace().document().edit("# more\n");
+    EXPECT_FALSE(workspace().document().isInConflict());
+}
+
+TEST_F(CodeViews, TabAndEnterDoNotDamageTheText) {
+    open("a\n    b\nc");
+    press("source", Qt::Key_A, Qt::ControlModifier);
+    press("source", Qt::Key_Tab);
+    EXPECT_EQ(workspace().document().text(), "    a\n        b\n    c");
+    press("source", Qt::Key_Backtab, Qt::ShiftModifier);
+    press("source", Qt::Key_End, Qt::ControlModifier);
+    press("source", Qt::Key_Enter, Qt::ShiftModifier);
+    EXPECT_EQ(workspace().document().text(), "a\n    b\nc\n");
+}
+
+TEST_F(CodeViews, AnEditThatANewBuildTookAwayCanBeRestored) {
+    open(transpose());
+    show("cuda");
+    click("Edit");
+    retype("cuda editor", "__global__", "/* mine */ __global__");
+    click("Apply");
+    workspace().reload();
+    settle();
+    EXPECT_FALSE(workspace().editedCuda());
+    click("Edit");
+    click("Restore last edit");
+    click("Apply");
+    EXPECT_THAT(workspace().editedCuda().value_or(""), HasSubstr("/* mine */"));
+}
+
+TEST_F(CodeViews, EditedCudaWithoutTheKernelLeavesEveryViewWorking) {
+    open(transpose());
+    workspace().editCuda("// nothing\n");
+    show("memory");
+    EXPECT_THAT(textOf("occupancy"), HasSubstr("on each SM"));
+}
+
 TEST_F(CodeViews, ChangingTheThemeIsNoEdit) {
     open(transpose());
     const QColor light = find("diff")->grab().toImage().pixelColor(300, 500);
@@ -189,13 +233,7 @@ TEST_F(CodeViews, OpensFromTheGalleryAndByDropping) {
     ASSERT_TRUE(workspace().build());
     EXPECT_FALSE(gallery->isVisible());
 
-    QMimeData data;
-    data.setUrls({QUrl::fromLocalFile(write("dropped.tile", transpose()))});
-    QDragEnterEvent enter({}, Qt::CopyAction, &data, {}, {});
-    QDropEvent drop({}, Qt::CopyAction, &data, {}, {});
-    QApplication::sendEvent(m_window.get(), &enter);
-    QApplication::sendEvent(m_window.get(), &drop);
-    settle();
+    drop(write("dropped.tile", transpose()));
     EXPECT_EQ(workspace().build()->compiled.source().name, "transpose");
 }
 

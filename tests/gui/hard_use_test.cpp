@@ -21,8 +21,8 @@ protected:
 
     static bool eventually(const std::function<bool()>& condition) { return QTest::qWaitFor(condition, 60000); }
 
-    /// Closes the window, and gives that answer if it asks.
-    bool close(QMessageBox::StandardButton answer) const {
+    /// Does `act`, and gives that answer if the window asks.
+    static void answering(QMessageBox::StandardButton answer, const std::function<void()>& act) {
         QTimer timer;
         QObject::connect(&timer, &QTimer::timeout, [answer] {
             if (auto* box = qobject_cast<QMessageBox*>(QApplication::activeModalWidget())) {
@@ -30,7 +30,13 @@ protected:
             }
         });
         timer.start(0);
-        return m_window->close();
+        act();
+    }
+
+    bool close(QMessageBox::StandardButton answer) const {
+        bool closed = false;
+        answering(answer, [&] { closed = m_window->close(); });
+        return closed;
     }
 };
 
@@ -43,6 +49,7 @@ TEST_F(HardUse, ADeletedFileStaysOpenAndSaveMakesItAgain) {
     settle();
     EXPECT_TRUE(workspace().problems().empty());
     EXPECT_FALSE(close(QMessageBox::Cancel));
+    answering(QMessageBox::Cancel, [&] { drop(write("other.tile", gemm())); });
     click("Save");
     EXPECT_EQ(contentOf(document().path()), transpose());
     EXPECT_FALSE(document().isModified());

@@ -152,6 +152,9 @@ TEST_F(TimelineTest, ASweepsCandidateOpensAsADiff) {
     EXPECT_THAT(find<CodeView>("sweepDiff")->rows().code().after->text(), HasSubstr("num_stages=2"));
     click("sweepApply");
     EXPECT_THAT(printModule(workspace().build()->compiled.source()), HasSubstr("num_stages=2"));
+    EXPECT_TRUE(find("sweepOutdated")->isHidden());
+    choose("target", "sm_80");
+    EXPECT_FALSE(find("sweepOutdated")->isHidden());
 }
 
 }  // namespace

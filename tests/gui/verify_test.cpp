@@ -90,6 +90,32 @@ TEST_F(Verify, AFaultEditedIntoASnapshotIsMappedAndBlamedOnItsPass) {
     EXPECT_THAT(textOf("verdict"), HasSubstr("Passed"));
 }
 
+TEST_F(Verify, RightAfterTypingItJudgesTheNewText) {
+    open(transpose());
+    retype("source", "B = tensor(float32, (32, 32))", "B = tensor(float32, (33, 32))");
+    press("source", Qt::Key_F5);
+    EXPECT_THAT(textOf("verdict"), HasSubstr("no value to 32 of the 1056 elements"));
+}
+
+TEST_F(Verify, AVerdictIsNotShownAsCurrentOnceTheTextHasAnError) {
+    open(transpose());
+    click("Verify");
+    retype("source", "range(16)", "range(16,,)");
+    press("source", Qt::Key_F5);
+    EXPECT_THAT(textOf("verdict"), testing::AllOf(HasSubstr("last version that loaded"), Not(HasSubstr("✔"))));
+    workspace().setPassEnabled("vectorize", false);
+    settle();
+    EXPECT_FALSE(find("Verify")->isEnabled());
+}
+
+TEST_F(Verify, NoReferenceIsPassedOver) {
+    open(transpose());
+    show("verify");
+    QTest::keyClicks(find("references"), "a.py:f, b.py:g");
+    click("Verify");
+    EXPECT_THAT(textOf("verdict"), HasSubstr("cannot also compare with 'b.py:g'"));
+}
+
 TEST_F(Verify, CheckMarksBothSidesOfARace) {
     open(transpose().replace(", implicit_ordering=1", ""));
     click("Check");

@@ -59,6 +59,16 @@ void WindowTest::openFile(const QString& path, Device device) {
     settle();
 }
 
+void WindowTest::drop(const QString& path) {
+    QMimeData data;
+    data.setUrls({QUrl::fromLocalFile(path)});
+    QDragEnterEvent enter({}, Qt::CopyAction, &data, {}, {});
+    QDropEvent drop({}, Qt::CopyAction, &data, {}, {});
+    QApplication::sendEvent(m_window.get(), &enter);
+    QApplication::sendEvent(m_window.get(), &drop);
+    settle();
+}
+
 void WindowTest::show(const QString& view) {
     m_window->showView(view);
     settle();

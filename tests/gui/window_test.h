@@ -30,6 +30,7 @@ protected:
     QString write(const QString& name, const QString& text) const;
     void open(const QString& text, const QString& name = "kernel.tile");
     void openFile(const QString& path, Device device = Device::Sim);
+    void drop(const QString& path);
     void show(const QString& view);
     void settle();
 

@@ -5,8 +5,6 @@
 namespace tilescope::gui {
 namespace {
 
-const std::string compareTag = "compare";
-
 Code cudaOf(const Opinion& side) {
     return {.after = side.cuda.empty() ? nullptr : std::make_shared<const Listing>(listingOf(side.cuda)),
             .syntax = Syntax::Cuda};
@@ -40,13 +38,13 @@ Comparing::Outcome outcomeOf(const std::shared_ptr<const SecondOpinion>& opinion
 
 Comparing::Comparing(Workspace& workspace) : m_workspace(workspace) {
     connect(&m_workspace, &Workspace::buildChanged, this, [this] {
-        m_workspace.jobs().cancel(compareTag);
+        m_workspace.jobs().cancel(tags::compare);
         m_workspace.results().secondOpinion ? showStored() : setOutcome({});
     });
 }
 
 bool Comparing::isRunning() const {
-    return m_workspace.jobs().isRunning(compareTag);
+    return m_workspace.jobs().isRunning(tags::compare);
 }
 
 /// Asking TileLang takes the script, which is never run for a capture.
@@ -67,12 +65,10 @@ void Comparing::start() {
     }
     m_stage = "Starting";
     restart([this, build = m_workspace.build(), request = m_workspace.request()](const JobContext& context) {
-        const Job job{context.stop, [&](const Progress& progress) {
-                          context.post([this, progress] {
-                              m_stage = progress.stage;
-                              emit progressed();
-                          });
-                      }};
+        const Job job = context.reportingTo([this](const Progress& progress) {
+            m_stage = progress.stage;
+            emit progressed();
+        });
         const Compiled& compiled = build->compiled;
         const Evidence evidence = gatherEvidence(request, compiled.source(), m_workspace.eventsFor(context), job,
                                                  secondOpinionRuns(request.settings));
@@ -83,7 +79,8 @@ void Comparing::start() {
 
 void Comparing::restart(std::function<std::shared_ptr<const SecondOpinion>(const JobContext&)> getOpinion) {
     m_workspace.jobs().restart(
-        compareTag, [getOpinion = std::move(getOpinion)](const JobContext& job) { return outcomeOf(getOpinion(job)); },
+        tags::compare,
+        [getOpinion = std::move(getOpinion)](const JobContext& job) { return outcomeOf(getOpinion(job)); },
         [this](Outcome outcome) { setOutcome(std::move(outcome)); },
         [this](const Diagnostic& error) { setOutcome({.error = error}); });
     setOutcome({});
@@ -91,7 +88,7 @@ void Comparing::restart(std::function<std::shared_ptr<const SecondOpinion>(const
 
 void Comparing::cancel() {
     if (isRunning()) {
-        m_workspace.jobs().cancel(compareTag);
+        m_workspace.jobs().cancel(tags::compare);
         setOutcome({.cancelled = true});
     }
 }

@@ -65,8 +65,8 @@ void Debugging::forget() {
 
 void Debugging::toggleBreak(const Origin& place) {
     const auto isHere = [&](const Break& stop) {
-        return place.id != 0 && stop.place.id != 0 ? statementFor(stop) == place.id
-                                                   : stop.place.span.line == place.span.line;
+        const bool sameLine = stop.place.span.line == place.span.line && stop.place.span.file == place.span.file;
+        return place.id != 0 && stop.place.id != 0 ? statementFor(stop) == place.id : sameLine;
     };
     if (std::erase_if(m_breaks, isHere) == 0 && place.span.line != 0) {
         m_breaks.push_back({place});

@@ -43,10 +43,7 @@ Document::Document() {
         timer->setSingleShot(true);
         timer->setInterval(interval);
     }
-    connect(&m_typingPause, &QTimer::timeout, this, [this] {
-        storeDraft();
-        emit settled();
-    });
+    connect(&m_typingPause, &QTimer::timeout, this, &Document::announceEdit);
     connect(&m_diskPause, &QTimer::timeout, this, [this] { followDisk(false); });
     connect(&m_secondLook, &QTimer::timeout, this, [this] { followDisk(true); });
     connect(&m_watcher, &QFileSystemWatcher::fileChanged, &m_diskPause, qOverload<>(&QTimer::start));
@@ -78,7 +75,7 @@ void Document::start(const QString& path, Content content) {
 
     m_draft = draftOf(m_path);
     m_text = m_draft.value(0, m_disk.text);
-    m_conflict = m_draft.value(1, m_disk.text) != m_disk.text;
+    m_conflict = isEdited() && m_draft.value(1) != m_disk.text;
 
     if (const QStringList watched = m_watcher.files() + m_watcher.directories(); !watched.isEmpty()) {
         m_watcher.removePaths(watched);
@@ -109,13 +106,24 @@ void Document::edit(const QString& text) {
     }
 }
 
+void Document::settle() {
+    if (m_typingPause.isActive()) {
+        announceEdit();
+    }
+}
+
+void Document::announceEdit() {
+    m_typingPause.stop();
+    storeDraft();
+    emit settled();
+}
+
 void Document::revert() {
     m_text = m_disk.text;
     m_conflict = false;
-    storeDraft();
     emit replaced();
     emit stateChanged();
-    emit settled();
+    announceEdit();
 }
 
 QString Document::save() {
@@ -140,6 +148,7 @@ QString Document::save() {
     m_conflict = m_missing = false;
     storeDraft();
     emit stateChanged();
+    settle();
     return {};
 }
 
@@ -171,7 +180,7 @@ void Document::followDisk(bool settled) {
     m_secondLook.stop();
     const bool wasMissing = std::exchange(m_missing, false);
     const bool changed = content->text != m_disk.text;
-    m_conflict = changed ? isEdited() : m_conflict;
+    m_conflict = changed ? isEdited() && m_text != content->text : m_conflict;
     m_disk = std::move(*content);
     if (changed && !m_conflict) {
         revert();
@@ -180,7 +189,7 @@ void Document::followDisk(bool settled) {
     }
 }
 
-/// With the text that it was based on, or with nothing if that is already gone from the disk.
+/// A draft is the text and the one on disk that it was based on, which is empty once that has been replaced.
 /// Another window's draft of the same file is left alone.
 bool Document::storeDraft() {
     const QString file = draftFileOf(m_path);

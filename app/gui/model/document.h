@@ -34,6 +34,9 @@ public:
     void edit(const QString& text);
     void revert();
 
+    /// Does not wait for the typing to pause.
+    void settle();
+
     /// What went wrong, or nothing.
     QString save();
 
@@ -56,6 +59,7 @@ private:
     static Content read(const QString& path);
     void start(const QString& path, Content content);
     bool isEdited() const { return m_text != m_disk.text; }
+    void announceEdit();
     void followDisk(bool settled);
     bool storeDraft();
 

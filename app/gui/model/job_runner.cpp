@@ -2,15 +2,17 @@
 
 #include <utility>
 
-#include "app/session/settings.h"
-
 namespace tilescope::gui {
 
+Job JobContext::reportingTo(std::function<void(const Progress&)> onProgress) const {
+    return {stop, [post = post, onProgress = std::move(onProgress)](const Progress& progress) {
+                post([onProgress, progress] { onProgress(progress); });
+            }};
+}
+
 JobRunner::JobRunner() {
-    // Jobs mostly wait for child processes, so there may be more of them than cores. Threads are kept, since a
-    // child is told to end when the thread that started it does.
-    m_threads.setMaxThreadCount(16);
-    m_threads.setExpiryTimeout(-1);
+    constexpr int mostJobs = 16;  // they mostly wait for child processes, so there may be more of them than cores
+    m_threads.setMaxThreadCount(mostJobs);
 }
 
 JobRunner::~JobRunner() {

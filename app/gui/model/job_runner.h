@@ -6,6 +6,7 @@
 #include <map>
 #include <stop_token>
 
+#include "app/session/settings.h"
 #include "core/ir/diagnostic.h"
 
 namespace tilescope::gui {
@@ -16,6 +17,9 @@ struct JobContext {
 
     /// Runs a function on the UI thread, unless the job has been cancelled or replaced by then.
     std::function<void(std::function<void()>)> post;
+
+    /// For the session's functions. `onProgress` is called on the UI thread.
+    Job reportingTo(std::function<void(const Progress&)> onProgress) const;
 };
 
 /// Runs slow work off the UI thread. Of the jobs with one tag, only the newest is ever heard from.

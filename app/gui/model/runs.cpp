@@ -27,6 +27,26 @@ Runs::Outcome outcomeOf(std::shared_ptr<const Verdict> verdict) {
     return outcome;
 }
 
+/// See Runs::setReferences.
+VerifyOptions withReferences(VerifyOptions options, const QString& references, const QDir& folder) {
+    const auto path = [&](const QString& text) { return folder.absoluteFilePath(text.trimmed()).toStdString(); };
+    for (const QString& reference : references.split(',')) {
+        if (reference.contains('=')) {
+            options.expectedFiles[reference.section('=', 0, 0).trimmed().toStdString()] =
+                path(reference.section('=', 1));
+        } else if (reference.trimmed().isEmpty()) {
+            continue;
+        } else if (!reference.contains(':') || !options.referenceFunction.empty()) {
+            throw UsageError(
+                fmt::format("cannot also compare with '{}': give one FILE:FUNCTION, and any number of NAME=FILE.npy",
+                            reference.trimmed().toStdString()));
+        } else {
+            options.referenceFunction = path(reference);
+        }
+    }
+    return options;
+}
+
 }  // namespace
 
 Runs::Runs(Workspace& workspace) : m_workspace(workspace) {
@@ -64,44 +84,32 @@ void Runs::takeReport(const std::shared_ptr<const CheckReport>& report) {
 
 bool Runs::canStart() const {
     return m_workspace.build() && !m_workspace.isStale() && !isRunning() &&
-           !m_workspace.jobs().isRunning("compare");  // two at once would spoil each other's times
+           !m_workspace.jobs().isRunning(tags::compare);  // two at once would spoil each other's times
 }
 
 bool Runs::isRunning() const {
     return m_workspace.jobs().isRunning(runTag);
 }
 
-VerifyOptions Runs::verifyOptions() const {
-    VerifyOptions options{.settings = m_workspace.request().settings, .cuda = m_workspace.editedCuda()};
-    const QDir folder = QFileInfo(m_workspace.document().path()).dir();
-    for (const QString& reference : m_references.split(',', Qt::SkipEmptyParts)) {
-        const auto path = [&](const QString& text) { return folder.absoluteFilePath(text.trimmed()).toStdString(); };
-        if (reference.contains('=')) {
-            options.expectedFiles[reference.section('=', 0, 0).trimmed().toStdString()] =
-                path(reference.section('=', 1));
-        } else if (!reference.trimmed().isEmpty()) {
-            options.referenceFunction = path(reference);
-        }
-    }
-    return options;
-}
-
 Job Runs::follow(const JobContext& job) {
-    return {job.stop, [this, post = job.post](const Progress& progress) {
-                post([this, progress] {
-                    m_progress = progress;
-                    emit progressed();
-                });
-            }};
+    return job.reportingTo([this](const Progress& progress) {
+        m_progress = progress;
+        emit progressed();
+    });
 }
 
 void Runs::verify() {
     m_outcome = {};
+    m_workspace.results().verdict = nullptr;
     m_progress = {"Starting"};
+    const VerifyOptions basics{.settings = m_workspace.request().settings,
+                               .cuda = m_workspace.editedCuda(),
+                               .editedSnapshot = m_workspace.editedSnapshot() > 0};
     m_workspace.jobs().restart(
         runTag,
-        [this, build = m_workspace.build(), request = m_workspace.request(),
-         options = verifyOptions()](const JobContext& job) {
+        [this, build = m_workspace.build(), request = m_workspace.request(), basics,
+         references = m_references](const JobContext& job) {
+            const VerifyOptions options = withReferences(basics, references, QFileInfo(request.file).dir());
             const Evidence evidence =
                 gatherEvidence(request, build->compiled.source(), m_workspace.eventsFor(job), follow(job));
             return outcomeOf(shared(verifyKernel(build->compiled, evidence, options, follow(job))));

@@ -49,7 +49,6 @@ signals:
     void progressed();
 
 private:
-    VerifyOptions verifyOptions() const;
     Job follow(const JobContext& job);
     void addDiagnostic(const Diagnostic& diagnostic);
     void showStored();

@@ -41,10 +41,7 @@ Workspace::Workspace() {
             reload();
         }
     });
-    connect(&m_jobs, &JobRunner::failed, this, [this](const Diagnostic& error) {
-        m_buildProblems.push_back(error);
-        emit problemsChanged();
-    });
+    connect(&m_jobs, &JobRunner::failed, this, &Workspace::addBuildProblem);
 }
 
 void Workspace::open(LoadRequest request, std::string kernel) {
@@ -61,9 +58,12 @@ void Workspace::open(LoadRequest request, std::string kernel) {
     m_loadProblems.clear();
     m_imported.clear();
     m_kernelIndex = -1;
-    m_jobs.cancel("compile");
-    setBuild(nullptr);
+    m_editedSnapshot = -1;
+    m_loadFailed = false;
     m_saved = nullptr;
+    m_savedText.reset();
+    m_jobs.cancel(tags::compile);
+    setBuild(nullptr);
     emit opened();
     emit kernelsChanged();
     reload();
@@ -82,7 +82,7 @@ void Workspace::reload() {
         return loadCapture();
     }
     m_jobs.restart(
-        "load",
+        tags::load,
         [this, request = m_request](const JobContext& job) {
             LoadEvents events = eventsFor(job);
             events.onKernel = [&](std::size_t index, const Module& module) {
@@ -106,6 +106,8 @@ void Workspace::addKernel(std::size_t index, Module module) {
     m_kernels[index] = std::move(module);
     if (!m_foundWanted && isKernelNamed(m_wantedKernel, index, m_kernels[index], m_factories)) {
         m_foundWanted = true;
+        m_loadFailed = false;
+        m_loadProblems.clear();  // those of the last load, and this one may run on for long
         m_kernelIndex = static_cast<int>(index);
         compileKernel();
     }
@@ -127,7 +129,7 @@ void Workspace::watchImported(ImportedFiles files) {
 void Workspace::finishLoading(LoadedFile file) {
     watchImported(std::move(file.imported));
     m_loadProblems = std::move(file.diagnostics);
-    m_stale = file.kernels.empty() && m_build;
+    m_loadFailed = file.kernels.empty();
     if (!file.factories.empty() || !file.kernels.empty()) {
         m_factories = std::move(file.factories);
     }
@@ -201,7 +203,7 @@ void Workspace::compileKernel() {
         return showCapturedKernel();
     }
     m_jobs.restart(
-        "compile",
+        tags::compile,
         [module = m_kernels[m_kernelIndex], disabled = m_request.settings.disabledPasses, clocks = m_recordsClocks](
             const JobContext&) { return buildOf(compile(module, {.disabledPasses = disabled}), clocks); },
         [this, saved = m_request.text ? std::nullopt : std::optional(m_document.text())](BuildRef build) {
@@ -212,19 +214,34 @@ void Workspace::compileKernel() {
             m_savedText = saved;
             m_editedSnapshot = -1;
             setBuild(std::move(build));
+        },
+        [this](const Diagnostic& error) {
+            m_compileFailed = true;
+            addBuildProblem(error);
         });
 }
 
-void Workspace::editSnapshot(int snapshot, std::string text, JobRunner::Failed rejected) {
+bool Workspace::awaitsBuild() const {
+    return m_jobs.isRunning(tags::compile) || (m_jobs.isRunning(tags::load) && !m_foundWanted);
+}
+
+void Workspace::addBuildProblem(const Diagnostic& problem) {
+    m_buildProblems.push_back(problem);
+    emit problemsChanged();
+}
+
+void Workspace::editSnapshot(int snapshot, std::string text, std::function<void()> accepted,
+                             JobRunner::Failed rejected) {
     m_jobs.restart(
-        "compile",
+        tags::compile,
         [build = m_build, capture = m_capture, snapshot, text = std::move(text),
          disabled = m_request.settings.disabledPasses, clocks = m_recordsClocks](const JobContext&) {
             const std::string name = build->snapshots()[snapshot].pass + ".tile";
             return buildOf(compileEdited(build->compiled, snapshot, text, name, {.disabledPasses = disabled}), clocks,
                            capture.get());
         },
-        [this, snapshot](BuildRef build) {
+        [this, snapshot, accepted = std::move(accepted)](BuildRef build) {
+            accepted();
             m_editedSnapshot = snapshot;
             setBuild(std::move(build));
         },
@@ -255,7 +272,7 @@ void Workspace::setBuild(BuildRef build, std::shared_ptr<const CapturedKernel> s
     m_build = std::move(build);
     m_stored = std::move(stored);
     m_results = m_stored ? m_stored->results : Results{};
-    m_stale = false;
+    m_compileFailed = false;
     m_editedCuda.reset();
     m_buildProblems.clear();
     m_findings.clear();
@@ -269,14 +286,14 @@ void Workspace::assemble() {
     m_assembly = nullptr;
     m_whyNoAssembly.clear();
     if (!m_build || !m_build->cuda) {
-        m_jobs.cancel("assemble");
+        m_jobs.cancel(tags::assemble);
         return;
     }
     if (m_stored) {
         return showStoredAssembly();
     }
     m_jobs.restart(
-        "assemble",
+        tags::assemble,
         [build = m_build, edited = m_editedCuda](const JobContext&) {
             CudaSource source = *build->compiled.cuda;
             if (edited) {

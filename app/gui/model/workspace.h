@@ -7,6 +7,15 @@
 
 namespace tilescope::gui {
 
+/// The jobs that more than one part of the window asks about.
+namespace tags {
+inline const std::string load = "load";
+inline const std::string compile = "compile";
+inline const std::string assemble = "assemble";
+inline const std::string saveCapture = "save capture";
+inline const std::string compare = "compare";
+}  // namespace tags
+
 void addUnlessKnown(std::vector<Diagnostic>& diagnostics, const Diagnostic& another);
 
 /// The open file on its way from text to kernels, to a build and to machine code. Panels read from it and ask it for
@@ -50,7 +59,7 @@ public:
     void chooseKernel(int index);
 
     /// Lowers on from `text` in place of a snapshot. `rejected` gets the error if the text does not parse.
-    void editSnapshot(int snapshot, std::string text, JobRunner::Failed rejected);
+    void editSnapshot(int snapshot, std::string text, std::function<void()> accepted, JobRunner::Failed rejected);
     int editedSnapshot() const { return m_editedSnapshot; }
     void editCuda(std::string text);
     const std::optional<std::string>& editedCuda() const { return m_editedCuda; }
@@ -58,7 +67,8 @@ public:
 
     /// Null until a kernel has loaded. If a later load yields none, the build stays, and is stale.
     const BuildRef& build() const { return m_build; }
-    bool isStale() const { return m_stale; }
+    bool isStale() const { return m_build && (m_loadFailed || m_compileFailed); }
+    bool awaitsBuild() const;  // a job is under way that will replace it
     const AssemblyRef& assembly() const { return m_assembly; }
     const std::string& whyNoAssembly() const { return m_whyNoAssembly; }
 
@@ -100,6 +110,7 @@ private:
     void compileKernel();
     void setBuild(BuildRef build, std::shared_ptr<const CapturedKernel> stored = nullptr);
     void assemble();
+    void addBuildProblem(const Diagnostic& problem);
 
     // In workspace_capture.cpp.
     void loadCapture();
@@ -131,7 +142,8 @@ private:
     BuildRef m_pinned;
     BuildRef m_saved;
     std::optional<QString> m_savedText;  // set while m_build is that of a saved text
-    bool m_stale = false;
+    bool m_loadFailed = false;
+    bool m_compileFailed = false;
     int m_editedSnapshot = -1;
     std::optional<std::string> m_editedCuda;
     AssemblyRef m_assembly;

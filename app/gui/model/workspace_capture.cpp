@@ -7,9 +7,9 @@ namespace tilescope::gui {
 
 void Workspace::loadCapture() {
     m_jobs.restart(
-        "load", [file = m_request.file](const JobContext&) { return shared(readCapture(file)); },
+        tags::load, [file = m_request.file](const JobContext&) { return shared(readCapture(file)); },
         [this](std::shared_ptr<const Capture> capture) {
-            m_jobs.cancel("compile");
+            m_jobs.cancel(tags::compile);
             m_capture = std::move(capture);
             m_document.present(m_document.path(), QString::fromStdString(m_capture->file),
                                QByteArray::fromStdString(m_capture->sources.at(m_capture->file)));
@@ -37,7 +37,7 @@ void Workspace::showCapturedKernel() {
         }
     }
     m_jobs.restart(
-        "compile",
+        tags::compile,
         [kernel, capture = m_capture](const JobContext&) {
             return std::make_shared<const Build>(kernel->compiled, capture.get());
         },
@@ -48,7 +48,7 @@ void Workspace::showCapturedKernel() {
 }
 
 void Workspace::showStoredAssembly() {
-    m_jobs.cancel("assemble");
+    m_jobs.cancel(tags::assemble);
     m_assembly = m_stored->assembly;
     if (m_assembly) {
         m_buildProblems = m_assembly->binary.warnings;
@@ -58,8 +58,8 @@ void Workspace::showStoredAssembly() {
 }
 
 bool Workspace::canSaveCapture() const {
-    return m_build && m_kernelIndex >= 0 && !m_stale && !m_jobs.isRunning("load") && !m_jobs.isRunning("compile") &&
-           !m_jobs.isRunning("save capture");
+    return m_build && m_kernelIndex >= 0 && !isStale() && !m_jobs.isRunning(tags::load) &&
+           !m_jobs.isRunning(tags::compile) && !m_jobs.isRunning(tags::saveCapture);
 }
 
 CapturedKernel Workspace::shownKernel() const {
@@ -78,7 +78,7 @@ CapturedKernel Workspace::shownKernel() const {
 void Workspace::saveCapture(const QString& path, std::function<void(const std::string&)> saved,
                             JobRunner::Failed failed) {
     m_jobs.restart(
-        "save capture",
+        tags::saveCapture,
         [target = path.toStdString(), opened = m_capture, request = m_request, problems = m_loadProblems,
          kernel = shownKernel()](const JobContext& job) {
             Capture capture = opened ? *opened : startCapture(request);

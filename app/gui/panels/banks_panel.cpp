@@ -156,6 +156,7 @@ private:
         if (std::exchange(m_trialsFor, m_tile) == m_tile) {
             return;
         }
+        m_maps.reset();
         m_trials.clear();
         m_trialList->clear();
         m_workspace.jobs().cancel("trials");

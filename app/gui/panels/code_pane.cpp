@@ -15,7 +15,11 @@ CodePane::CodePane(const QString& name, Syntax syntax) : m_editor(new Editor(syn
         return isEditing() ? m_editor->find(text, direction) : m_view->find(text, direction);
     });
     const auto apply = [this] { m_apply(m_editor->text().toStdString()); };
-    m_editBar = makeRow({m_hint, makeButton("Apply", "Use this text (Ctrl+Enter)", apply),
+    m_restore = makeButton("Restore last edit", "Bring back the text as you last left it here", [this] {
+        m_editor->replaceText(m_lastEdit);
+        m_restore->hide();
+    });
+    m_editBar = makeRow({m_hint, m_restore, makeButton("Apply", "Use this text (Ctrl+Enter)", apply),
                          makeButton("Cancel", "Leave the code as it was", [this] { stopEditing(); })});
     m_editBar->setProperty("banner", true);
     m_editBar->hide();
@@ -31,6 +35,8 @@ void CodePane::edit(const QString& text, const QString& hint, std::function<void
     }
     m_apply = std::move(apply);
     m_hint->setText(hint);
+    m_offered = text;
+    m_restore->setVisible(!m_lastEdit.isEmpty() && m_lastEdit != text);
     m_editor->startText(text);
     m_editor->setMarks({});
     m_stack->setCurrentWidget(m_editor);
@@ -40,12 +46,15 @@ void CodePane::edit(const QString& text, const QString& hint, std::function<void
 }
 
 void CodePane::reject(const Diagnostic& error) {
-    m_hint->setText(qformat("Line {}: {}", error.span.line, error.message));
+    m_hint->setText((error.span.line > 0 ? qformat("Line {}: ", error.span.line) : "") + qs(error.message));
     m_editor->setMarks({{error.span.line, {true, qs(error.message)}}});
     m_editor->revealLine(error.span.line);
 }
 
 void CodePane::stopEditing() {
+    if (m_editor->text() != m_offered) {
+        m_lastEdit = m_editor->text();
+    }
     m_stack->setCurrentWidget(m_view);
     m_stack->setFocusProxy(m_view);
     m_editBar->hide();

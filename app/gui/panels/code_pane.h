@@ -2,6 +2,7 @@
 
 #include <QLabel>
 #include <QStackedWidget>
+#include <QToolButton>
 
 #include "app/gui/model/workspace.h"
 #include "app/gui/widgets/code_view.h"
@@ -19,6 +20,7 @@ public:
     void openFindBar() { m_findBar->open(); }
 
     /// The editor stays until `stopEditing` or Cancel, so that a new build never takes an edit away.
+    /// The next time it offers the text that it last had, since a new build does take an applied edit away.
     void edit(const QString& text, const QString& hint, std::function<void(std::string)> apply);
     void reject(const Diagnostic& error);
     void stopEditing();
@@ -30,7 +32,10 @@ private:
     QStackedWidget* m_stack = new QStackedWidget;
     FindBar* m_findBar;
     QLabel* m_hint;
+    QToolButton* m_restore;
     QWidget* m_editBar;
+    QString m_offered;  // the text that the editor started from
+    QString m_lastEdit;
     std::function<void(std::string)> m_apply;
 };
 

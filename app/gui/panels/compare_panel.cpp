@@ -38,10 +38,6 @@ QString rowOf(const Opinion& side) {
     return "<tr>" + row + "</tr>";
 }
 
-QString paragraph(const QString& sentence) {
-    return "<p style='margin:4px 0 0 0'>" + sentence + "</p>";
-}
-
 /// From the first kernel on, since both files begin with helpers.
 void showKernel(CodeView& view, const Code& cuda) {
     view.setCode(cuda);

@@ -4,6 +4,7 @@
 
 #include "app/gui/panels/code_pane.h"
 #include "app/gui/panels/panels.h"
+#include "core/system/files.h"
 
 namespace tilescope::gui {
 namespace {
@@ -103,8 +104,9 @@ private:
         const ListingRef listing = m_shownAssembly ? ListingRef(assembly, &m_shownAssembly->listing) : nullptr;
         m_assembly->view().setCode({.after = listing, .syntax = Syntax::Assembly}, keepPosition);
         m_assembly->view().setPlaceholder(assembly ? "SASS needs nvdisasm, which comes with the CUDA toolkit."
-                                          : m_workspace.jobs().isRunning("assemble") ? "Assembling…"
-                                                                                     : qs(m_workspace.whyNoAssembly()));
+                                          : m_workspace.jobs().isRunning(tags::assemble)
+                                              ? "Assembling…"
+                                              : qs(m_workspace.whyNoAssembly()));
         int registers = 0;
         int spilled = 0;
         for (std::size_t i = 0; assembly && i < assembly->binary.kernels.size(); ++i) {
@@ -147,17 +149,23 @@ private:
 
     void edit() {
         if (m_listing) {
-            m_cuda->edit(qs(m_listing->text()), "Verify will run this text on the GPU.", [this](std::string text) {
-                m_cuda->stopEditing();
-                m_workspace.editCuda(std::move(text));
-            });
+            m_cuda->edit(qs(m_listing->text()), "Verify will run this text on the GPU.",
+                         [this](std::string text) { apply(std::move(text)); });
         }
+    }
+
+    void apply(std::string text) {
+        if (!build() || !build()->cuda) {
+            return m_cuda->reject({.message = "The kernel no longer compiles, so there is no CUDA to replace."});
+        }
+        m_cuda->stopEditing();
+        m_workspace.editCuda(std::move(text));
     }
 
     void save() {
         if (m_listing) {
-            QFileDialog::saveFileContent(QByteArray::fromStdString(m_listing->text()),
-                                         qs(build()->compiled.source().name + ".cu"));
+            askToWrite(this, "Save the CUDA", qs(build()->compiled.source().name + ".cu"), "CUDA (*.cu)",
+                       [text = m_listing->text()](const QString& path) { writeFile(path.toStdString(), text); });
         }
     }
 

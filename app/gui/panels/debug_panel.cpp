@@ -10,10 +10,9 @@ namespace tilescope::gui {
 namespace {
 
 QString section(const QString& title, const QString& rows) {
-    return rows.isEmpty()
-               ? rows
-               : "<p style='margin:0 0 2px 0'><b>" + title +
-                     "</b></p><table cellspacing='0' cellpadding='1' style='margin-bottom:8px'>" + rows + "</table>";
+    return rows.isEmpty() ? rows
+                          : paragraph("<b>" + title + "</b>") +
+                                "<table cellspacing='0' cellpadding='1' style='margin-bottom:8px'>" + rows + "</table>";
 }
 
 QString row(const QString& name, const QString& text) {
@@ -68,7 +67,7 @@ public:
                      nullptr, m_launches, makeLabel("Block", true), m_block});
         m_tabs->setDocumentMode(true);
         m_tabs->addTab(makeBuffersTab(debugging, m_selection), "Buffers");
-        m_tabs->addTab(makeHistoryTab(debugging, m_selection), "History");
+        const int historyTab = m_tabs->addTab(makeHistoryTab(debugging, m_selection), "History");
         m_tabs->addTab(makeBreakpointsTab(debugging), "Breakpoints");
         QSplitter* parts =
             makeSplitter(Qt::Vertical, {{makeSplitter(Qt::Horizontal, {{m_code, 11}, {m_state, 9}}), 1}, {m_tabs, 1}});
@@ -77,9 +76,9 @@ public:
 
         connect(&m_debugging, &Debugging::changed, this, &DebugPanel::showStop);
         connect(&m_debugging, &Debugging::breaksChanged, this, &DebugPanel::showBreaks);
-        connect(&m_debugging, &Debugging::historyChanged, this, [this] {
+        connect(&m_debugging, &Debugging::historyChanged, this, [this, historyTab] {
             if (!m_debugging.history().empty()) {
-                m_tabs->setCurrentIndex(1);
+                m_tabs->setCurrentIndex(historyTab);
             }
         });
         connect(m_block, &QLineEdit::returnPressed, this, &DebugPanel::restart);
@@ -165,8 +164,7 @@ private:
         }
         const QString remark = m_debugging.isRunning() ? "Running…" : html(m_debugging.remark());
         text += " &nbsp;" + colored(remark, m_debugging.isRunning() ? theme().faint : theme().warning);
-        m_status->setContent("<p style='margin:0 0 2px 0'>" + text + "</p>" +
-                             (stop && stop->failure ? describe(*m_status, *stop->failure) : ""));
+        m_status->setContent(paragraph(text) + (stop && stop->failure ? describe(*m_status, *stop->failure) : ""));
         showState();
     }
 

@@ -15,6 +15,10 @@ enum Baseline : std::int8_t { PreviousPass = -1, Nothing = -2, PinnedBuild = -3,
 /// Laying out more would cost a step its frame.
 constexpr std::size_t decisionsAtFirst = 16;
 
+QString titled(std::string_view pass, const QString& summary) {
+    return paragraph("<b>" + html(pass) + "</b> &nbsp;" + summary);
+}
+
 class DiffPanel : public Panel {
 public:
     explicit DiffPanel(Workspace& workspace) : Panel(workspace) {
@@ -44,15 +48,12 @@ public:
             showFocus(true);
         });
         connect(&view, &CodeView::picked, this, &DiffPanel::pick);
-        connect(&m_workspace, &Workspace::baselinesChanged, this, &DiffPanel::listBaselines);
+        connect(&m_workspace, &Workspace::baselinesChanged, this, &DiffPanel::refresh);
         connect(&m_workspace, &Workspace::kernelsChanged, this, &DiffPanel::explainEmptiness);
     }
 
 private:
     void showBuild() override {
-        if (std::exchange(m_applying, false)) {
-            m_code->stopEditing();
-        }
         m_undo->setVisible(m_workspace.editedSnapshot() >= 0);
         listBaselines();
         explainEmptiness();
@@ -68,7 +69,8 @@ private:
     }
 
     void listBaselines() {
-        const QString chosen = m_baseline->currentText();
+        const QString chosen = m_baseline->count() > 0 ? m_baseline->currentText() : "the previous pass";
+        const bool wasPinned = m_baseline->currentData() == PinnedBuild;
         m_baseline->clear();
         m_baseline->addItem("the previous pass", PreviousPass);
         m_baseline->addItem("nothing", Nothing);
@@ -86,7 +88,8 @@ private:
                 m_baseline->addItem(qs(build()->snapshots()[i].pass), i);
             }
         }
-        m_baseline->setCurrentIndex(chosen.isEmpty() ? 0 : std::max(0, m_baseline->findText(chosen)));
+        m_baseline->setCurrentIndex(
+            std::max(0, wasPinned ? m_baseline->findData(PinnedBuild) : m_baseline->findText(chosen)));
     }
 
     /// It is only text, so it is tied to no source line, and can be neither edited nor held against another build.
@@ -97,8 +100,7 @@ private:
         const std::string_view remark = step == 0              ? "The kernel as it was traced."
                                         : foreign.isIdle(step) ? "It changed nothing in this kernel."
                                                                : "";
-        m_about->setContent("<p style='margin:0 0 3px 0'><b>" + html(foreign.steps[step].pass) + "</b> &nbsp;" +
-                            html(fmt::format("In {}. {}", foreign.compiler, remark)) + "</p>");
+        m_about->setContent(titled(foreign.steps[step].pass, html(fmt::format("In {}. {}", foreign.compiler, remark))));
     }
 
     void showSnapshot() override {
@@ -122,8 +124,7 @@ private:
         if (pass && !snapshot.changed) {
             summary += snapshot.disabled ? " <i>It is turned off.</i>" : " <i>It changed nothing in this kernel.</i>";
         }
-        const QString title =
-            "<p style='margin:0 0 3px 0'><b>" + html(snapshot.pass) + "</b> &nbsp;" + summary + "</p>";
+        const QString title = titled(snapshot.pass, summary);
         const Decisions& all = snapshot.decisions;
         if (all.size() <= mostDecisions) {
             return all.empty() ? title : title + describe(*m_about, all);
@@ -182,23 +183,20 @@ private:
         if (!build()) {
             return;
         }
-        const int snapshot = m_selection.snapshot();
-        const Snapshot& edited = build()->snapshots()[snapshot];
+        const Snapshot& edited = build()->snapshots()[m_selection.snapshot()];
         m_code->edit(qs(printModule(edited.module)),
                      qformat("Editing the result of {}. The comments tie each line to the source.", edited.pass),
-                     [this, snapshot](std::string text) { apply(snapshot, std::move(text)); });
+                     [this, pass = edited.pass](std::string text) { apply(pass, std::move(text)); });
     }
 
-    void apply(int snapshot, std::string text) {
-        if (!build() || snapshot >= std::ssize(build()->steps)) {
-            m_code->reject({.message = "the kernel no longer compiles as far as this snapshot"});
-            return;
+    void apply(const std::string& pass, std::string text) {
+        const int snapshot = build() ? build()->snapshotNamed(pass) : -1;
+        if (snapshot < 0) {
+            return m_code->reject({.message = "The kernel no longer compiles as far as this snapshot."});
         }
-        m_applying = true;
-        m_workspace.editSnapshot(snapshot, std::move(text), [this](const Diagnostic& error) {
-            m_applying = false;
-            m_code->reject(error);
-        });
+        m_workspace.editSnapshot(
+            snapshot, std::move(text), [this] { m_code->stopEditing(); },
+            [this](const Diagnostic& error) { m_code->reject(error); });
     }
 
     void keyPressEvent(QKeyEvent* event) override {
@@ -215,7 +213,6 @@ private:
     QToolButton* m_undo = nullptr;
     CodePane* m_code = new CodePane("diff", Syntax::Python);
     std::string m_shownPass;
-    bool m_applying = false;
 };
 
 }  // namespace

@@ -149,7 +149,7 @@ private:
         m_why->setVisible(m_shown && tile().kind != TileKind::Loop);
         if (m_shown && build()) {
             const Decisions reasons = reasonsFor(build()->lowering(), tile().buffer ? tile().buffer->name : "");
-            m_why->setContent("<p style='margin:0 0 3px 0'><b>Why this layout</b></p>" +
+            m_why->setContent(paragraph("<b>Why this layout</b>") +
                               (reasons.empty() ? "It is as the source declares it: no pass had a reason to change it."
                                                : describe(*m_why, reasons)));
         }

@@ -152,7 +152,7 @@ private:
     /// When a file opens or another kernel is chosen: past the imports to the kernel, or to the first error.
     void scrollToKernel() {
         const int kernel = build() ? m_workspace.kernelIndex() : -1;
-        if (m_editor->hasFocus() || (build() && m_workspace.jobs().isRunning("compile")) ||
+        if (m_editor->hasFocus() || (build() && m_workspace.jobs().isRunning(tags::compile)) ||
             (m_kernelInView == kernel && build())) {
             return;
         }

@@ -28,6 +28,15 @@ QString describeTiming(const Timing& timing) {
            colored(html(timing.method), theme().faint);
 }
 
+QString describeTolerance(const Tolerance& tolerance) {
+    if (tolerance.relative + tolerance.ofTypical + tolerance.absolute == 0) {
+        return qformat("Must be exact: {}.", tolerance.reason);
+    }
+    return qformat("Tolerance: {:.2g} of the value plus {:.2g} of its neighbours' size{}; {}.", tolerance.relative,
+                   tolerance.ofTypical, tolerance.absolute > 0 ? fmt::format(" plus {:.2g}", tolerance.absolute) : "",
+                   tolerance.reason);
+}
+
 QString factsOf(const Verdict& verdict) {
     QString rows = factRow("Device", html(fmt::format("{}, for {}, in {:.1f} s", verdict.deviceName,
                                                       targetOf(verdict.arch).name, verdict.seconds)));
@@ -45,7 +54,7 @@ QString factsOf(const Verdict& verdict) {
     rows += factRow(
         "The file's own check",
         html(nameOf(verdict.ownCheck)) + (verdict.ownCheckDetail.empty() ? "" : ": " + html(verdict.ownCheckDetail)));
-    return "<table cellspacing='0' cellpadding='1'>" + rows + "</table>";
+    return "<table cellspacing='0' cellpadding='1' style='margin-bottom:4px'>" + rows + "</table>";
 }
 
 class VerifyPanel : public Panel {
@@ -83,6 +92,11 @@ public:
         connect(references, &QLineEdit::textChanged, &m_runs, &Runs::setReferences);
         connect(&m_runs, &Runs::changed, this, &VerifyPanel::refresh);
         connect(&m_runs, &Runs::progressed, this, &VerifyPanel::showProgress);
+        connect(&m_workspace, &Workspace::problemsChanged, this, [this] {
+            if (m_showsStale != m_workspace.isStale()) {
+                refresh();
+            }
+        });
         connect(m_outputs, &QComboBox::activated, this, &VerifyPanel::showOutput);
         connect(m_errors, &GridView::picked, this, [this](Cell cell) { pick(indexOf(m_shown->actual.shape, cell)); });
         onRowPicked(m_worst, [this](int row) { pick(m_shown->actual.indexOf(m_shown->worst[row].position)); });
@@ -100,9 +114,17 @@ private:
     void showBuild() override {
         const Runs::Outcome& outcome = m_runs.outcome();
         showProgress();
+        m_showsStale = m_workspace.isStale();
         QString text = outcome.verdict ? describeVerdict(*outcome.verdict) : "";
         if (const auto& check = outcome.check) {
-            text += (text.isEmpty() ? "" : "<p></p>") + headline(check->findings.empty(), check->summary);
+            text += headlineUnlessStale(check->findings.empty(), check->summary);
+            text += m_workspace.editedCuda()
+                        ? paragraph("The checkers run snapshots, and so do not see the edited CUDA.")
+                        : "";
+        }
+        if (m_showsStale && !text.isEmpty()) {
+            text.prepend(paragraph(
+                colored("▲ The file has an error now. This is about the last version that loaded.", theme().warning)));
         }
         text += describeStored(outcome);
         if (outcome.cancelled) {
@@ -124,6 +146,10 @@ private:
         showOutput();
     }
 
+    QString headlineUnlessStale(bool good, std::string_view sentence) const {
+        return headline(m_showsStale ? std::nullopt : std::optional(good), sentence);
+    }
+
     /// What only a capture brings.
     QString describeStored(const Runs::Outcome& outcome) const {
         QString text;
@@ -141,25 +167,23 @@ private:
         for (const std::string& name : outcome.unmapped) {
             note += " The elements of " + html(name) + " were too many to keep.";
         }
-        return note.isEmpty() ? text : text + "<p style='margin:4px 0'>" + colored(note, theme().faint) + "</p>";
+        return note.isEmpty() ? text : text + paragraph(colored(note, theme().faint));
     }
 
     QString describeVerdict(const Verdict& verdict) {
-        QString text = headline(verdict.passed, verdict.summary) + factsOf(verdict);
-        const auto addSentence = [&](const QString& sentence) {
-            text += "<p style='margin:4px 0 0 0'>" + sentence + "</p>";
-        };
+        QString text = headlineUnlessStale(verdict.passed, verdict.summary) + factsOf(verdict);
         for (const std::string& note : verdict.notes) {
-            addSentence(html(note));
+            text += paragraph(html(note));
         }
         if (const int snapshot = build()->snapshotNamed(verdict.firstWrongPass); snapshot >= 0) {
-            addSentence(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
-                m_selection.setSnapshot(snapshot);
-                emit m_workspace.viewWanted("passes");
-            }));
+            text +=
+                paragraph(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
+                    m_selection.setSnapshot(snapshot);
+                    emit m_workspace.viewWanted("passes");
+                }));
         }
-        if (!verdict.passed && !m_runs.outcome().check && !m_runs.isRunning()) {
-            addSentence(m_verdict->link(
+        if (!verdict.passed && !m_runs.outcome().check && m_runs.canStart()) {
+            text += paragraph(m_verdict->link(
                 verdict.offerCheck ? "<b>Find the cause on the simulator</b>" : "Look for races and bad accesses",
                 [this] { m_runs.check(); }));
         }
@@ -175,12 +199,8 @@ private:
         if (!output) {
             return;
         }
-        const Tolerance& tolerance = m_shown->tolerance;
         m_legend->setEntries(output->errors.legend);
-        m_tolerance->setText(tolerance.relative + tolerance.ofTypical == 0
-                                 ? qformat("Must be exact: {}.", tolerance.reason)
-                                 : qformat("Tolerance: {:.2g} of the value plus {:.2g} of its neighbours' size; {}.",
-                                           tolerance.relative, tolerance.ofTypical, tolerance.reason));
+        m_tolerance->setText(describeTolerance(m_shown->tolerance));
         m_worst->clear();
         m_worst->setVisible(!m_shown->worst.empty());
         for (const Element& element : m_shown->worst) {
@@ -234,6 +254,7 @@ private:
     Legend* m_legend = new Legend;
     QLabel* m_readout = makeLabel();
     std::shared_ptr<const Comparison> m_shown;
+    bool m_showsStale = false;
 };
 
 }  // namespace

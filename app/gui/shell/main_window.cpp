@@ -32,6 +32,7 @@ void setUpApplication() {
 }
 
 MainWindow::MainWindow(Settings settings) : m_settings(std::move(settings)) {
+    m_settings.inputs.clear();  // they are about one kernel
     setAcceptDrops(true);
     setDockOptions(AllowNestedDocks | AllowTabbedDocks | GroupedDragging);
     setTabPosition(Qt::AllDockWidgetAreas, QTabWidget::North);
@@ -49,7 +50,10 @@ MainWindow::MainWindow(Settings settings) : m_settings(std::move(settings)) {
     addTools();
     addMenus();
     showGallery(true);
+    followWorkspace();
+}
 
+void MainWindow::followWorkspace() {
     // A script may make hundreds of kernels at once, which are then listed once.
     auto* listing = new QTimer(this);
     listing->setSingleShot(true);
@@ -60,6 +64,13 @@ MainWindow::MainWindow(Settings settings) : m_settings(std::move(settings)) {
     connect(&m_workspace, &Workspace::viewWanted, this, &MainWindow::showView);
     connect(&m_workspace.selection(), &Selection::focusChanged, this, &MainWindow::showSelection);
     connect(&m_workspace.jobs(), &JobRunner::activityChanged, this, &MainWindow::showActivity);
+    // Queued, since a job ends before the new build has been announced.
+    const auto startWaitingRun = [this] {
+        if (m_waitingRun) {
+            start(*m_waitingRun);
+        }
+    };
+    connect(&m_workspace.jobs(), &JobRunner::activityChanged, this, startWaitingRun, Qt::QueuedConnection);
     connect(&m_workspace.document(), &Document::stateChanged, this, [this] {
         setWindowTitle(QFileInfo(m_workspace.document().path()).fileName() + "[*] – Tilescope");
         setWindowModified(m_workspace.document().isModified());
@@ -175,6 +186,7 @@ void MainWindow::showView(const QString& name) {
 
 void MainWindow::open(LoadRequest request, std::string kernel) {
     m_workspace.open(std::move(request), std::move(kernel));
+    m_waitingRun.reset();
     rememberFile(m_workspace.document().path());
     showGallery(false);
     showProblems();
@@ -182,6 +194,9 @@ void MainWindow::open(LoadRequest request, std::string kernel) {
 }
 
 void MainWindow::openPath(const QString& path) {
+    if (!mayLeaveText()) {
+        return;
+    }
     try {
         open({.file = path.toStdString(), .settings = m_settings});
     } catch (const std::exception& error) {
@@ -215,7 +230,7 @@ void MainWindow::saveCapture() {
         return;
     }
     const auto refuse = [this](const Diagnostic& error) {
-        QMessageBox::warning(this, "Save capture", "<p>" + html(error.message) + "</p>");
+        QMessageBox::warning(this, "Save capture", paragraph(html(error.message)));
     };
     if (!m_workspace.canSaveCapture()) {
         return refuse({.message = "The file changed meanwhile, and has no compiled kernel now."});
@@ -230,7 +245,7 @@ void MainWindow::exportPicture() {
     QWidgetList candidates = findChildren<QWidget*>();
     candidates.prepend(focusWidget());
     for (QWidget* widget : candidates) {
-        if (auto* picture = dynamic_cast<Canvas*>(widget); picture && !picture->visibleRegion().isEmpty()) {
+        if (auto* picture = dynamic_cast<Canvas*>(widget); picture && picture->isShowing()) {
             picture->askToSave();
             return;
         }
@@ -238,18 +253,29 @@ void MainWindow::exportPicture() {
     statusBar()->showMessage("There is no picture in sight to export.", 4000);
 }
 
-void MainWindow::start(void (Runs::*run)()) {
-    if (m_runs.canStart()) {
-        showView("verify");
-        (m_runs.*run)();
+void MainWindow::start(Run run) {
+    if (m_workspace.document().path().isEmpty()) {
+        return;
+    }
+    m_workspace.document().settle();
+    m_waitingRun.reset();
+    if (m_workspace.awaitsBuild()) {
+        m_waitingRun = run;
+    } else if (m_runs.canStart()) {
+        showView(run == Run::Compare ? "compare" : "verify");
+        switch (run) {
+            case Run::Verify: return m_runs.verify();
+            case Run::Check: return m_runs.check();
+            case Run::Compare: return m_comparing.start();
+        }
     }
 }
 
-void MainWindow::compare() {
-    if (m_runs.canStart()) {
-        showView("compare");
-        m_comparing.start();
-    }
+void MainWindow::cancelRuns() {
+    m_waitingRun.reset();
+    m_runs.cancel();
+    m_comparing.cancel();
+    m_debugging.cancel();
 }
 
 void MainWindow::showKernels() {
@@ -283,7 +309,7 @@ void MainWindow::showKernels() {
         0, known ? qformat("auto ({})", targetOf(m_workspace.build()->compiled.source().arch).name) : "auto");
     m_targets->setCurrentIndex(settings.arch ? m_targets->findData(static_cast<int>(*settings.arch)) : 0);
     m_devices->setCurrentIndex(static_cast<int>(settings.device));
-    if (kernels.empty() && !m_workspace.factories().empty() && !m_workspace.jobs().isRunning("load")) {
+    if (kernels.empty() && !m_workspace.factories().empty() && !m_workspace.jobs().isRunning(tags::load)) {
         showView("parameters");
     }
 }
@@ -316,28 +342,34 @@ void MainWindow::showSelection() {
 void MainWindow::showActivity() {
     const JobRunner& jobs = m_workspace.jobs();
     const char* loading = m_workspace.showsCapture() ? "Reading the capture…" : "Running the script…";
-    m_activity->setText(jobs.isRunning("compile")        ? "Compiling…"
-                        : jobs.isRunning("save capture") ? "Saving the capture…"
-                        : jobs.isRunning("load")         ? loading
-                        : m_comparing.isRunning()        ? "Comparing with TileLang…"
-                        : m_runs.isRunning()             ? "Running the kernel…"
-                        : jobs.isRunning("assemble")     ? "Assembling…"
-                                                         : "");
+    m_activity->setText(jobs.isRunning(tags::compile)       ? "Compiling…"
+                        : jobs.isRunning(tags::saveCapture) ? "Saving the capture…"
+                        : jobs.isRunning(tags::load)        ? loading
+                        : m_comparing.isRunning()           ? "Comparing with TileLang…"
+                        : m_runs.isRunning()                ? "Running the kernel…"
+                        : jobs.isRunning(tags::assemble)    ? "Assembling…"
+                                                            : "");
     for (QWidget* button : m_runButtons) {
         button->setEnabled(m_runs.canStart());
     }
 }
 
+bool MainWindow::mayLeaveText() {
+    Document& document = m_workspace.document();
+    if (document.secure()) {
+        return true;
+    }
+    const auto answer = QMessageBox::warning(this, "Tilescope", "This text is not on the disk. Save it?",
+                                             QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel);
+    if (answer == QMessageBox::Save) {
+        save();
+    }
+    return answer == QMessageBox::Discard || !document.isModified();
+}
+
 void MainWindow::closeEvent(QCloseEvent* event) {
-    if (Document& document = m_workspace.document(); !document.secure()) {
-        const auto answer = QMessageBox::warning(this, "Tilescope", "This text is not on the disk. Save it?",
-                                                 QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel);
-        if (answer == QMessageBox::Save) {
-            save();
-        }
-        if (answer != QMessageBox::Discard && document.isModified()) {
-            return event->ignore();
-        }
+    if (!mayLeaveText()) {
+        return event->ignore();
     }
     QSettings().setValue("geometry", saveGeometry());
     QSettings().setValue("docks", m_showsGallery ? m_dockState : saveState(dockLayoutVersion));

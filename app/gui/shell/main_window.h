@@ -34,6 +34,9 @@ public:
     void showView(const QString& name);
 
 private:
+    enum class Run : std::uint8_t { Verify, Check, Compare };
+
+    void followWorkspace();
     void addDocks();
     void addDock(const QString& name, const QString& title, Panel* panel);
     QDockWidget* dock(const QString& name) const;
@@ -54,8 +57,11 @@ private:
     void save();
     void saveCapture();
     void exportPicture();
-    void start(void (Runs::*run)());
-    void compare();
+    bool mayLeaveText();  // asks, if it would be lost
+
+    /// On the build of the text as it is now, once there is one.
+    void start(Run run);
+    void cancelRuns();
 
     void showKernels();
     void showProblems();
@@ -71,6 +77,7 @@ private:
     Comparing m_comparing{m_workspace};
     Debugging m_debugging{m_workspace};
     Settings m_settings;
+    std::optional<Run> m_waitingRun;
     std::vector<QDockWidget*> m_docks;
     bool m_showsGallery = false;
     QByteArray m_dockState;  // kept while the gallery has the window

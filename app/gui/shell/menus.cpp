@@ -22,12 +22,12 @@ void MainWindow::addTools() {
         m_toolBar->addWidget(makeLabel(" " + caption, true));
         m_toolBar->addWidget(choice);
     };
-    const auto addRunButton = [this](const QString& text, const QString& tip, const std::function<void()>& run) {
+    const auto addRunButton = [this](const QString& text, const QString& tip, Run run) {
         auto* button = new QPushButton(text);
         button->setObjectName(text);
         button->setToolTip(tip);
-        button->setProperty("primary", text == "Verify");
-        connect(button, &QPushButton::clicked, this, run);
+        button->setProperty("primary", run == Run::Verify);
+        connect(button, &QPushButton::clicked, this, [this, run] { start(run); });
         m_toolBar->addWidget(m_runButtons.emplace_back(button));
     };
 
@@ -50,11 +50,9 @@ void MainWindow::addTools() {
     auto* gpus = new QComboBox;
     offerGpus(gpus, m_toolBar->addWidget(gpus));
     addRunButton("Compare", "Have the installed TileLang compile it too, and judge both results (Shift+F6)",
-                 [this] { compare(); });
-    addRunButton("Check", "Look for races, bad accesses and deadlocks on the simulator (F6)",
-                 [this] { start(&Runs::check); });
-    addRunButton("Verify", "Run the kernel and compare its results with the reference (F5)",
-                 [this] { start(&Runs::verify); });
+                 Run::Compare);
+    addRunButton("Check", "Look for races, bad accesses and deadlocks on the simulator (F6)", Run::Check);
+    addRunButton("Verify", "Run the kernel and compare its results with the reference (F5)", Run::Verify);
 
     connect(m_kernels, &QComboBox::activated, &m_workspace, &Workspace::chooseKernel);
     connect(m_targets, &QComboBox::activated, this, [this](int index) {
@@ -97,13 +95,10 @@ void MainWindow::addMenus() {
     kernel->addAction("Clear the &selection", QKeySequence("Ctrl+Shift+A"), this,
                       [this] { m_workspace.selection().select({}); });
     kernel->addSeparator();
-    kernel->addAction("&Verify", Qt::Key_F5, this, [this] { start(&Runs::verify); });
-    kernel->addAction("&Check", Qt::Key_F6, this, [this] { start(&Runs::check); });
-    kernel->addAction("Compare with &TileLang", QKeySequence("Shift+F6"), this, &MainWindow::compare);
-    kernel->addAction("C&ancel the run", QKeySequence("Shift+F5"), this, [this] {
-        m_runs.cancel();
-        m_comparing.cancel();
-    });
+    kernel->addAction("&Verify", Qt::Key_F5, this, [this] { start(Run::Verify); });
+    kernel->addAction("&Check", Qt::Key_F6, this, [this] { start(Run::Check); });
+    kernel->addAction("Compare with &TileLang", QKeySequence("Shift+F6"), this, [this] { start(Run::Compare); });
+    kernel->addAction("C&ancel the run", QKeySequence("Shift+F5"), this, &MainWindow::cancelRuns);
 
     menuBar()->addMenu("&Help")->addAction("&About Tilescope", this, [this] {
         QMessageBox::about(this, "Tilescope",

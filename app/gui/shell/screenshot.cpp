@@ -88,7 +88,7 @@ int takeScreenshot(MainWindow& window, const Screenshot& screenshot) {
     Workspace& workspace = window.workspace();
     // The picture needs the kernel, and not whatever the script does afterwards.
     QTimer scriptGrace;
-    scriptGrace.callOnTimeout([&] { workspace.jobs().cancel("load"); });
+    scriptGrace.callOnTimeout([&] { workspace.jobs().cancel(tags::load); });
     QObject::connect(&workspace, &Workspace::buildChanged, &scriptGrace, [&] { scriptGrace.start(scriptGraceMs); });
     if (screenshot.pass == profile::recordClocksPass.name) {
         workspace.showClocks();

@@ -21,10 +21,12 @@ public:
         m_status->setObjectName("sweepStatus");
         m_diff->setObjectName("sweepDiff");
         m_apply->setObjectName("sweepApply");
+        m_outdated->setObjectName("sweepOutdated");
+        m_outdated->setProperty("banner", true);
         m_diff->setPlaceholder("The chosen candidate is compared with the current kernel here.");
         QSplitter* parts =
             makeSplitter(Qt::Vertical, {{makeSplitter(Qt::Horizontal, {{m_table, 3}, {m_plot, 2}}), 1}, {m_diff, 1}});
-        makeColumn({makeRow({m_ranges, m_start, m_apply}), makeRow({m_status}), parts}, parts, this);
+        makeColumn({makeRow({m_ranges, m_start, m_apply}), makeRow({m_status}), m_outdated, parts}, parts, this);
         setFocusProxy(m_ranges);
         connect(m_ranges, &QLineEdit::returnPressed, this, [this] { toggle(); });
         connect(&m_workspace, &Workspace::kernelsChanged, this, &SweepPanel::refresh);
@@ -47,7 +49,14 @@ private:
         names.removeDuplicates();
         m_ranges->setPlaceholderText(names.empty() ? "This file has no kernel factory to sweep"
                                                    : "NAME=64,128 NAME=1..4, of: " + names.join(", "));
+        showWhetherOutdated();
         choose(currentRow(*m_table));
+    }
+
+    void showWhetherOutdated() {
+        const bool changed =
+            m_sweptText != m_workspace.document().text() || m_sweptArch != m_workspace.request().settings.arch;
+        m_outdated->setVisible(changed && !m_sweep.candidates.empty());
     }
 
     void toggle() {
@@ -56,7 +65,9 @@ private:
             return showSweep({}, "Cancelled.");
         }
         LoadRequest request = m_workspace.request();
-        request.text = m_workspace.document().text().toStdString();
+        m_sweptText = m_workspace.document().text();
+        m_sweptArch = request.settings.arch;
+        request.text = m_sweptText.toStdString();
         m_workspace.jobs().restart(
             sweepTag,
             [this, request, factories = m_workspace.factories(),
@@ -65,12 +76,10 @@ private:
                 for (const QString& word : words) {
                     ranges.push_back(parseSweepRange(word.toStdString()));
                 }
-                const auto report = [&](const Progress& progress) {
-                    job.post([this, progress] {
-                        m_status->setText(qformat("{}: {:.0f}%", progress.stage, 100 * progress.fraction));
-                    });
-                };
-                return sweepKernel(request, factories, ranges, {job.stop, report});
+                return sweepKernel(request, factories, ranges, job.reportingTo([this](const Progress& progress) {
+                    m_status->setText(qs(progress.stage) +
+                                      (progress.fraction < 0 ? "" : qformat(": {:.0f}%", 100 * progress.fraction)));
+                }));
             },
             [this](Sweep sweep) {
                 const std::string summary = sweep.summary();
@@ -101,6 +110,7 @@ private:
             row->setForeground(5, candidate.verified ? theme().success : theme().warning);
         }
         m_plot->setVisible(!m_plotted.empty());
+        showWhetherOutdated();
         choose(m_sweep.winner ? static_cast<int>(*m_sweep.winner) : -1);
     }
 
@@ -133,11 +143,14 @@ private:
     QToolButton* m_start = makeButton("Sweep", "Compile, verify and time every combination", [this] { toggle(); });
     QToolButton* m_apply = makeButton("Open", "Make the chosen candidate the current kernel", [this] { apply(); });
     QLabel* m_status = makeLabel();
+    QWidget* m_outdated = makeRow({makeLabel("The file or the target has changed since this sweep.")});
     QTreeWidget* m_table = makeTable("candidates", {"Arguments", "µs", "TFLOP/s", "Registers", "Shared", "Outcome"}, 5);
     LogPlot* m_plot = new LogPlot;
     CodeView* m_diff = new CodeView;
 
     Sweep m_sweep;
+    QString m_sweptText;
+    std::optional<Arch> m_sweptArch;
     std::vector<int> m_plotted;  // the candidate of each point
 };
 

@@ -107,8 +107,8 @@ private:
 
     void showBuild() override {
         listLaunches(*m_launches);
-        const auto before = std::exchange(m_shown, {build(), options().launch});
-        if (before.second != m_shown.second || !differOnlyInClocks(before.first, build())) {
+        const bool sameLaunch = std::exchange(m_shownLaunch, options().launch) == options().launch;
+        if (!differOnlyInClocks(std::exchange(m_shownBuild, build()), build()) || !sameLaunch) {
             m_workspace.jobs().cancel(measureTag);
             m_modelled = {};
             const auto measurement = partFor(m_workspace.results().measurements, options().launch);
@@ -190,9 +190,9 @@ private:
 
     /// For a capture. Out of sight, the panel may still have those of an earlier build.
     void keepResults() {
-        if (m_shown.first == build() && !m_workspace.editedCuda()) {
-            m_workspace.results().update({.modellings = {{m_shown.second, m_modelled.modelling}},
-                                          .measurements = {{m_shown.second, m_measured.measurement}}});
+        if (m_shownBuild == build() && !m_workspace.editedCuda()) {
+            m_workspace.results().update({.modellings = {{m_shownLaunch, m_modelled.modelling}},
+                                          .measurements = {{m_shownLaunch, m_measured.measurement}}});
         }
     }
 
@@ -214,7 +214,6 @@ private:
     }
 
     void showSummary(const std::string& status, const std::string& roofline) {
-        const auto paragraph = [](const QString& text) { return "<p style='margin:0 0 2px 0'>" + text + "</p>"; };
         QString text;
         std::string notes = status;
         for (const TimelineRef& timeline : m_view->timelines()) {
@@ -224,6 +223,9 @@ private:
             for (const std::string& note : timeline->notes) {
                 notes += " " + note;
             }
+        }
+        if (m_workspace.editedCuda()) {
+            notes += " Timelines are of the emitted CUDA, without your edit.";
         }
         QString probes;
         if (m_measured.block) {
@@ -282,22 +284,14 @@ private:
     }
 
     void exportTrace() {
-        const QString path =
-            QFileDialog::getSaveFileName(this, "Export trace", "timeline.json", "Chrome trace (*.json)");
-        if (path.isEmpty()) {
-            return;
-        }
         std::vector<profile::Timeline> timelines;
         for (const Page page : {OneBlock, AllBlocks, Schedule}) {
             for (const TimelineRef& timeline : timelinesOf(page)) {
                 timelines.push_back(*timeline);
             }
         }
-        try {
-            writeFile(path.toStdString(), profile::toChromeTrace(timelines));
-        } catch (const std::system_error& error) {
-            QMessageBox::warning(this, "Export trace", qs(error.what()));
-        }
+        askToWrite(this, "Export trace", "timeline.json", "Chrome trace (*.json)",
+                   [&](const QString& path) { writeFile(path.toStdString(), profile::toChromeTrace(timelines)); });
     }
 
     QTabBar* m_pages = new QTabBar;
@@ -309,7 +303,8 @@ private:
     QTreeWidget* m_totals = makeTable("totals", {"Lane", "Span", "Line", "Share", "Count", "Mean"}, 5);
     LogPlot* m_roofline = new LogPlot;
 
-    std::pair<BuildRef, std::size_t> m_shown;
+    BuildRef m_shownBuild;
+    std::size_t m_shownLaunch = 0;
     Modelled m_modelled;
     Measured m_measured;
     std::vector<Origin> m_totalOrigins;

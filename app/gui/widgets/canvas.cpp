@@ -3,6 +3,7 @@
 #include <QSvgGenerator>
 #include <QtWidgets>
 
+#include "app/gui/widgets/parts.h"
 #include "app/gui/widgets/theme.h"
 #include "core/system/files.h"
 
@@ -115,22 +116,13 @@ QByteArray Canvas::png() {
     return pngOf(image);
 }
 
-bool Canvas::save(const QString& path) {
-    const QByteArray picture = path.endsWith(".svg", Qt::CaseInsensitive) ? svg() : png();
-    try {
-        writeFile(path.toStdString(), picture.toStdString());
-    } catch (const std::system_error&) {
-        return false;
-    }
-    return !picture.isEmpty();
+void Canvas::save(const QString& path) {
+    writeFile(path.toStdString(), (path.endsWith(".svg", Qt::CaseInsensitive) ? svg() : png()).toStdString());
 }
 
 void Canvas::askToSave() {
-    const QString path =
-        QFileDialog::getSaveFileName(this, "Export picture", "picture.svg", "SVG or PNG (*.svg *.png)");
-    if (!path.isEmpty() && !save(path)) {
-        QMessageBox::warning(this, "Export picture", QString("Cannot write %1.").arg(path));
-    }
+    askToWrite(this, "Export picture", "picture.svg", "SVG or PNG (*.svg *.png)",
+               [this](const QString& path) { save(path); });
 }
 
 bool Canvas::event(QEvent* event) {

@@ -11,10 +11,10 @@ class Canvas : public QWidget {
 public:
     Canvas();
 
-    /// The format follows the suffix. False if the file cannot be written.
-    bool save(const QString& path);
-    QByteArray png();
+    /// The format follows the suffix. Throws a std::system_error if the file cannot be written.
+    void save(const QString& path);
     void askToSave();
+    bool isShowing() const { return !sceneSize().isEmpty() && !visibleRegion().isEmpty(); }
 
     void fit();
     void zoom(double factor, QPointF around);
@@ -65,6 +65,7 @@ private:
     void mouseDoubleClickEvent(QMouseEvent* event) override;
     void contextMenuEvent(QContextMenuEvent* event) override;
 
+    QByteArray png();
     double fittingScale(QSizeF room) const;
     void keepInSight();
     void drawPosition(QPainter& painter) const;

@@ -51,6 +51,25 @@ private:
     Syntax m_syntax;
 };
 
+/// Indents the lines that `selection` touches by one step, or takes one away.
+void shiftLines(QTextCursor selection, bool deeper) {
+    static const QRegularExpression oneStep(QString("^(\t| {1,%1})").arg(indentWidth));
+    const QTextDocument& text = *selection.document();
+    const QTextBlock end = text.findBlock(std::max(selection.selectionStart(), selection.selectionEnd() - 1)).next();
+    selection.beginEditBlock();
+    for (QTextBlock line = text.findBlock(selection.selectionStart()); line != end; line = line.next()) {
+        QTextCursor start(line);
+        if (!deeper) {
+            start.movePosition(QTextCursor::Right, QTextCursor::KeepAnchor,
+                               static_cast<int>(oneStep.match(line.text()).capturedLength()));
+            start.removeSelectedText();
+        } else if (!line.text().isEmpty()) {
+            start.insertText(line.text().startsWith('\t') ? "\t" : QString(indentWidth, ' '));
+        }
+    }
+    selection.endEditBlock();
+}
+
 }  // namespace
 
 Editor::Editor(Syntax syntax)
@@ -209,7 +228,8 @@ bool Editor::eventFilter(QObject* watched, QEvent* event) {
     } else if (event->type() == QEvent::MouseButtonPress) {
         const QPoint point = static_cast<QMouseEvent*>(event)->pos();
         const int line = lineAt(point.y());
-        point.x() < markWidth&& m_marks.contains(line) ? emit markClicked(line) : emit numberClicked(line);
+        const bool onMark = m_marks.contains(line) && point.x() < markWidth;
+        onMark ? emit markClicked(line) : emit numberClicked(line);
     } else if (event->type() == QEvent::ToolTip) {
         const auto* help = static_cast<QHelpEvent*>(event);
         const auto mark = m_marks.find(lineAt(help->y()));
@@ -241,12 +261,16 @@ void Editor::keyPressEvent(QKeyEvent* event) {
     const int lineBefore = before.blockNumber();
     const QString head = before.block().text().left(before.positionInBlock());
     static const QRegularExpression leadingBlanks("^[ \t]*");
-    if (isReadOnly() || before.hasSelection() || (event->key() != Qt::Key_Tab && event->key() != Qt::Key_Return)) {
-        QPlainTextEdit::keyPressEvent(event);
-    } else if (event->key() == Qt::Key_Tab) {
+    if (!isReadOnly() && (event->key() == Qt::Key_Return || event->key() == Qt::Key_Enter)) {
+        insertPlainText('\n' + leadingBlanks.match(head).captured());  // with Shift, Qt would insert U+2028
+        ensureCursorVisible();
+    } else if (!isReadOnly() &&
+               (event->key() == Qt::Key_Backtab || (event->key() == Qt::Key_Tab && before.hasSelection()))) {
+        shiftLines(before, event->key() == Qt::Key_Tab);
+    } else if (!isReadOnly() && event->key() == Qt::Key_Tab) {
         insertPlainText(head.startsWith('\t') ? "\t" : QString(indentWidth - (head.size() % indentWidth), ' '));
     } else {
-        insertPlainText('\n' + leadingBlanks.match(head).captured());
+        QPlainTextEdit::keyPressEvent(event);
     }
     if (textCursor().blockNumber() != lineBefore) {
         emit picked(textCursor().blockNumber() + 1, {});

@@ -6,10 +6,6 @@
 
 namespace tilescope::gui {
 
-void addShortcut(QWidget* scope, const QKeySequence& keys, const std::function<void()>& action) {
-    new QShortcut(keys, scope, scope, action, Qt::WidgetWithChildrenShortcut);
-}
-
 FindBar::FindBar(QWidget* scope, QWidget* searched, Search search)
     : m_searched(searched),
       m_search(std::move(search)),

@@ -24,7 +24,4 @@ private:
     QWidget* m_notFound;
 };
 
-/// Runs `action` when the keys are pressed within `scope`.
-void addShortcut(QWidget* scope, const QKeySequence& keys, const std::function<void()>& action);
-
 }  // namespace tilescope::gui

@@ -14,6 +14,10 @@ QString colored(const QString& richText, QColor color) {
     return QString("<span style='color:%1'>%2</span>").arg(color.name(), richText);
 }
 
+QString paragraph(const QString& richText) {
+    return "<p style='margin:0 0 3px 0'>" + richText + "</p>";
+}
+
 QString headline(std::optional<bool> good, std::string_view sentence) {
     const QColor color = !good ? theme().faint : *good ? theme().success : theme().error;
     const QString sign = !good ? "" : *good ? "✔ " : "✖ ";
@@ -45,6 +49,22 @@ QToolButton* makeToggle(const QString& text, const QString& tip, bool on, const 
     button->setChecked(on);
     QObject::connect(button, &QToolButton::toggled, button, toggled);
     return button;
+}
+
+void addShortcut(QWidget* scope, const QKeySequence& keys, const std::function<void()>& action) {
+    new QShortcut(keys, scope, scope, action, Qt::WidgetWithChildrenShortcut);
+}
+
+void askToWrite(QWidget* parent, const QString& title, const QString& name, const QString& filter,
+                const std::function<void(const QString&)>& write) {
+    const QString path = QFileDialog::getSaveFileName(parent, title, name, filter);
+    try {
+        if (!path.isEmpty()) {
+            write(path);
+        }
+    } catch (const std::system_error& error) {
+        QMessageBox::warning(parent, title, paragraph(html(error.what())));
+    }
 }
 
 void configureTable(QTreeView& table, int stretched) {
@@ -130,23 +150,18 @@ void Legend::setEntries(std::vector<LegendEntry> entries) {
     update();
 }
 
-void Legend::draw(QPainter& painter, const QRect& area, const std::vector<LegendEntry>& entries) {
-    constexpr int swatch = 11;
-    int x = area.left() + 10;
-    painter.setFont(QApplication::font());
-    painter.setPen(theme().faint);
-    for (const LegendEntry& entry : entries) {
-        painter.fillRect(x, area.center().y() - (swatch / 2), swatch, swatch, QColor::fromRgba(entry.color));
-        x += swatch + 5;
-        painter.drawText(QRect(x, area.top(), area.width(), area.height()), Qt::AlignVCenter, qs(entry.text));
-        x += painter.fontMetrics().horizontalAdvance(qs(entry.text)) + 12;
-    }
-}
-
 void Legend::paintEvent(QPaintEvent* /*event*/) {
+    constexpr int swatch = 11;
     QPainter painter(this);
     painter.fillRect(rect(), theme().base);
-    draw(painter, rect(), m_entries);
+    painter.setPen(theme().faint);
+    int x = 10;
+    for (const LegendEntry& entry : m_entries) {
+        painter.fillRect(x, rect().center().y() - (swatch / 2), swatch, swatch, QColor::fromRgba(entry.color));
+        x += swatch + 5;
+        painter.drawText(rect().translated(x, 0), Qt::AlignVCenter, qs(entry.text));
+        x += fontMetrics().horizontalAdvance(qs(entry.text)) + 12;
+    }
 }
 
 }  // namespace tilescope::gui

@@ -28,6 +28,9 @@ QString qformat(fmt::format_string<Args...> format, Args&&... args) {
 QString html(std::string_view text);
 QString colored(const QString& richText, QColor color);
 
+/// With a little room below it.
+QString paragraph(const QString& richText);
+
 /// A large sentence with a tick or a cross, or else in grey.
 QString headline(std::optional<bool> good, std::string_view sentence);
 
@@ -36,6 +39,13 @@ QLabel* makeLabel(const QString& text = {}, bool faint = false);
 
 QToolButton* makeButton(const QString& text, const QString& tip, const std::function<void()>& clicked);
 QToolButton* makeToggle(const QString& text, const QString& tip, bool on, const std::function<void(bool)>& toggled);
+
+/// Runs `action` when the keys are pressed within `scope`.
+void addShortcut(QWidget* scope, const QKeySequence& keys, const std::function<void()>& action);
+
+/// Asks where to save, starting at `name`, and calls `write` with the answer. Shows a std::system_error that it throws.
+void askToWrite(QWidget* parent, const QString& title, const QString& name, const QString& filter,
+                const std::function<void(const QString& path)>& write);
 
 /// A flat list. Column `stretched` takes the spare width, and the others fit their contents.
 void configureTable(QTreeView& table, int stretched);
@@ -58,9 +68,6 @@ class Legend : public QWidget {
 public:
     Legend();
     void setEntries(std::vector<LegendEntry> entries);
-
-    /// Draws `entries` in a line that starts at the left of `area`.
-    static void draw(QPainter& painter, const QRect& area, const std::vector<LegendEntry>& entries);
 
 private:
     void paintEvent(QPaintEvent* event) override;
