@@ -129,6 +129,24 @@ def test_philox_gives_its_published_answer_for_a_zero_key_and_counter():
     assert [int(word) for word in run(kernel)] == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
 
 
+def test_random_floats_are_those_of_curand():
+    @T.prim_func
+    def kernel(Out: T.Tensor((3, 4), "float64")):
+        with T.Kernel(1, threads=1):
+            T.rng_init(7, 3)
+            for i in range(3):
+                for j, (bits, dist) in enumerate([(32, "normal"), (64, "normal"), (32, "uniform"), (64, "uniform")]):
+                    Out[i, j] = T.rng_rand_float(bits, dist)
+
+    # From curand_normal, curand_normal_double, curand_uniform and curand_uniform_double in turn.
+    expected = [
+        [0.7178203, 0.2522406, 0.0712925, 0.5221965],
+        [0.7288839, -0.9791601, 0.3728948, 0.9179546],
+        [1.2884440, 0.5498600, 0.6025261, 0.5396364],
+    ]
+    np.testing.assert_allclose(run(kernel).tolist(), expected, rtol=0, atol=2e-6)
+
+
 def test_copies_take_points_slices_and_run_time_extents():
     @T.prim_func
     def kernel(X: T.Tensor((2, 6, 3, 8), "int32"), count: T.int32, Out: T.Tensor((3, 8, 8), "int32")):
