@@ -48,7 +48,7 @@ bool runNvdisasm(int cubin, int listing) {
         std::array<const char*, 5> arguments{program.c_str(), "-c", "-gi", "/dev/stdin"};
         if (pid_t child = 0;
             posix_spawnp(&child, arguments[0], &actions, nullptr, const_cast<char**>(arguments.data()), environ) == 0) {
-            waitpid(child, &status, 0);
+            TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
             break;
         }
     }

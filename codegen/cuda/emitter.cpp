@@ -9,6 +9,8 @@
 #include "codegen/cuda/names.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/ir/jumps.h"
+#include "core/launch/signature.h"
 
 namespace tilescope {
 namespace cuda {
@@ -19,13 +21,12 @@ constexpr std::string_view indentation = "    ";
 
 /// Tensors that a call allocates itself, and which therefore share memory with no other.
 std::vector<bool> freshParams(const Module& module) {
-    const Shape outputs = module.options.list("outputs");
     std::vector<bool> fresh;
-    std::int64_t position = 0;
     for (const Param& param : module.params) {
-        const bool isArgument = param.kind == ParamKind::Argument;
-        fresh.push_back(!isArgument || std::ranges::find(outputs, position) != outputs.end());
-        position += isArgument ? 1 : 0;
+        fresh.push_back(param.kind != ParamKind::Argument);
+    }
+    for (const std::size_t output : outputParams(module)) {
+        fresh[output] = true;
     }
     return fresh;
 }
@@ -57,7 +58,7 @@ bool needsExactTarget(const Kernel& kernel) {
 /// What the kernel before this one could notice or change, and an exit, by which a thread would never wait for it.
 bool reachesOutsideBlock(const Stmt& stmt) {
     return hasCall({stmt}, {Op::TmaLoad, Op::TmaStore, Op::Print, Op::Assert, Op::SyncGrid}) ||
-           anyStmt({stmt}, [](const Stmt& part) { return part->kind == StmtKind::Return; }) ||
+           jumpsOut(stmt, StmtKind::Return) ||
            anyExpr({stmt}, [](const Expr& expr) { return expr->buffer && expr->buffer->scope == Scope::Global; });
 }
 

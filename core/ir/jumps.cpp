@@ -15,4 +15,8 @@ bool jumpsOut(const Stmt& stmt) {
     return jumpsOut(stmt, StmtKind::Break) || jumpsOut(stmt, StmtKind::Continue);
 }
 
+bool mayReturn(const Block& block) {
+    return std::ranges::any_of(block, [](const Stmt& stmt) { return jumpsOut(stmt, StmtKind::Return); });
+}
+
 }  // namespace tilescope

@@ -10,4 +10,6 @@ bool jumpsOut(const Stmt& stmt, StmtKind kind);
 /// True if it holds a break or a continue that belongs to the loop around it.
 bool jumpsOut(const Stmt& stmt);
 
+bool mayReturn(const Block& block);
+
 }  // namespace tilescope

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/machine/isa/formats.h"
+#include "core/machine/scalars.h"
 
 namespace tilescope {
 namespace {
@@ -54,12 +55,11 @@ double readElement(DType type, const std::byte* address) {
 }
 
 void writeElement(DType type, std::byte* address, double value) {
-    if (type == DType::Float64) {
-        std::memcpy(address, &value, sizeof value);
-        return;
+    if (!isInteger(type) || (type == DType::UInt64 && value > 0)) {
+        return machine::writeNumber(type, address, value);
     }
-    const std::int64_t bits = isFloat(type) ? std::int64_t{isa::encodeFloat(type, static_cast<float>(value))}
-                                            : static_cast<std::int64_t>(value);
+    std::int64_t bits = 0;
+    machine::writeNumber(DType::Int64, &bits, value);
     std::memcpy(address, &bits, bytesOf(type));
 }
 

@@ -10,6 +10,8 @@
 namespace tilescope {
 
 double readElement(DType type, const std::byte* address);
+
+/// Rounds to a float type. An integer type keeps the low bits, so 200 is -56 as an int8.
 void writeElement(DType type, std::byte* address, double value);
 
 /// Reads values.size() elements that lie next to one another.

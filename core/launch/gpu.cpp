@@ -274,8 +274,16 @@ double timeMicroseconds(Stream stream, double timeoutSeconds, const std::functio
 
 GpuHandle captureGraph(Stream stream, const std::function<void()>& enqueue) {
     checkDriver(driver().streamBeginCapture(stream, threadLocalCapture), "capture a graph");
-    enqueue();
     Driver::Handle captured = nullptr;
+    try {
+        enqueue();
+    } catch (...) {
+        // A capture that stayed open would refuse this thread's later allocations and waits.
+        if (driver().streamEndCapture(stream, &captured) == Driver::success) {
+            driver().graphDestroy(captured);
+        }
+        throw;
+    }
     checkDriver(driver().streamEndCapture(stream, &captured), "capture a graph");
     const GpuHandle graph(captured, driver().graphDestroy);
     Driver::Handle executable = nullptr;

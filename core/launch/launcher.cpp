@@ -57,9 +57,11 @@ void encode(const BoundTensorMap& map, void* address, EncodedTensorMap& encoded)
         box[inner] = map.box[dim];
         strideBytes[inner] = map.strides[dim] * bytesOf(map.type);
     }
+    constexpr int noInterleave = 0;
+    constexpr int zeroFill = 0;
     checkDriver(driver().tensorMapEncodeTiled(&encoded, tensorMapType(map.type), rank, address, shape.data(),
-                                              strideBytes.data() + 1, box.data(), elementStrides.data(), 0,
-                                              swizzleMode(map.swizzleBytes), promoteTo128Bytes, 0),
+                                              strideBytes.data() + 1, box.data(), elementStrides.data(), noInterleave,
+                                              swizzleMode(map.swizzleBytes), promoteTo128Bytes, zeroFill),
                 "build a TMA descriptor");
 }
 

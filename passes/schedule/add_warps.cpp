@@ -7,7 +7,9 @@
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
+#include "passes/instructions/gemm_parts.h"
 #include "passes/passes.h"
+#include "passes/pipeline.h"
 #include "passes/schedule/occupancy.h"
 
 namespace tilescope {
@@ -60,14 +62,14 @@ Stmt findDependence(const Block& block, const Kernel& kernel, bool inParallel = 
 
 /// Spares most kernels the trials: even with all their fragments in use at once, they have room.
 bool maySpill(const Kernel& kernel) {
-    constexpr int bytesForFragments = 192 * 4;
+    constexpr int registersForFragments = 192;
     std::int64_t bytes = 0;
     forEachStmt(kernel.body, [&](const Stmt& stmt) {
         if (stmt->kind == StmtKind::Alloc && stmt->buffer->scope == Scope::Fragment && !stmt->buffer->base) {
             bytes += product(shapeOf(stmt->buffer)) * bytesOf(stmt->buffer->type);
         }
     });
-    return bytes / kernel.threads > bytesForFragments;
+    return bytes / kernel.threads > registersForFragments * registerBytes;
 }
 
 /// What the passes that give out registers would make of a kernel.
@@ -77,12 +79,15 @@ struct Trial {
     std::vector<std::string> gemmInstructions;
 };
 
+/// Runs the passes from here to infer-layouts, without those that a user could turn off.
 std::optional<Trial> tryLayouts(Module module, const Kernel& kernel) {
     module.kernels = {kernel};
+    const std::span<const Pass* const> passes = pipeline();
+    const auto first = std::ranges::find(passes, &addWarpsPass) + 1;
     try {
         Decisions ignored;
-        for (const Pass* pass : {&moveAccumulatorsPass, &chooseInstructionsPass, &inferLayoutsPass}) {
-            module = pass->run(module, ignored);
+        for (const Pass* pass : std::span(first, std::find(first, passes.end(), &inferLayoutsPass) + 1)) {
+            module = pass->optional ? module : pass->run(module, ignored);
         }
     } catch (const CompileError&) {
         return std::nullopt;  // if the kernel stays so, that pass will report it
@@ -134,13 +139,13 @@ Kernel addWarps(const Module& module, const Kernel& kernel, Decisions& decisions
     return best;
 }
 
-Module addWarpsToKernels(const Module& module, Decisions& decisions) {
+Module run(const Module& module, Decisions& decisions) {
     return mapKernels(module, [&](const Kernel& kernel) { return addWarps(module, kernel, decisions); });
 }
 
 }  // namespace
 
-const Pass addWarpsPass{"add-warps", "Shares the tiles among more threads when they would spill from registers.",
-                        addWarpsToKernels, true};
+const Pass addWarpsPass{"add-warps", "Shares the tiles among more threads when they would spill from registers.", run,
+                        true};
 
 }  // namespace tilescope

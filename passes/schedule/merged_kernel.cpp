@@ -12,46 +12,23 @@
 namespace tilescope {
 namespace {
 
-/// Rewrites statements of the first block for one of its neighbours, and remembers what they declared.
-class Neighbour : public Rewriter {
+/// What differs between blocks that are neighbours along one axis of the grid.
+class BlockDependence {
 public:
-    explicit Neighbour(std::string suffix) : m_suffix(std::move(suffix)) {}
+    BlockDependence(const Kernel& kernel, int axis);
 
-    void rewriteStmt(const Stmt& stmt, Block& out) override {
-        for (const Var& var : stmt->vars) {
-            m_vars[var] = makeVar(stmt->kind == StmtKind::Let ? var->name + m_suffix : var->name, var->type);
-        }
-        if (stmt->kind == StmtKind::Alloc) {
-            BufferNode buffer = *stmt->buffer;
-            buffer.name += m_suffix;
-            m_buffers[stmt->buffer] = makeBuffer(std::move(buffer));
-        }
-        StmtNode node = *rewriteParts(stmt);
-        node.vars = rewriteExprs(stmt->vars);
-        out.push_back(makeStmt(std::move(node)));
-    }
+    /// True if each block must run `stmt` for itself. Of a loop or a branch that they all take alike, false.
+    bool differs(const Stmt& stmt) const;
 
 private:
-    std::string m_suffix;
+    bool differs(const Buffer& buffer) const;
+    bool differs(const Expr& expr) const;
+    bool isTakenAlike(const Stmt& stmt) const;
+    void mark(const Block& block);
+
+    std::unordered_set<Var> m_vars;
+    std::unordered_set<Buffer> m_buffers;
 };
-
-Block inStep(const Block& block, const BlockDependence& dependence, std::deque<Neighbour>& neighbours) {
-    Block out;
-    for (const Stmt& stmt : block) {
-        if (!dependence.differs(stmt)) {
-            Block body = inStep(stmt->body, dependence, neighbours);
-            out.push_back(withBodies(stmt, std::move(body), inStep(stmt->orElse, dependence, neighbours)));
-            continue;
-        }
-        out.push_back(stmt);
-        for (Neighbour& neighbour : neighbours) {
-            neighbour.rewriteStmt(stmt, out);
-        }
-    }
-    return out;
-}
-
-}  // namespace
 
 BlockDependence::BlockDependence(const Kernel& kernel, int axis) : m_vars{kernel.blockIndex[axis]} {
     // What a loop writes late may be read early.
@@ -102,6 +79,47 @@ void BlockDependence::mark(const Block& block) {
         }
     }
 }
+
+/// Rewrites statements of the first block for one of its neighbours, and remembers what they declared.
+class Neighbour : public Rewriter {
+public:
+    explicit Neighbour(std::string suffix) : m_suffix(std::move(suffix)) {}
+
+    void rewriteStmt(const Stmt& stmt, Block& out) override {
+        for (const Var& var : stmt->vars) {
+            m_vars[var] = makeVar(stmt->kind == StmtKind::Let ? var->name + m_suffix : var->name, var->type);
+        }
+        if (stmt->kind == StmtKind::Alloc) {
+            BufferNode buffer = *stmt->buffer;
+            buffer.name += m_suffix;
+            m_buffers[stmt->buffer] = makeBuffer(std::move(buffer));
+        }
+        StmtNode node = *rewriteParts(stmt);
+        node.vars = rewriteExprs(stmt->vars);
+        out.push_back(makeStmt(std::move(node)));
+    }
+
+private:
+    std::string m_suffix;
+};
+
+Block inStep(const Block& block, const BlockDependence& dependence, std::deque<Neighbour>& neighbours) {
+    Block out;
+    for (const Stmt& stmt : block) {
+        if (!dependence.differs(stmt)) {
+            Block body = inStep(stmt->body, dependence, neighbours);
+            out.push_back(withBodies(stmt, std::move(body), inStep(stmt->orElse, dependence, neighbours)));
+            continue;
+        }
+        out.push_back(stmt);
+        for (Neighbour& neighbour : neighbours) {
+            neighbour.rewriteStmt(stmt, out);
+        }
+    }
+    return out;
+}
+
+}  // namespace
 
 bool canMergeBlocks(const Kernel& kernel) {
     const auto needsOwnBlock = [](const Stmt& stmt) {

@@ -13,7 +13,6 @@
 namespace tilescope {
 namespace {
 
-constexpr int bytesPerRegister = 4;
 constexpr int registersForAddresses = 32;
 constexpr int registersForArithmetic = 24;
 
@@ -36,7 +35,7 @@ std::int64_t registersOf(const BufferSet& buffers) {
             bytes += buffer->layout->extent(Axis::Register) * bytesOf(buffer->type);
         }
     }
-    return bytes / bytesPerRegister;
+    return bytes / registerBytes;
 }
 
 /// Only wgmma and tcgen05 work without passing their operands through registers.
@@ -120,7 +119,7 @@ std::int64_t accumulatorRegisters(const Kernel& kernel) {
             bytes += product(shapeOf(stmt->args[2]->buffer)) * bytesOf(stmt->args[2]->buffer->type);
         }
     });
-    return bytes / bytesPerRegister;
+    return bytes / registerBytes;
 }
 
 std::int64_t tensorCoreCycles(const Block& block) {
@@ -145,7 +144,7 @@ int registersNeededAtLaunch(const Kernel& kernel) {
         if (isCall(stmt, Op::Gemm) && stmt->attrs.text("instruction") == "wgmma") {
             const GemmParts gemm(stmt);
             const std::int64_t accumulatorBytes = wgmmaRows * wgmmaColumns(gemm) * bytesOf(gemm.c->buffer->type);
-            most = std::max(most, accumulatorBytes / warpgroupSize / bytesPerRegister);
+            most = std::max(most, accumulatorBytes / warpgroupSize / registerBytes);
         }
     });
     return static_cast<int>(most + registersForAddresses);

@@ -49,8 +49,7 @@ public:
         const bool revisited = std::ranges::any_of(accessesIn(m_kernel.body), [&](const Access& access) {
             return access.stmt != m_store && storageOf(access.buffer()) == storageOf(m_store->args[1]->buffer);
         });
-        if (!m_loop || m_source->base || staged || revisited || otherRolesUseSource() ||
-            anyStmt(m_loop->body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Return; })) {
+        if (!m_loop || m_source->base || staged || revisited || otherRolesUseSource() || mayReturn(m_loop->body)) {
             return std::nullopt;
         }
         const std::optional<Block> body = withLateWait(m_loop->body);

@@ -72,6 +72,11 @@ bool releasesByWarp(ThreadRange role) {
 class Stager : public Rewriter {
 public:
     Stager(const Kernel& kernel, const std::vector<LoopPlan>& plans) : m_kernel(kernel), m_plans(plans) {
+        forEachStmt(kernel.body, [&](const Stmt& stmt) {
+            if (stmt->kind == StmtKind::Alloc) {
+                m_declaredAt[stmt->buffer] = stmt->origin;
+            }
+        });
         std::size_t groups = 0;
         for (const LoopPlan& plan : plans) {
             groups += plan.groups.size();
@@ -174,10 +179,7 @@ private:
 
     void declareBuffers(const Slots& slots, Block& out) const {
         for (std::size_t i = 0; i < slots.buffers.size(); ++i) {
-            Origin origin = slots.group->loads.front()->origin;
-            forEachStmt(m_kernel.body, [&](const Stmt& stmt) {
-                origin = stmt->buffer == slots.group->buffers[i] ? stmt->origin : origin;
-            });
+            const Origin& origin = m_declaredAt.at(slots.group->buffers[i]);
             const Attrs attrs{{"stages", slots.stages}};
             out.push_back(makeAlloc(origin, slots.buffers[i], attrs.withFlag("ring", slots.full != nullptr)));
         }
@@ -323,7 +325,7 @@ private:
         const auto freeing = [&](const Block& block) {
             Block out;
             for (const Stmt& part : block) {
-                if (part->kind == StmtKind::Break || part->kind == StmtKind::Continue) {
+                if (isLoopJump(part)) {
                     out.push_back(await(group));
                     append(out, release(group));
                 }
@@ -336,6 +338,7 @@ private:
 
     const Kernel& m_kernel;
     const std::vector<LoopPlan>& m_plans;
+    std::unordered_map<Buffer, Origin> m_declaredAt;
     std::deque<Slots> m_slots;
     std::unordered_map<const LoadGroup*, const Slots*> m_slotsOf;
     std::vector<ActiveGroup> m_active;
@@ -395,7 +398,7 @@ void addLoadsOutsideLoops(const Kernel& kernel, std::vector<LoopPlan>& plans, co
         return plan.role.size() == kernel.threads &&
                std::ranges::count(plan.groups, Transport::Tma, &LoadGroup::transport) > 0;
     });
-    if (!hasRing || anyStmt(kernel.body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Return; })) {
+    if (!hasRing || mayReturn(kernel.body)) {
         return;
     }
     std::vector<LoopPlan> more = plans;

@@ -163,7 +163,16 @@ void joinUsesOfFinalGemms(const Block& body, std::vector<Candidate>& candidates)
 
 class Planner {
 public:
-    explicit Planner(const Kernel& kernel) : m_kernel(kernel) { walk(kernel.body, nullptr, {0, kernel.threads}); }
+    explicit Planner(const Kernel& kernel) : m_kernel(kernel) {
+        for (const Access& access : accessesIn(kernel.body)) {
+            ++m_accessCounts[storageOf(access.buffer())];
+        }
+    }
+
+    std::vector<LoopPlan> planLoops() {
+        walk(m_kernel.body, nullptr, {0, m_kernel.threads});
+        return std::move(m_plans);
+    }
 
     /// The TMA loads of the kernel's own block that a producer could issue, as if that were a loop of one stage.
     LoopPlan planOutsideLoops() const {
@@ -181,8 +190,6 @@ public:
         }
         return {nullptr, {0, m_kernel.threads}, 1, grouped(std::move(staged))};
     }
-
-    std::vector<LoopPlan> plans;
 
 private:
     bool isOnlyFilledBy(const Buffer& buffer, const Stmt& load) const {
@@ -208,7 +215,7 @@ private:
             const Stmt& stmt = block[i];
             m_path.push_back({owner, &block, i});
             if (isLoop(stmt, LoopKind::Pipelined)) {
-                plans.push_back(planLoop(stmt, role));
+                m_plans.push_back(planLoop(stmt, role));
             }
             walk(stmt->body, stmt, roleOf(stmt).value_or(role));
             walk(stmt->orElse, stmt, role);
@@ -259,7 +266,7 @@ private:
         if (!m_kernel.implicitOrdering) {
             return "the kernel places its own barriers";
         }
-        if (anyStmt(loop->body, [](const Stmt& stmt) { return stmt->kind == StmtKind::Return; })) {
+        if (mayReturn(loop->body)) {
             return "the loop may return";
         }
         if (buffer->base ||
@@ -269,7 +276,7 @@ private:
         if (const Stmt read = firstReadOfOldValue(loop->body, buffer)) {
             return fmt::format("line {} may read what an earlier iteration left in it", lineOf(read));
         }
-        std::string reason = readOutsideLoop(buffer);
+        std::string reason = usedOutside(loop->body, buffer) ? readOutsideLoop(buffer) : "";
         reason = reason.empty() ? locate(loop->body, candidate) : reason;
         reason = reason.empty() ? extendToWaits(candidate) : reason;
         return reason.empty() ? chooseTransport(loop, candidate) : reason;
@@ -293,11 +300,8 @@ private:
     }
 
     bool usedOutside(const Block& block, const Buffer& buffer) const {
-        const auto count = [&](const Block& code) {
-            return std::ranges::count_if(accessesIn(code),
-                                         [&](const Access& access) { return storageOf(access.buffer()) == buffer; });
-        };
-        return count(m_kernel.body) > count(block);
+        const auto isOfBuffer = [&](const Access& access) { return storageOf(access.buffer()) == buffer; };
+        return m_accessCounts.at(buffer) > std::ranges::count_if(accessesIn(block), isOfBuffer);
     }
 
     static std::string locate(const Block& body, Candidate& candidate) {
@@ -451,6 +455,8 @@ private:
     }
 
     const Kernel& m_kernel;
+    std::unordered_map<Buffer, std::int64_t> m_accessCounts;  // of each storage, in the whole kernel
+    std::vector<LoopPlan> m_plans;
     std::vector<Level> m_path;  // from the kernel's body down to the loop being planned
 };
 
@@ -483,7 +489,7 @@ Kernel withPlainLoads(Kernel kernel) {
 }
 
 std::vector<LoopPlan> planPipelines(const Kernel& kernel) {
-    return Planner(kernel).plans;
+    return Planner(kernel).planLoops();
 }
 
 LoopPlan planLoadsOutsideLoops(const Kernel& kernel) {

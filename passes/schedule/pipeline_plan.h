@@ -38,7 +38,8 @@ struct LoopPlan {
 };
 
 /// Brings the loads of Pipelined loops into the form that the plan looks for: a branch or a loop that only loads
-/// is split by buffer, and a branch between an element and zero becomes one store.
+/// is split by buffer, a branch between an element and zero becomes one store, and a small TMA load moves up beside
+/// the one before it.
 Kernel withPlainLoads(Kernel kernel);
 
 /// One for each Pipelined loop, in program order. Expects instructions chosen, and plain loads.

@@ -102,11 +102,12 @@ private:
     const Origin& origin() const { return m_loop->origin; }
 
     void formBatches() {
+        constexpr int allCpAsyncs = INT_MAX;  // with several stages they share one commit, which comes last
         std::map<int, Batch> batches;
         forEachStmt(m_loop->body, [&](const Stmt& stmt) {
             const int group = groupOf(stmt, Step::Fills);
             if (group != 0 && m_steps.contains(stmt) && !isCall(stmt, Op::CpAsyncCommit)) {
-                Batch& batch = batches[m_stages > 1 && isCpAsyncStep(stmt) ? INT_MAX : group];
+                Batch& batch = batches[m_stages > 1 && isCpAsyncStep(stmt) ? allCpAsyncs : group];
                 batch.byCpAsync = isCpAsyncStep(stmt);
                 batch.fills.push_back(stmt);
             }

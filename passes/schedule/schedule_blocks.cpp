@@ -32,7 +32,7 @@ public:
     using AnalyzingRewriter::AnalyzingRewriter;
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
-        if (stmt->kind == StmtKind::Call && isTileOp(stmt) && stmt->args[0]->buffer->scope == Scope::Global) {
+        if (isTileOp(stmt) && stmt->args[0]->buffer->scope == Scope::Global) {
             const Expr source = m_analyzer.expandLets(stmt->args[0]);
             const bool byX = usesVar(source, m_kernel.blockIndex[0]);
             const bool byY = usesVar(source, m_kernel.blockIndex[1]);

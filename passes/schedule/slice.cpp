@@ -156,7 +156,7 @@ std::string obstacleToRunningAhead(const Slice& slice, const Stmt& loop, const K
         if (writes(loop->body, input.buffer())) {
             return fmt::format("it depends on {} (line {}), which the loop writes", name, input.stmt->origin.span.line);
         }
-        if (writes(kernel.body, input.buffer()) && anyStmt(loop->body, synchronises)) {
+        if (anyStmt(loop->body, synchronises) && writes(kernel.body, input.buffer())) {
             return fmt::format("it depends on {}, which other threads may write while the loop waits for them", name);
         }
     }

@@ -145,15 +145,16 @@ Decision describe(const Origin& origin, const Crew& crew, int needed) {
 }
 
 Kernel specialize(const Module& module, const Kernel& kernel, Decisions& decisions) {
-    Split split;
+    Stmt firstLoop;  // that has a ring; loads outside loops get one only beside such a loop
     forEachStmt(kernel.body, [&](const Stmt& stmt) {
-        if (split.origin.span.line == 0 && isStagedLoop(stmt) && anyStmt(stmt->body, fillsRing)) {
-            split.origin = stmt->origin;
+        if (!firstLoop && isStagedLoop(stmt) && anyStmt(stmt->body, fillsRing)) {
+            firstLoop = stmt;
         }
     });
-    if (!anyStmt(kernel.body, fillsRing)) {
+    if (!firstLoop) {
         return kernel;
     }
+    Split split{firstLoop->origin};
     const auto decline = [&](std::string reason) {
         decisions.push_back(
             {split.origin, "producer", "none: the first thread issues the TMA loads", std::move(reason)});

@@ -1,7 +1,7 @@
 // Scalar types and conversions.
 //
-// The files in this folder are embedded in the library. A line "// == names" starts a section that defines those
-// names, and a generated file gets only the sections that it mentions, in order.
+// The files in this folder are embedded in the library. A line "// == name" starts the section that defines that
+// name, and a generated file gets only the sections that it mentions, in order.
 
 // == int8
 using int8 = signed char;

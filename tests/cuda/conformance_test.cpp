@@ -163,8 +163,8 @@ TEST_P(Conformance, Simulates) {
     simulated.simulate();
     const std::string after = simulated.digest();
     EXPECT_NE(after, before);
-    if (const std::string recorded = recordedDigest(m_program.name); !recorded.empty()) {
-        EXPECT_EQ(after, recorded);
+    if (m_program.tolerance == 0 && m_program.arch != Arch::Sm100a) {
+        EXPECT_EQ(after, recordedDigest(m_program.name)) << "AgreesWithTheGpu prints the line for h100_digests.txt";
     }
 }
 

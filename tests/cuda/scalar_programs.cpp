@@ -1,5 +1,6 @@
 // Arithmetic, casts, math, shuffles, atomics and control flow.
 
+#include <boost/algorithm/string/replace.hpp>
 #include <cmath>
 
 #include "core/ir/math.h"
@@ -27,9 +28,7 @@ public:
 
     /// `$T` in the expression stands for the operands' type.
     void add(std::string_view name, std::string expression, std::optional<DType> result = std::nullopt) {
-        for (std::size_t at = 0; (at = expression.find("$T")) != std::string::npos;) {
-            expression.replace(at, 2, nameOf(m_type));
-        }
+        boost::replace_all(expression, "$T", nameOf(m_type));
         m_program.addTensor(fmt::format("out_{}", name), result.value_or(m_type), {elementCount});
         m_body += fmt::format("    out_{}[i] = {}\n", name, expression);
     }

@@ -157,8 +157,8 @@ TEST(LowerGemms, ALoopRedefinesTheOperandThatItDoesNotWrite) {
 }
 
 TEST(LowerGemms, QueriesInRegistersSurviveTheirLoopOnTheGpu) {
-    const Gpu* gpu = findGpu();
-    if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
+    const Gpu* gpu = findHopper();
+    if (gpu == nullptr) {
         GTEST_SKIP() << "needs a Hopper GPU";
     }
     expectSameOnGpu(*gpu, queriesInRegisters());

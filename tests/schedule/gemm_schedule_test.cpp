@@ -139,12 +139,7 @@ TEST(OverlapStores, StoresToOnePlaceStillLandInOrder) {
         copy(tile, Y[k // 2, 0:+16, 0:+32], instruction="tma"))"});
     const Snapshot overlapped = runPass("overlap-stores", source);
     EXPECT_EQ(occurrences(bodyOf(overlapped), "tma_wait(0)"), 2);
-
-    const HostArguments expected = makeInputs(source);
-    const HostArguments actual = makeInputs(source);
-    simulate(source, expected);
-    simulate(lowerWhole(overlapped.module).snapshots.back().module, actual, Instrumentation::Checks);
-    EXPECT_EQ(differenceOf(source, actual, expected), "");
+    expectSameResults(source, lowerWhole(overlapped.module).snapshots.back().module);
 }
 
 TEST(Schedule, EachPassCanBeLeftOut) {

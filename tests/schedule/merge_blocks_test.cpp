@@ -1,3 +1,5 @@
+#include <boost/algorithm/string/replace.hpp>
+
 #include "passes/schedule/merged_kernel.h"
 #include "tests/schedule/support.h"
 
@@ -26,9 +28,7 @@ Module moduleOf(const Product& product) {
         copy(W[k * 32:+32, bx * TILE:+TILE], B)
         gemm(A, B, C, False)
     )" + product.epilogue;
-    for (std::size_t at = body.find("TILE"); at != std::string::npos; at = body.find("TILE")) {
-        body.replace(at, 4, std::to_string(product.tile));
-    }
+    boost::replace_all(body, "TILE", std::to_string(product.tile));
     return parseKernel({.params = fmt::format("X = tensor(float16, ({0}, 96))\nW = tensor(float16, (96, {1}))\n"
                                               "Y = tensor(float32, ({0}, {1}))",
                                               product.rows * product.tile - 9, product.columns * product.tile),
@@ -73,12 +73,7 @@ TEST(MergeBlocks, MergedBlocksGiveTheSourcesValues) {
     const Module merged =
         mapKernels(source, [](const Kernel& kernel) { return mergeAlong(mergeAlong(kernel, 0, 2), 1, 2); });
     lowerAndCheck(merged);
-
-    const HostArguments expected = makeInputs(source);
-    const HostArguments actual = makeInputs(source);
-    simulate(source, expected);
-    simulate(merged, actual);
-    EXPECT_EQ(differenceOf(source, actual, expected), "");
+    expectSameResults(source, merged);
 }
 
 }  // namespace

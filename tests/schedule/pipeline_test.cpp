@@ -347,8 +347,8 @@ TEST(RandomLoops, EqualThePlainLoop) {
 }
 
 TEST(RandomLoops, EqualThePlainLoopOnTheGpu) {
-    const Gpu* gpu = findGpu();
-    if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
+    const Gpu* gpu = findHopper();
+    if (gpu == nullptr) {
         GTEST_SKIP() << "needs a Hopper GPU";
     }
     forEachRandomLoop([&](const Module& module, unsigned) { expectSameOnGpu(*gpu, module); });

@@ -173,8 +173,8 @@ TEST(RandomGemmLoops, EqualThePlainLoop) {
 }
 
 TEST(RandomGemmLoops, EqualThePlainLoopOnTheGpu) {
-    const Gpu* gpu = findGpu();
-    if (gpu == nullptr || !gpu->canRun(Arch::Sm90a)) {
+    const Gpu* gpu = findHopper();
+    if (gpu == nullptr) {
         GTEST_SKIP() << "needs a Hopper GPU";
     }
     for (const unsigned seed : randomSeeds(12)) {

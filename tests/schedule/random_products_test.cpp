@@ -99,13 +99,7 @@ TEST(RandomProducts, GiveTheSourcesValuesWithNoFinding) {
                 merged.kernels[0] = mergeAlong(merged.kernels[0], axis, 2);
             }
         }
-        const Module last = lowerWhole(merged).snapshots.back().module;
-        EXPECT_THAT(findingsOf(last), testing::IsEmpty());
-        const HostArguments expected = makeInputs(source);
-        const HostArguments actual = makeInputs(source);
-        simulate(source, expected);
-        simulate(last, actual);
-        EXPECT_EQ(differenceOf(source, actual, expected), "");
+        expectSameResults(source, lowerWhole(merged).snapshots.back().module);
     }
 }
 

@@ -35,12 +35,16 @@ Lowering lowerAndCheck(const Module& module, bool allSnapshots, const std::vecto
                                          .lowering = {.disabledPasses = disabled}});
 }
 
-void expectSameOnGpu(const Gpu& gpu, const Module& module) {
-    const HostArguments expected = makeInputs(module, {.integerLimit = 1000});
-    const HostArguments actual = makeInputs(module, {.integerLimit = 1000});
-    simulate(module, expected);
-    runOnGpu(gpu, lowerWhole(module).snapshots.back().module, actual);
-    EXPECT_EQ(differenceOf(module, actual, expected), "");
+void expectSameOnGpu(const Gpu& gpu, const Module& source, const Module& last, const InputOptions& inputs) {
+    const HostArguments expected = makeInputs(source, inputs);
+    const HostArguments actual = makeInputs(source, inputs);
+    simulate(source, expected);
+    runOnGpu(gpu, last, actual);
+    EXPECT_EQ(differenceOf(source, actual, expected), "");
+}
+
+void expectSameOnGpu(const Gpu& gpu, const Module& source) {
+    expectSameOnGpu(gpu, source, lowerWhole(source).snapshots.back().module, {.integerLimit = 1000});
 }
 
 const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass) {

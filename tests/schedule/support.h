@@ -29,7 +29,8 @@ Lowering lowerWhole(const Module& module);
 Lowering lowerAndCheck(const Module& module, bool allSnapshots = false, const std::vector<std::string>& disabled = {});
 
 /// Expects the last snapshot to give, on `gpu`, what the source does on the simulator.
-void expectSameOnGpu(const Gpu& gpu, const Module& module);
+void expectSameOnGpu(const Gpu& gpu, const Module& source);
+void expectSameOnGpu(const Gpu& gpu, const Module& source, const Module& last, const InputOptions& inputs);
 
 const Snapshot& snapshotAfter(const Lowering& lowering, std::string_view pass);
 

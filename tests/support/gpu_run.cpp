@@ -5,6 +5,11 @@
 
 namespace tilescope {
 
+const Gpu* findHopper() {
+    const Gpu* gpu = findGpu();
+    return gpu != nullptr && gpu->canRun(Arch::Sm90a) ? gpu : nullptr;
+}
+
 void runOnGpu(const Gpu& gpu, const Module& lowered, const HostArguments& arguments) {
     constexpr double timeoutSeconds = 10;
     const CudaSource source = emitCuda(lowered);

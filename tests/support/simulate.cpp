@@ -137,6 +137,14 @@ std::string differenceOf(const Module& module, const HostArguments& actual, cons
     return "";
 }
 
+void expectSameResults(const Module& source, const Module& changed) {
+    const HostArguments expected = makeInputs(source);
+    const HostArguments actual = makeInputs(source);
+    simulate(source, expected);
+    simulate(changed, actual, Instrumentation::Checks);
+    EXPECT_EQ(differenceOf(source, actual, expected), "");
+}
+
 Lowering expectSnapshotsAgree(const Module& module, const AgreementOptions& options) {
     Lowering lowering = lower(module, options.lowering);
     if (lowering.error) {

@@ -31,6 +31,9 @@ std::vector<double> valuesOf(const HostArgument& tensor);
 /// Says how the written arguments of two runs of `module` differ by more than rounding, or nothing.
 std::string differenceOf(const Module& module, const HostArguments& actual, const HostArguments& expected);
 
+/// Expects `changed`, run with the checkers, to give what `source` gives.
+void expectSameResults(const Module& source, const Module& changed);
+
 struct AgreementOptions {
     InputOptions inputs;
     bool allSnapshots = false;                    // otherwise only the last runs, unless it is wrong
