@@ -16,7 +16,7 @@ constexpr std::array allPasses{
     &specializeWarpsPass, &prefetchPass,        &overlapGemmsPass,       &delayWaitsPass,       &scheduleBlocksPass,
     &overlapStoresPass,   &overlapLaunchesPass, &lowerCopiesPass,        &lowerGemmsPass,       &lowerReductionsPass,
     &expandCopiesPass,    &partitionLoopsPass,  &vectorizePass,          &guardAccessesPass,    &planSharedMemoryPass,
-    &insertBarriersPass,  &lowerBarriersPass,   &applyLayoutsPass,       &cleanUpPass,
+    &insertBarriersPass,  &lowerBarriersPass,   &multicastLoadsPass,     &applyLayoutsPass,     &cleanUpPass,
 };
 
 constexpr std::string_view finished = "done";

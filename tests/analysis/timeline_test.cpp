@@ -159,6 +159,14 @@ def main(bx, by, bz, tid):
     EXPECT_EQ(last.end, timeline.duration);
 }
 
+TEST(Model, ABlockOfAClusterIsModelledAlone) {
+    const Compiled compiled = compile(moduleOf(TestGemm{.m = 1536, .n = 1528, .k = 1024}));
+    ASSERT_TRUE(hasClusters(compiled.last().kernels[0]));
+    const Timeline timeline = modelOf(compiled);
+    EXPECT_FALSE(timeline.deadlocked);
+    EXPECT_EQ(timeline.mainLoop.value().iterations, 32);
+}
+
 /// What the probes record on the simulator, whose clock counts its readings.
 MeasuredTimelines simulatedProbes(const Compiled& compiled) {
     const ClockRecording recording(compiled.last(), 0);
