@@ -60,7 +60,7 @@ class PrimFunc:
         self.buffer_map = {param: param for param in self.params if isinstance(param, ir.Buffer)}
         self.attrs: dict[str, Any] = {"global_symbol": self.name, **trace.attrs}
         if returned:
-            self.attrs[_OUTPUTS] = list(range(len(self.arguments), len(self.params)))
+            self.attrs[_OUTPUTS] = list(range(-len(returned), 0))
         self._texts: dict[str, str] = {}
         text = self.script()  # reports mistakes now
         tensors = {i: (p.dtype, p.shape) for i, p in enumerate(self.params) if isinstance(p, ir.Buffer)}

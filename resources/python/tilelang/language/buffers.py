@@ -37,7 +37,7 @@ def _as_shape(shape: Any) -> tuple[Any, ...]:
 
 def _refuse_hints(hints: dict[str, Any]) -> None:
     """TVM's buffers take some that change nothing here. Any other keyword is a mistake."""
-    if unknown := hints.keys() - {"align", "axis_separators", "buffer_type", "offset_factor", "span"}:
+    if unknown := hints.keys() - {"align", "axis_separators", "buffer_type", "name", "offset_factor", "span"}:
         raise error("type", f"a buffer takes no argument '{min(unknown)}'")
 
 
