@@ -1,5 +1,6 @@
 #include "core/arith/analyzer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/arith/simplifier.h"
@@ -10,11 +11,21 @@ namespace {
 
 /// Lets that build on each other can double in size each time they are expanded.
 constexpr int largestExpandedLet = 96;
+/// The rules for a division look at all that is below it, so a chain of them is slow to simplify, and never cancels.
+constexpr int deepestExpandedDivision = 4;
 
 int sizeOf(const Expr& expr) {
     int size = 0;
     forEachExpr(expr, [&](const Expr&) { ++size; });
     return size;
+}
+
+int divisionDepth(const Expr& expr) {
+    int below = 0;
+    for (const Expr& arg : expr->args) {
+        below = std::max(below, divisionDepth(arg));
+    }
+    return below + (isIntegerDivision(expr->kind) ? 1 : 0);
 }
 
 bool alwaysJumps(const Block& block) {
@@ -66,7 +77,8 @@ void Analyzer::bindValue(const Var& var, const Expr& value) {
     }
     bindRange(var, boundsOf(value));
     if (isPure(value)) {
-        if (Expr expanded = simplify(expandLets(value)); sizeOf(expanded) <= largestExpandedLet) {
+        if (Expr expanded = simplify(expandLets(value));
+            sizeOf(expanded) <= largestExpandedLet && divisionDepth(expanded) <= deepestExpandedDivision) {
             m_values[var] = std::move(expanded);
         }
     }
@@ -85,7 +97,7 @@ Analyzer Analyzer::withoutAssumptions() const {
 }
 
 Expr Analyzer::simplify(const Expr& expr) const {
-    return expr->kind == ExprKind::IntImm ? expr : Simplifier(*this).simplify(expr);
+    return Simplifier(*this).simplify(expr);
 }
 
 Expr Analyzer::expandLets(const Expr& expr) const {
@@ -126,7 +138,7 @@ Kernel AnalyzingRewriter::rewriteKernel() {
 }
 
 void AnalyzingRewriter::rewriteStmt(const Stmt& stmt, Block& out) {
-    if (stmt->kind != StmtKind::If && stmt->kind != StmtKind::For && stmt->kind != StmtKind::While) {
+    if (stmt->kind != StmtKind::If && !isLoop(stmt)) {
         Rewriter::rewriteStmt(stmt, out);
         return;
     }

@@ -72,14 +72,16 @@ void Linear::add(const Expr& expr, std::int64_t factor) {
 }
 
 Expr Linear::toExpr() const {
+    const auto rank = [](const Term& term) { return std::pair(term.factor > 0, std::abs(term.factor)); };
     std::vector<Term> ordered = terms;
-    std::ranges::stable_sort(ordered, std::greater(),
-                             [](const Term& term) { return std::pair(term.factor > 0, std::abs(term.factor)); });
+    if (!std::ranges::is_sorted(ordered, std::greater(), rank)) {  // most are, and stable_sort allocates
+        std::ranges::stable_sort(ordered, std::greater(), rank);
+    }
     const bool constantLeads = ordered.empty() || (ordered.front().factor < 0 && constant > 0);
     Expr sum = constantLeads ? intImm(type, constant) : Expr();
     for (const auto& [atom, factor] : ordered) {
-        const Expr multiple = atom * intImm(type, std::abs(factor));
         if (sum) {
+            const Expr multiple = atom * intImm(type, std::abs(factor));
             sum = factor > 0 ? sum + multiple : sum - multiple;
         } else {
             sum = factor == -1 ? unary(ExprKind::Neg, atom) : atom * intImm(type, factor);

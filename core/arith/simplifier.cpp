@@ -274,6 +274,9 @@ Expr Simplifier::simplifyAssuming(const Expr& expr, const Expr& condition) {
 }
 
 Expr Simplifier::simplify(const Expr& expr) {
+    if (expr->args.empty()) {
+        return expr->kind == Variable ? applyRules(expr) : expr;
+    }
     Exprs args = expr->args;
     const bool lazy = expr->kind == Select || expr->kind == And || expr->kind == Or;
     for (std::size_t i = 0; i < args.size(); ++i) {

@@ -1,8 +1,5 @@
 #include "core/ir/diagnostic.h"
 
-#include <mutex>
-#include <set>
-
 namespace tilescope {
 namespace {
 
@@ -14,14 +11,6 @@ std::string prefixOf(const SourceSpan& span) {
 }
 
 }  // namespace
-
-std::string_view internFileName(std::string_view name) {
-    static std::mutex mutex;
-    static std::set<std::string, std::less<>> names;
-    const std::lock_guard lock(mutex);
-    const auto found = names.find(name);
-    return found != names.end() ? *found : *names.emplace(name).first;
-}
 
 std::string toString(const Diagnostic& diagnostic) {
     std::string text =

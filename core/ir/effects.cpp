@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ir/visit.h"
+#include "core/system/lists.h"
 
 namespace tilescope {
 namespace {
@@ -31,13 +32,48 @@ Use actualUse(const Stmt& call, std::size_t operand) {
     return use;
 }
 
+bool mentions(const Expr& expr, const Buffer& storage) {
+    return (expr->buffer && storageOf(expr->buffer) == storage) ||
+           std::ranges::any_of(expr->args, [&](const Expr& arg) { return mentions(arg, storage); });
+}
+
 bool anyAccess(const Block& block, const Buffer& buffer, bool reading, bool writing) {
+    const Buffer& storage = storageOf(buffer);
     return anyStmt(block, [&](const Stmt& stmt) {
-        return std::ranges::any_of(ownAccesses(stmt), [&](const Access& access) {
-            return storageOf(access.buffer()) == storageOf(buffer) &&
-                   ((reading && access.reads) || (writing && access.writes));
-        });
+        // The first test only saves listing the accesses of the many statements that are about other buffers.
+        return std::ranges::any_of(stmt->args, [&](const Expr& arg) { return mentions(arg, storage); }) &&
+               std::ranges::any_of(ownAccesses(stmt), [&](const Access& access) {
+                   return storageOf(access.buffer()) == storage &&
+                          ((reading && access.reads) || (writing && access.writes));
+               });
     });
+}
+
+struct RolesOfLocal {
+    std::vector<ThreadRange> readers;
+    std::vector<ThreadRange> writers;
+
+    /// True if only some of the threads that read it together have been through one of its writes.
+    bool isSetByPart() const {
+        return std::ranges::any_of(readers, [&](ThreadRange reader) {
+            return std::ranges::any_of(writers, [&](ThreadRange writer) {
+                const bool overlap = reader.begin < writer.end && writer.begin < reader.end;
+                return overlap && (reader.begin < writer.begin || writer.end < reader.end);
+            });
+        });
+    }
+};
+
+void findRolesOfLocals(const Block& block, ThreadRange role, std::unordered_map<Buffer, RolesOfLocal>& locals) {
+    for (const Stmt& stmt : block) {
+        for (const Access& access : ownAccesses(stmt)) {
+            if (const Buffer& storage = storageOf(access.buffer()); storage->scope == Scope::Local) {
+                addOnce(access.writes ? locals[storage].writers : locals[storage].readers, role);
+            }
+        }
+        findRolesOfLocals(stmt->body, roleOf(stmt).value_or(role), locals);
+        findRolesOfLocals(stmt->orElse, role, locals);
+    }
 }
 
 }  // namespace
@@ -158,6 +194,13 @@ KernelInputs inputsOf(const Module& module, const Kernel& kernel) {
 }
 
 Uniformity::Uniformity(const Kernel& kernel) : m_varyingVars{kernel.threadIndex} {
+    std::unordered_map<Buffer, RolesOfLocal> locals;
+    findRolesOfLocals(kernel.body, {0, kernel.threads}, locals);
+    for (const auto& [local, roles] : locals) {
+        if (roles.isSetByPart()) {
+            m_varyingLocals.insert(local);
+        }
+    }
     // A variable that turns out to vary may make earlier statements of its loop vary too.
     while (markVarying(kernel.body, false)) {
     }

@@ -23,6 +23,19 @@ Expr makeNode(ExprKind kind, DType type, Exprs args) {
     return makeNode({.kind = kind, .type = type, .args = std::move(args)});
 }
 
+/// Index arithmetic makes the same few constants over and over, so those are shared.
+const Exprs& smallIntegers() {
+    constexpr int count = 257;
+    static const Exprs integers = [] {
+        Exprs made;
+        for (int value = 0; value < count; ++value) {
+            made.push_back(makeNode({.kind = IntImm, .type = DType::Int32, .intValue = value}));
+        }
+        return made;
+    }();
+    return integers;
+}
+
 void requireValue(const Expr& expr) {
     ensure(static_cast<bool>(expr), "an operand is set");
     if (expr->kind == Region || expr->type == DType::Void || expr->type > DType::Float64) {
@@ -151,6 +164,9 @@ Expr::Expr(std::int64_t value)
 
 Expr intImm(DType type, std::int64_t value) {
     ensure(isInteger(type) || type == DType::Bool, "an integer constant has an integer type");
+    if (type == DType::Int32 && value >= 0 && value < std::ssize(smallIntegers())) {
+        return smallIntegers()[value];
+    }
     return makeNode({.kind = IntImm, .type = type, .intValue = wrapTo(type, value)});
 }
 

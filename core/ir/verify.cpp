@@ -88,6 +88,9 @@ private:
     void verifySizes(const Buffer& buffer) const {
         verifyValues(buffer->shape);
         verifyValues(buffer->strides);
+        if (buffer->safeValue) {
+            verifyExpr(buffer->safeValue);
+        }
     }
 
     void verifyKernel(const Kernel& kernel) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
@@ -128,6 +129,24 @@ void verifyTransfer(const Stmt& call, std::int64_t minBytes) {
     }
 }
 
+void verifyAtomic(const Stmt& call) {
+    requireOneOf(call, "kind",
+                 {"add", "max", "min", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"});
+    requireOneOf(call, "order", {"", "relaxed", "acquire", "release", "acq_rel", "seq_cst"});
+    requireScope(call, 0, {Scope::Global, Scope::Shared});
+    const Exprs& args = call->args;
+    const bool returnsPrevious = args.size() > 2;
+    if (!tileDims(args[0]).empty() || (returnsPrevious && !tileDims(args[2]).empty())) {
+        fail("shape", {}, "an atomic works on one element; for a tile, use a copy with atomic=");
+    }
+    if (returnsPrevious && args[2]->type != args[0]->type) {
+        fail("type", {}, "an atomic on {} cannot return {}", nameOf(args[0]->type), nameOf(args[2]->type));
+    }
+    if (call->attrs.text("kind") == "compare_exchange" && args.size() < 4) {
+        fail("type", {}, "an atomic compare_exchange needs the value that it expects");
+    }
+}
+
 void verifyOperands(const Stmt& call) {
     switch (call->op) {
         case Op::Copy:
@@ -143,12 +162,7 @@ void verifyOperands(const Stmt& call) {
             checkedDim(call);
             requireExtents(call, extentsOf(call->args[0]));
             break;
-        case Op::Atomic:
-            requireOneOf(call, "kind",
-                         {"add", "max", "min", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"});
-            requireOneOf(call, "order", {"", "relaxed", "acquire", "release", "acq_rel", "seq_cst"});
-            requireScope(call, 0, {Scope::Global, Scope::Shared});
-            break;
+        case Op::Atomic: verifyAtomic(call); break;
         case Op::Move: verifyTransfer(call, 1); break;
         case Op::CpAsync:
             requireScope(call, 0, {Scope::Global});

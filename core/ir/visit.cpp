@@ -42,6 +42,33 @@ private:
     const std::function<Expr(const Expr&)>& m_transform;
 };
 
+/// What a view of a tensor may compute in the kernel, besides its offset. Empty for any other statement.
+Exprs partsOfView(const Stmt& stmt) {
+    const Buffer& view = stmt->buffer;
+    if (!view || view->scope != Scope::Global) {
+        return {};
+    }
+    Exprs parts = view->shape;
+    parts.insert(parts.end(), view->strides.begin(), view->strides.end());
+    if (view->safeValue) {
+        parts.push_back(view->safeValue);
+    }
+    return parts;
+}
+
+Buffer substituteInView(const Buffer& view, const VarMap& values) {
+    BufferNode node = *view;
+    for (Exprs* sizes : {&node.shape, &node.strides}) {
+        for (Expr& size : *sizes) {
+            size = substitute(size, values);
+        }
+    }
+    node.safeValue = node.safeValue ? substitute(node.safeValue, values) : Expr();
+    const bool changed =
+        node.shape != view->shape || node.strides != view->strides || node.safeValue != view->safeValue;
+    return changed ? makeBuffer(std::move(node)) : view;
+}
+
 }  // namespace
 
 void forEachExpr(const Expr& expr, const ExprVisitor& visit) {
@@ -55,6 +82,9 @@ void forEachExpr(const Block& block, const ExprVisitor& visit) {
     forEachStmt(block, [&](const Stmt& stmt) {
         for (const Expr& arg : stmt->args) {
             forEachExpr(arg, visit);
+        }
+        for (const Expr& part : partsOfView(stmt)) {
+            forEachExpr(part, visit);
         }
     });
 }
@@ -72,8 +102,9 @@ bool anyExpr(const Expr& expr, const std::function<bool(const Expr&)>& test) {
 }
 
 bool anyExpr(const Block& block, const std::function<bool(const Expr&)>& test) {
+    const auto holdsOne = [&](const Expr& expr) { return anyExpr(expr, test); };
     return anyStmt(block, [&](const Stmt& stmt) {
-        return std::ranges::any_of(stmt->args, [&](const Expr& arg) { return anyExpr(arg, test); });
+        return std::ranges::any_of(stmt->args, holdsOne) || std::ranges::any_of(partsOfView(stmt), holdsOne);
     });
 }
 
@@ -155,6 +186,10 @@ Stmt Rewriter::rewriteParts(const Stmt& stmt) {
             view.base = storageOf(base->second);
             buffer = m_buffers[stmt->buffer] = makeBuffer(std::move(view));
         }
+        if (const Buffer view = buffer->scope == Scope::Global ? substituteInView(buffer, m_vars) : buffer;
+            view != buffer) {
+            buffer = m_buffers[stmt->buffer] = view;
+        }
     }
     Exprs args = rewriteExprs(stmt->args);
     Block body = stmt->body.empty() ? Block{} : rewriteBlock(stmt->body);
@@ -175,11 +210,16 @@ Expr substitute(const Expr& expr, const VarMap& values) {
         const auto found = values.find(expr);
         return found == values.end() ? expr : found->second;
     }
-    Exprs args = expr->args;
-    for (Expr& arg : args) {
-        arg = substitute(arg, values);
+    Exprs args;  // copied only once one differs
+    for (std::size_t i = 0; i < expr->args.size(); ++i) {
+        if (Expr arg = substitute(expr->args[i], values); arg != expr->args[i]) {
+            if (args.empty()) {
+                args = expr->args;
+            }
+            args[i] = std::move(arg);
+        }
     }
-    return withArgs(expr, std::move(args));
+    return args.empty() ? expr : withArgs(expr, std::move(args));
 }
 
 Block substitute(const Block& block, const VarMap& values) {

@@ -17,7 +17,7 @@ public:
     using AnalyzingRewriter::AnalyzingRewriter;
 
     Expr rewriteExpr(const Expr& expr) override {
-        const Expr substituted = substitute(expr, m_vars);
+        const Expr substituted = withNewViews(substitute(expr, m_vars));
         return anyExpr(substituted, [&](const Expr& part) { return isIndexedByThread(part); })
                    ? substituted
                    : m_analyzer.simplify(substituted);
@@ -30,6 +30,15 @@ public:
     }
 
 private:
+    /// A view is a new buffer once a variable in its shape has been replaced.
+    Expr withNewViews(const Expr& expr) const {
+        const auto replace = [&](const Expr& part) {
+            const auto view = m_buffers.find(part->buffer);
+            return view == m_buffers.end() ? part : withArgs(part, part->args, view->second);
+        };
+        return m_buffers.empty() ? expr : mapExprs(expr, replace);
+    }
+
     /// Under `if tid == 3`, F[tid] is an element of the whole fragment, but F[3] is only this thread's copy of it.
     bool isIndexedByThread(const Expr& expr) const {
         return expr->kind == ExprKind::Load && expr->buffer->scope == Scope::Fragment &&
@@ -73,6 +82,11 @@ private:
 
 /// Walks backwards, so that a chain of unused Lets goes in one sweep.
 Block dropUnused(const Block& block, std::unordered_set<Var>& used) {
+    const ExprVisitor use = [&](const Expr& part) {
+        if (part->kind == ExprKind::Variable) {
+            used.insert(part);
+        }
+    };
     Block kept;
     for (const Stmt& original : std::views::reverse(block)) {
         Block body = dropUnused(original->body, used);
@@ -84,19 +98,10 @@ Block dropUnused(const Block& block, std::unordered_set<Var>& used) {
         if ((unusedLet || empty) && std::ranges::none_of(stmt->args, involvesOtherLanes)) {
             continue;
         }
-        const auto use = [&](const Exprs& exprs) {
-            for (const Expr& expr : exprs) {
-                forEachExpr(expr, [&](const Expr& part) {
-                    if (part->kind == ExprKind::Variable) {
-                        used.insert(part);
-                    }
-                });
-            }
-        };
-        use(stmt->args);
-        if (stmt->buffer) {
-            use(stmt->buffer->shape);
-            use(stmt->buffer->strides);
+        if (stmt->kind == StmtKind::Alloc) {
+            forEachExpr(Block{stmt}, use);
+        } else {
+            std::ranges::for_each(stmt->args, [&](const Expr& arg) { forEachExpr(arg, use); });
         }
         kept.push_back(stmt);
     }

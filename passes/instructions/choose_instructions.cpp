@@ -154,6 +154,9 @@ private:
         if (obstacle.empty() && isShiftedView(shared->buffer, m_kernel)) {
             return fmt::format("{} is a view with an offset", shared->buffer->name);
         }
+        if (obstacle.empty()) {
+            obstacle = overhangObstacle(shared, m_analyzer);
+        }
         return obstacle.empty() ? tmaBoxObstacle(shared, m_analyzer) : obstacle;
     }
 

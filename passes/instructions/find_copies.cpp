@@ -111,10 +111,11 @@ private:
         return tileDims(box).size() == loop->vars.size() ? box : Expr();
     }
 
-    /// The same in every iteration and in every thread.
+    /// Known outside the loop, and the same in every thread.
     bool isCorner(const Expr& index, const Stmt& loop) const {
         const auto changes = [&](const Expr& part) {
-            return std::ranges::count(loop->vars, part) > 0 ||
+            const auto declaresIt = [&](const Stmt& stmt) { return std::ranges::count(stmt->vars, part) > 0; };
+            return anyStmt({loop}, declaresIt) ||
                    (part->kind == ExprKind::Load &&
                     (part->buffer->scope == Scope::Fragment || writes({loop}, part->buffer)));
         };

@@ -23,6 +23,9 @@ FragmentGroups::FragmentGroups(const Kernel& kernel) {
             } else if (group != first) {
                 m_parents[group] = first;
             }
+            if (storageOf(access.buffer()) != first) {
+                m_parents[storageOf(access.buffer())] = first;  // which keeps the chains short
+            }
         }
         const bool gemm = isCall(stmt, Op::Gemm);
         if (gemm) {
@@ -32,6 +35,9 @@ FragmentGroups::FragmentGroups(const Kernel& kernel) {
             m_usedByRow.insert(stmt->args[0]->buffer);
         }
     });
+    for (auto& [member, parent] : m_parents) {
+        parent = groupOf(parent);
+    }
 }
 
 Buffer FragmentGroups::groupOf(const Buffer& fragment) const {

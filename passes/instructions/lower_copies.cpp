@@ -144,21 +144,18 @@ private:
         append(out, byFirstThread(copy->origin, std::move(issue)));
     }
 
-    /// Whether the kernel may come back to what a store writes, so that it has to wait until that has landed.
+    /// Whether this block or another may come back to what a store writes, so that it must wait until that has landed.
     bool isRevisited(const Stmt& store) const {
         const Expr& tile = store->args[1];
-        const auto other = [&](const Access& access) {
-            return access.place != tile && storageOf(access.buffer()) == storageOf(tile->buffer);
+        const auto other = [&](const Expr& place) {
+            return place->buffer && place != tile && storageOf(place->buffer) == storageOf(tile->buffer);
         };
         const auto staysPut = [&](const Stmt& loop) {
             return loop->vars.empty() || std::ranges::none_of(cornerOf(tile), [&](const Expr& index) {
                        return usesVar(m_analyzer.expandLets(index), loop->vars.front());
                    });
         };
-        const auto signals = [](const Stmt& stmt) {
-            return isCall(stmt, Op::ThreadFence) || isCall(stmt, Op::SyncGrid);
-        };
-        return std::ranges::any_of(accessesIn(m_kernel.body), other) || anyStmt(m_kernel.body, signals) ||
+        return anyExpr(m_kernel.body, other) || mayWaitForOtherBlocks(m_kernel) ||
                (!store->attrs.has("atomic") && std::ranges::any_of(m_loops, staysPut));
     }
 
@@ -230,7 +227,8 @@ private:
         const std::optional<Shape> extents = asShape(extentsOf(held));
         if (shared->buffer->scope != Scope::Shared || fragment->scope != Scope::Fragment || !fragment->layout ||
             !extents || stmt->attrs.has("atomic") || !(loads || targetOf(m_module.arch).hasTma) ||
-            m_role.begin % warpSize != 0) {
+            m_role.begin % warpSize != 0 || !overhangObstacle(shared, m_analyzer).empty() ||
+            !overhangObstacle(held, m_analyzer).empty()) {
             return false;
         }
         const RegisterCopy copy{stmt->origin, shared, loads, *fragment->layout, cornerOf(held), *extents};

@@ -18,10 +18,23 @@ namespace {
 constexpr int warpsPerGroup = warpgroupSize / warpSize;
 constexpr int mmaAccumulators = mmaRows * mmaColumns / warpSize;  // in each thread
 
+using BufferSet = std::unordered_set<Buffer>;
+
+/// The accumulators of the asynchronous gemms in `block`.
+BufferSet lateAccumulatorsIn(const Block& block) {
+    BufferSet late;
+    forEachStmt(block, [&](const Stmt& stmt) {
+        if (isCall(stmt, Op::Gemm) && stmt->attrs.flag("asynchronous")) {
+            late.insert(stmt->args[2]->buffer);
+        }
+    });
+    return late;
+}
+
 class GemmLowering : public InstructionRewriter {
 public:
     GemmLowering(const Module& module, const Kernel& kernel, Decisions& decisions)
-        : InstructionRewriter(module, kernel), m_decisions(decisions) {}
+        : InstructionRewriter(module, kernel), m_decisions(decisions), m_late(lateAccumulatorsIn(kernel.body)) {}
 
     Block rewriteBlock(const Block& block) override {
         const std::size_t visible = m_fragments.size();
@@ -42,12 +55,12 @@ public:
         }
         // ptxas serialises wgmma if what sets an accumulator sinks into a loop that leaves it in flight.
         if (isLoop(stmt)) {
-            fenceAccumulators(stmt->origin, stmt->body, out);
+            fenceAccumulators(stmt->origin, lateAccumulatorsIn(stmt->body), out);
         }
         InstructionRewriter::rewriteStmt(stmt, out);
         // The CUDA compiler does not know that a wait is what makes the accumulators valid.
         if (isCall(stmt, Op::WgmmaWait)) {
-            fenceAccumulators(stmt->origin, m_kernel.body, out);
+            fenceAccumulators(stmt->origin, m_late, out);
         }
     }
 
@@ -80,14 +93,8 @@ private:
         });
     }
 
-    /// Those of the role that an asynchronous gemm in `scope` adds to.
-    void fenceAccumulators(const Origin& origin, const Block& scope, Block& out) {
-        std::unordered_set<Buffer> late;
-        forEachStmt(scope, [&](const Stmt& stmt) {
-            if (isCall(stmt, Op::Gemm) && stmt->attrs.flag("asynchronous")) {
-                late.insert(stmt->args[2]->buffer);
-            }
-        });
+    /// Those of `late` that this role holds.
+    void fenceAccumulators(const Origin& origin, const BufferSet& late, Block& out) {
         for (const Buffer& fragment : m_fragments) {
             const int firstThread = fragment->layout ? fragment->layout->firstThread() : -1;
             if (firstThread >= m_role.begin && firstThread < m_role.end && late.contains(fragment)) {
@@ -126,10 +133,11 @@ private:
         const Buffer& a = gemm->args[0]->buffer;
         const auto setsA = [&](const Stmt& stmt) { return stmt->kind != StmtKind::If && writes({stmt}, a); };
         const auto drains = [](const Stmt& stmt) { return isCall(stmt, Op::WgmmaWait) && isInt(stmt->args[0], 0); };
-        const std::vector<Access> accesses = accessesIn(body);
-        const auto first = std::ranges::find_if(
-            accesses, [&](const Access& access) { return access.buffer() == a && isCall(access.stmt, Op::Gemm); });
-        return first->stmt == gemm && std::ranges::none_of(body, setsA) &&
+        Stmt first;
+        forEachStmt(body, [&](const Stmt& stmt) {
+            first = !first && isCall(stmt, Op::Gemm) && touches({stmt}, a) ? stmt : first;
+        });
+        return first == gemm && std::ranges::none_of(body, setsA) &&
                (!gemm->attrs.flag("asynchronous") || anyStmt(body, drains));
     }
 
@@ -244,6 +252,7 @@ private:
     }
 
     Decisions& m_decisions;
+    BufferSet m_late;
     std::vector<Buffer> m_fragments;  // those in scope
 };
 

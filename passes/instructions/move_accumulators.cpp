@@ -1,5 +1,6 @@
 // Decides what stays in tensor memory. A buffer that the target or tcgen05 cannot keep there becomes a fragment, or
 // shared memory if several roles use it; its gemms then finish at once and signal their barriers themselves.
+// So does any other gemm that has a barrier.
 // Leaves tensor memory with a layout, and used only by gemms and by copies to and from fragments of its own type.
 
 #include <algorithm>
@@ -16,6 +17,10 @@ namespace {
 
 bool inTensorMemory(const Expr& place) {
     return place->buffer->scope == Scope::Tensor;
+}
+
+bool isGemmWithBarrier(const Stmt& stmt) {
+    return isCall(stmt, Op::Gemm) && GemmParts(stmt).barrier;
 }
 
 struct TensorBuffer {
@@ -101,6 +106,12 @@ private:
         if (!accumulates && !isCall(stmt, Op::Copy) && !isCall(stmt, Op::Fill)) {
             return fmt::format("line {} uses it other than as an accumulator or in a copy", line);
         }
+        if (stmt->attrs.has("atomic") && place == stmt->args[1]) {
+            return fmt::format("line {} updates it atomically", line);
+        }
+        if (Obstacle overhang = overhangObstacle(place, m_analyzer); !overhang.empty()) {
+            return overhang;
+        }
         const int rowDim = static_cast<int>(place->buffer->shape.size()) - 2;
         const std::optional<Shape> extents = asShape(extentsOf(place));
         if (!extents || tileDims(place) != std::vector{rowDim, rowDim + 1} || (*extents)[rowDim] % tensorLanes != 0 ||
@@ -128,7 +139,7 @@ public:
     }
 
     void rewriteStmt(const Stmt& stmt, Block& out) override {
-        if (isCall(stmt, Op::Gemm) && inTensorMemory(stmt->args[2])) {
+        if (isGemmWithBarrier(stmt) || (isCall(stmt, Op::Gemm) && inTensorMemory(stmt->args[2]))) {
             moveGemm(rewriteParts(stmt), out);
         } else if (isCall(stmt, Op::Copy) || isCall(stmt, Op::Fill)) {
             passThroughRegisters(rewriteParts(stmt), out);
@@ -171,7 +182,9 @@ private:
         const bool loads = !fills && inTensorMemory(stmt->args[0]);
         const Expr& stored = loads ? stmt->args[0] : destination;
         const Buffer& other = stmt->args[loads ? 1 : 0]->buffer;
-        if (!inTensorMemory(stored) || (other->scope == Scope::Fragment && other->type == stored->buffer->type)) {
+        const bool isRaw =
+            other->scope == Scope::Fragment && other->type == stored->buffer->type && !stmt->attrs.has("atomic");
+        if (!inTensorMemory(stored) || isRaw) {
             out.push_back(stmt);
             return;
         }
@@ -198,7 +211,10 @@ Buffer movedTo(Scope scope, const Buffer& buffer, const Buffer& base = nullptr) 
 }
 
 Kernel moveAccumulators(const Module& module, const Kernel& kernel, Decisions& decisions) {
-    if (!anyStmt(kernel.body, [](const Stmt& stmt) { return stmt->buffer && stmt->buffer->scope == Scope::Tensor; })) {
+    const auto declaresTensorMemory = [](const Stmt& stmt) {
+        return stmt->buffer && stmt->buffer->scope == Scope::Tensor;
+    };
+    if (!anyStmt(kernel.body, declaresTensorMemory) && !anyStmt(kernel.body, isGemmWithBarrier)) {
         return kernel;
     }
     BufferMap homes;

@@ -96,6 +96,19 @@ bool hasRunsOf(const Expr& region, int dim, std::int64_t bytes, const Analyzer& 
     return isAligned(region, steps, bytes, analyzer);
 }
 
+Obstacle overhangObstacle(const Expr& region, const Analyzer& analyzer) {
+    constexpr std::int64_t farthest = 1 << 24;  // a bound beyond this only restates a type
+    const Exprs corner = cornerOf(region);
+    const Exprs extents = extentsOf(region);
+    for (std::size_t dim = 0; dim < corner.size(); ++dim) {
+        const Expr inside = both(ge(corner[dim], 0), le(corner[dim] + extents[dim], region->buffer->shape[dim]));
+        if (!analyzer.canProve(inside) && analyzer.boundsOf(corner[dim]).within(-farthest, farthest)) {
+            return fmt::format("the tile may reach outside {}", region->buffer->name);
+        }
+    }
+    return "";
+}
+
 bool isShiftedView(const Buffer& buffer, const Kernel& kernel) {
     return buffer->base && anyStmt(kernel.body, [&](const Stmt& stmt) {
                return stmt->kind == StmtKind::Alloc && stmt->buffer == buffer && !startsAtBase(stmt);

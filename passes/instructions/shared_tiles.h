@@ -44,6 +44,10 @@ bool isAligned(const Expr& region, const Shape& steps, std::int64_t bytes, const
 /// Whether a shared region is made of whole, aligned runs of `bytes` along `dim`.
 bool hasRunsOf(const Expr& region, int dim, std::int64_t bytes, const Analyzer& analyzer);
 
+/// Why the hardware cannot copy a region on the chip: it may reach past its buffer, and only the threads skip what
+/// lies outside. An index of which nothing is known, such as the slot that a variable holds, is taken on trust.
+Obstacle overhangObstacle(const Expr& region, const Analyzer& analyzer);
+
 /// Whether `buffer` is a view that does not start where its base does.
 bool isShiftedView(const Buffer& buffer, const Kernel& kernel);
 

@@ -43,8 +43,46 @@ bool knownAtLaunch(const Exprs& exprs, const Module& module) {
     return std::ranges::all_of(exprs, [&](const Expr& expr) { return isPure(expr) && !anyExpr(expr, needsKernel); });
 }
 
+/// Adds what the `assume`s in `block` promise, but for those in a branch.
+void learnPromises(const Block& block, Analyzer& analyzer) {
+    for (const Stmt& stmt : block) {
+        if (stmt->kind == StmtKind::Let) {
+            analyzer.bindValue(stmt->vars[0], stmt->args[0]);
+        } else if (isCall(stmt, Op::Assume)) {
+            analyzer.assume(stmt->args[0]);
+        } else if (stmt->kind != StmtKind::If || roleOf(stmt)) {
+            learnPromises(stmt->body, analyzer);
+            learnPromises(stmt->orElse, analyzer);
+        }
+    }
+}
+
+Obstacle strideObstacle(const Buffer& tensor, std::int64_t bytes, const Analyzer& analyzer) {
+    const Exprs strides = stridesOf(tensor);
+    for (std::size_t dim = 0; dim + 1 < strides.size(); ++dim) {
+        if (!analyzer.isMultipleOf(strides[dim], bytes / bytesOf(tensor->type))) {
+            return fmt::format("the stride {} of {} is not known to be a multiple of {} bytes", toString(strides[dim]),
+                               tensor->name, bytes);
+        }
+    }
+    return "";
+}
+
+/// The map is built whichever branches the kernel then takes, so their conditions say nothing of its strides.
+Obstacle launchObstacle(const Buffer& tensor, const Module& module, const Kernel& kernel) {
+    if (!knownAtLaunch(tensor->shape, module) || !knownAtLaunch(stridesOf(tensor), module)) {
+        return fmt::format("the shape of {} is not known at launch", tensor->name);
+    }
+    Analyzer atLaunch(module, kernel);
+    if (!strideObstacle(tensor, chunkBytes, atLaunch).empty()) {
+        learnPromises(kernel.body, atLaunch);
+    }
+    return strideObstacle(tensor, chunkBytes, atLaunch);
+}
+
 /// Whether two regions of one buffer lie side by side in a dimension that no loop moves them along.
-bool areApart(const Expr& a, const Expr& b, const Kernel& kernel, const Analyzer& analyzer) {
+bool areApart(const Expr& a, const Expr& b, const Kernel& kernel, const Analyzer& atFirst) {
+    const Analyzer analyzer = atFirst.withoutAssumptions();  // the second may be reached under other conditions
     for (std::size_t dim = 0; a->buffer == b->buffer && dim < a->buffer->shape.size(); ++dim) {
         const Expr first = analyzer.expandLets(cornerOf(a)[dim]);
         const Expr second = cornerOf(b)[dim];
@@ -63,6 +101,9 @@ bool areApart(const Expr& a, const Expr& b, const Kernel& kernel, const Analyzer
 /// Nothing orders TMA's accesses to global memory after the writes of threads.
 Obstacle orderingObstacle(const Stmt& copy, const Expr& global, const Kernel& kernel, const Analyzer& analyzer) {
     const Buffer tensor = storageOf(global->buffer);
+    if (!writes(kernel.body, tensor)) {
+        return "";
+    }
     for (const Access& access : accessesIn(kernel.body)) {
         if (!access.writes || storageOf(access.buffer()) != tensor || access.place == global) {
             continue;
@@ -177,13 +218,10 @@ Obstacle rowAlignmentObstacle(const Expr& globalRegion, std::int64_t bytes, cons
     if (tensor->layout || dims.empty() || dims.back() != std::ssize(strides) - 1 || !isInt(strides.back(), 1)) {
         return fmt::format("the tile's rows are not contiguous in {}", tensor->name);
     }
-    const std::int64_t elements = bytes / bytesOf(tensor->type);
-    for (std::size_t dim = 0; dim + 1 < strides.size(); ++dim) {
-        if (!analyzer.isMultipleOf(strides[dim], elements)) {
-            return fmt::format("the stride {} of {} is not known to be a multiple of {} bytes", toString(strides[dim]),
-                               tensor->name, bytes);
-        }
+    if (Obstacle stride = strideObstacle(tensor, bytes, analyzer); !stride.empty()) {
+        return stride;
     }
+    const std::int64_t elements = bytes / bytesOf(tensor->type);
     if (storageOf(tensor)->alignment < bytes || isShiftedView(tensor, kernel) ||
         !analyzer.isMultipleOf(cornerOf(globalRegion).back(), elements)) {
         return fmt::format("the tile's corner in {} is not known to be aligned to {} bytes", tensor->name, bytes);
@@ -214,10 +252,10 @@ Obstacle tensorMapObstacle(const Stmt& copy, const Module& module, const Kernel&
     if (!std::ranges::all_of(tensor->shape, fitsCoordinate)) {
         return fmt::format("{} may be too long for TMA's 32-bit coordinates", tensor->name);
     }
-    if (!knownAtLaunch(tensor->shape, module) || !knownAtLaunch(stridesOf(tensor), module)) {
-        return fmt::format("the shape of {} is not known at launch", tensor->name);
-    }
     Obstacle obstacle = rowAlignmentObstacle(transfer.global, chunkBytes, kernel, analyzer);
+    if (obstacle.empty()) {
+        obstacle = launchObstacle(tensor, module, kernel);
+    }
     if (obstacle.empty()) {
         obstacle = transfer.loads ? safeValueObstacle(tensor) : storeObstacle(copy, transfer.global, analyzer);
     }

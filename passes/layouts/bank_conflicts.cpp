@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 #include <numeric>
-#include <set>
+#include <span>
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
@@ -31,14 +31,15 @@ std::int64_t wavefronts(const Sample& sample, const Swizzle& swizzle, int elemen
     const std::int64_t lanesAtOnce = std::min<std::int64_t>(warpSize, wavefrontBytes / sample.bytes);
     std::int64_t total = 0;
     for (std::int64_t first = 0; first < warpSize; first += lanesAtOnce) {
-        std::set<std::int64_t> words;
+        std::array<std::int64_t, warpSize> words{};
+        std::size_t distinct = 0;
         std::array<int, bankCount> loads{};
-        for (std::int64_t lane = first; lane < first + lanesAtOnce; ++lane) {
-            std::int64_t offset = sample.offsets[lane];
-            if (offset >= 0) {
-                offset ^= (offset >> swizzle.from & ((1 << swizzle.bits) - 1)) << swizzle.to;
-                const std::int64_t word = offset * elementBytes / bankBytes;
-                loads[word % bankCount] += words.insert(word).second ? 1 : 0;
+        for (const std::int64_t offset : std::span(sample.offsets).subspan(first, lanesAtOnce)) {
+            const std::int64_t flipped = (offset >> swizzle.from & ((1 << swizzle.bits) - 1)) << swizzle.to;
+            const std::int64_t word = (offset ^ flipped) * elementBytes / bankBytes;
+            if (offset >= 0 && std::ranges::count(std::span(words).first(distinct), word) == 0) {
+                words[distinct++] = word;
+                ++loads[word % bankCount];
             }
         }
         total += std::ranges::max(loads);

@@ -1,6 +1,7 @@
 #include "passes/layouts/global_order.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "core/ir/diagnostic.h"
@@ -16,8 +17,8 @@ struct LoopAccess {
     Access access;
 };
 
-/// The accesses since the last barrier.
-using Unordered = std::vector<LoopAccess>;
+/// The accesses since the last barrier, as positions in the list that BarrierFinder keeps.
+using Unordered = std::set<std::size_t>;
 
 /// True if each element is accessed by one and the same thread in both.
 bool onSameThreads(const LoopAccess& a, const LoopAccess& b) {
@@ -39,7 +40,24 @@ bool conflict(const LoopAccess& a, const LoopAccess& b) {
 
 class BarrierFinder {
 public:
-    explicit BarrierFinder(Decisions& decisions) : m_decisions(decisions) {}
+    BarrierFinder(const Kernel& kernel, Decisions& decisions) : m_decisions(decisions) {
+        std::vector<LoopAccess> accesses;
+        std::unordered_set<Buffer> written;
+        forEachStmt(kernel.body, [&](const Stmt& loop) {
+            for (const Access& access : accessesIn(isLoop(loop, LoopKind::Parallel) ? loop->body : Block{})) {
+                if (access.buffer()->scope == Scope::Global) {
+                    accesses.push_back({loop, access});
+                    written.insert(access.writes ? storageOf(access.buffer()) : nullptr);
+                }
+            }
+        });
+        for (const LoopAccess& made : accesses) {
+            if (written.contains(storageOf(made.access.buffer()))) {
+                m_madeBy[made.loop].insert(m_accesses.size());
+                m_accesses.push_back(made);
+            }
+        }
+    }
 
     /// `again` in a loop's second round, where the loops inside it have already been held against themselves.
     void walk(const Block& block, Unordered& unordered, bool again = false) {
@@ -52,7 +70,7 @@ public:
                 Unordered own;
                 walk(stmt->body, own, again);
                 walk(stmt->orElse, own = {}, again);
-            } else {
+            } else if (isLoop(stmt) || stmt->kind == StmtKind::If) {
                 // A body may be skipped, and a loop's runs after itself.
                 Unordered inBody = unordered;
                 Unordered inElse = unordered;
@@ -61,8 +79,8 @@ public:
                     walk(stmt->body, inBody, true);
                 }
                 walk(stmt->orElse, inElse, again);
-                merge(inBody, unordered);
-                merge(inElse, unordered);
+                unordered.merge(inBody);
+                unordered.merge(inElse);
             }
         }
     }
@@ -70,38 +88,25 @@ public:
     bool needsBarrier(const Stmt& loop) const { return m_preceded.contains(loop); }
 
 private:
-    static void merge(const Unordered& more, Unordered& into) {
-        for (const LoopAccess& added : more) {
-            const auto isKnown = [&](const LoopAccess& known) {
-                return known.loop == added.loop && known.access.place == added.access.place &&
-                       known.access.writes == added.access.writes;
-            };
-            if (std::ranges::none_of(into, isKnown)) {
-                into.push_back(added);
-            }
-        }
-    }
-
     void visitLoop(const Stmt& loop, Unordered& unordered) {
-        Unordered own;
-        for (const Access& access : accessesIn(loop->body)) {
-            if (access.buffer()->scope == Scope::Global) {
-                own.push_back({loop, access});
-            }
-        }
-        const auto earlier = std::ranges::find_first_of(unordered, own, conflict);
-        if (earlier != unordered.end() && m_preceded.insert(loop).second) {
+        const Unordered& own = m_madeBy[loop];
+        const auto first = std::ranges::find_first_of(
+            unordered, own, [&](std::size_t a, std::size_t b) { return conflict(m_accesses[a], m_accesses[b]); });
+        if (first != unordered.end() && m_preceded.insert(loop).second) {
+            const LoopAccess& earlier = m_accesses[*first];
             m_decisions.push_back(
-                {loop->origin, earlier->access.buffer()->name, "a barrier",
-                 fmt::format("line {} may give the same elements to other threads", earlier->loop->origin.span.line)});
+                {loop->origin, earlier.access.buffer()->name, "a barrier",
+                 fmt::format("line {} may give the same elements to other threads", earlier.loop->origin.span.line)});
         }
         if (needsBarrier(loop)) {
             unordered.clear();
         }
-        merge(own, unordered);
+        unordered.insert(own.begin(), own.end());
     }
 
     Decisions& m_decisions;
+    std::vector<LoopAccess> m_accesses;  // to the tensors that some loop writes
+    std::unordered_map<Stmt, Unordered> m_madeBy;
     std::unordered_set<Stmt> m_preceded;
 };
 
@@ -111,7 +116,7 @@ Kernel orderGlobalAccesses(const Kernel& kernel, Decisions& decisions) {
     if (!kernel.implicitOrdering) {
         return kernel;
     }
-    BarrierFinder finder(decisions);
+    BarrierFinder finder(kernel, decisions);
     Unordered unordered;
     finder.walk(kernel.body, unordered);
     Kernel result = kernel;

@@ -6,9 +6,11 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/system/lists.h"
 #include "passes/common/tile_loops.h"
 #include "passes/layouts/bank_conflicts.h"
 #include "passes/layouts/plan.h"
+#include "passes/memory/shared_plan.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -25,8 +27,7 @@ Stmt makeCopy(const Origin& origin, const Expr& source, const Expr& destination)
 }
 
 std::string sizeText(const Buffer& buffer) {
-    const std::int64_t bytes = product(shapeOf(buffer)) * bytesOf(buffer->type);
-    return bytes % 1024 == 0 ? fmt::format("{} KB", bytes / 1024) : fmt::format("{} bytes", bytes);
+    return describeBytes(product(shapeOf(buffer)) * bytesOf(buffer->type));
 }
 
 /// Brings the statements that touch fragments to forms that have a layout: a loop of run-time extent runs to its bound
@@ -128,10 +129,7 @@ public:
                 m_firstThreads[use.stmt] = use.site.role.begin;
             }
             for (const Buffer& fragment : plan.sites[i].misfits) {
-                if (std::vector<Buffer>& converted = m_conversions[use.anchor];
-                    std::ranges::count(converted, fragment) == 0) {
-                    converted.push_back(fragment);
-                }
+                addOnce(m_conversions[use.anchor], fragment);
             }
         }
     }

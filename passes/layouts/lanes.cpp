@@ -1,6 +1,7 @@
 #include "passes/layouts/lanes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/layout/algebra.h"
 #include "core/target/multiprocessor.h"
@@ -98,13 +99,14 @@ std::optional<std::int64_t> Lanes::stepOfDivision(const Expr& expr, const Expr& 
 }
 
 std::optional<std::int64_t> Lanes::stepOfBits(const Expr& expr) const {
-    const int varying = stepOf(expr->args[0]) == 0 ? 1 : 0;
+    const std::array steps{stepOf(expr->args[0]), stepOf(expr->args[1])};
+    const int varying = steps[0] == 0 ? 1 : 0;
     const Expr& other = expr->args[1 - varying];
-    const auto step = stepOf(expr->args[varying]);
+    const auto step = steps[varying];
     if (step == 0) {
         return 0;
     }
-    if (step != 1 || stepOf(other) != 0 || !startsAligned(expr->args[varying], 1)) {
+    if (step != 1 || steps[1 - varying] != 0 || !startsAligned(expr->args[varying], 1)) {
         return std::nullopt;
     }
     // The lane is the low bits of one operand, and the other either keeps them or clears them.

@@ -64,10 +64,7 @@ private:
         const Site site = describeReduction(reduce);
         const int dim = site.reducedDim;
         if (dim < 0) {
-            const auto only = [&](const Exprs& index) {
-                return Combiner(reduce).term(load(reduce->args[0]->buffer, indicesAt(reduce->args[0], index)));
-            };
-            lowerSingleElements(reduce, only, out);
+            lowerSingleElements(reduce, out);
             return;
         }
         const LoopChoice choice = chooseLoopLayout(site, declaredPlacement);
@@ -105,13 +102,13 @@ private:
     }
 
     /// Along a dimension of extent 1 there is nothing to combine, but the two sides may have different layouts.
-    template <typename Value>
-    void lowerSingleElements(const Stmt& reduce, const Value& valueAt, Block& out) {
+    void lowerSingleElements(const Stmt& reduce, Block& out) {
+        const Expr& source = reduce->args[0];
         const TileSpace space = tileSpaceOf({reduce->args[1]}, m_analyzer);
-        if (tryLoop(parallelOver(reduce->origin, space, {storeResult(reduce, space, valueAt(space.vars))}), out)) {
+        const Expr value = Combiner(reduce).term(load(source->buffer, indicesAt(source, space.vars)));
+        if (tryLoop(parallelOver(reduce->origin, space, {storeResult(reduce, space, value)}), out)) {
             return;
         }
-        const Expr& source = reduce->args[0];
         const Buffer shared = makeBuffer(source->buffer->name + "_exchange", source->type, Scope::Shared,
                                          shapeOf(source->buffer), reduce->origin.span);
         const Expr staged = region(shared, cornerOf(source), extentsOf(source));

@@ -4,6 +4,7 @@
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
+#include "core/system/lists.h"
 #include "passes/layouts/free_layout.h"
 #include "passes/layouts/ownership.h"
 
@@ -97,9 +98,9 @@ std::vector<Steering> remediesFor(const KernelUses& uses, const LayoutPlan& plan
             for (const Buffer& fragment : *fragments) {
                 const bool free = !fragment->layout && !steering.replicated.contains(fragment) &&
                                   !plan.propagation.placementOf(fragment).pinned;
-                hasFreeFragment = hasFreeFragment || free;
-                if (free && std::ranges::count(troubled, fragment) == 0) {
-                    troubled.push_back(fragment);
+                if (free) {
+                    hasFreeFragment = true;
+                    addOnce(troubled, fragment);
                 }
             }
         }

@@ -65,15 +65,12 @@ public:
     }
 
 private:
-    bool isPlaced(const Buffer& fragment) const { return m_positions.contains(fragment); }
+    bool isPlaced(const Buffer& fragment) const { return m_result.positions.contains(fragment); }
 
-    FragmentPlacement placementOf(const Buffer& fragment) const {
-        const auto found = m_positions.find(fragment);
-        return found == m_positions.end() ? FragmentPlacement{} : m_result.fragments[found->second].placement;
-    }
+    FragmentPlacement placementOf(const Buffer& fragment) const { return m_result.placementOf(fragment); }
 
     void record(FragmentPlan plan) {
-        m_positions[plan.fragment] = m_result.fragments.size();
+        m_result.positions[plan.fragment] = m_result.fragments.size();
         m_result.fragments.push_back(std::move(plan));
     }
 
@@ -363,15 +360,15 @@ private:
     const KernelUses& m_uses;
     const Steering& m_steering;
     Propagation m_result;
-    std::unordered_map<Buffer, std::size_t> m_positions;  // in m_result.fragments
-    std::vector<Buffer> m_follows;                        // for each use
-    std::vector<Pushed> m_pushed;                         // likewise
+    std::vector<Buffer> m_follows;  // for each use
+    std::vector<Pushed> m_pushed;   // likewise
 };
 
 }  // namespace
 
 FragmentPlacement Propagation::placementOf(const Buffer& fragment) const {
-    return std::ranges::find(fragments, fragment, &FragmentPlan::fragment)->placement;
+    const auto found = positions.find(fragment);
+    return found == positions.end() ? FragmentPlacement{} : fragments[found->second].placement;
 }
 
 Propagation propagate(const KernelUses& uses, const Steering& steering) {

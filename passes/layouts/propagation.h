@@ -25,9 +25,11 @@ struct Steering {
 };
 
 struct Propagation {
-    std::vector<FragmentPlan> fragments;  // each after those that it follows from
-    std::vector<LayoutRef> proposals;     // for each use; may be null
+    std::vector<FragmentPlan> fragments;                // each after those that it follows from
+    std::unordered_map<Buffer, std::size_t> positions;  // in `fragments`
+    std::vector<LayoutRef> proposals;                   // for each use; may be null
 
+    /// Empty for one that is not placed yet.
     FragmentPlacement placementOf(const Buffer& fragment) const;
 };
 

@@ -15,8 +15,8 @@ constexpr std::int64_t mostPointsInGroup = 1 << 18;
 std::vector<Var> variablesOf(const Expr& expr) {
     std::vector<Var> vars;
     forEachExpr(expr, [&](const Expr& part) {
-        if (part->kind == ExprKind::Variable && std::ranges::find(vars, part) == vars.end()) {
-            vars.push_back(part);
+        if (part->kind == ExprKind::Variable) {
+            addOnce(vars, part);
         }
     });
     return vars;

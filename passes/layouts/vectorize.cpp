@@ -2,6 +2,8 @@
 // or in an [asynchronous] loop CpAsyncs, and what they compute is an unrolled loop over small local arrays.
 
 #include <algorithm>
+#include <array>
+#include <unordered_set>
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/effects.h"
@@ -11,6 +13,17 @@
 
 namespace tilescope {
 namespace {
+
+/// Lets that build on each other, as the rounds of a hash do, can double in size each time one is written out.
+constexpr int largestInlinedLet = 256;
+
+/// Other threads may count on which accesses come before it and which after.
+bool ordersMemory(const Stmt& stmt) {
+    using enum Op;
+    constexpr std::array plain{Atomic, Print, Assert, Assume, Move, CpAsync, Ldmatrix, Stmatrix, Mma};
+    return stmt->kind == StmtKind::Call &&
+           (std::ranges::count(plain, stmt->op) == 0 || stmt->attrs.text("order", "relaxed") != "relaxed");
+}
 
 /// Rewrites one Vectorized loop. Its iterations are independent, so all its loads may come before them and all its
 /// stores after, as long as each iteration's own accesses to a buffer stay in order.
@@ -53,12 +66,23 @@ private:
         return rewriteBlock(m_loop->body);
     }
 
+    void noteLet(const Stmt& let) {
+        const Expr value = substitute(let->args[0], m_lets);
+        int size = 0;
+        if (anyExpr(value, [&](const Expr&) { return ++size > largestInlinedLet; })) {
+            m_staysInside.insert(let->vars[0]);
+        } else {
+            m_lets[let->vars[0]] = value;
+        }
+    }
+
     /// `expr` as it can be evaluated outside the loop, given the lane; null if it cannot.
     Expr outside(const Expr& expr) const {
         const Expr inlined = substitute(expr, m_lets);
         const bool changes = anyExpr(inlined, [&](const Expr& part) {
             if (part->kind != ExprKind::Load) {
-                return part->kind >= ExprKind::ShuffleIndex && part->kind != ExprKind::GridDim;
+                return m_staysInside.contains(part) ||
+                       (part->kind >= ExprKind::ShuffleIndex && part->kind != ExprKind::GridDim);
             }
             return std::ranges::any_of(m_accesses, [&](const Access& access) {
                 return access.writes && storageOf(access.buffer()) == storageOf(part->buffer);
@@ -86,7 +110,7 @@ private:
     std::optional<CopyRun> asPlainCopy(const Block& block) {
         for (const Stmt& stmt : block) {
             if (stmt->kind == StmtKind::Let) {
-                m_lets[stmt->vars[0]] = substitute(stmt->args[0], m_lets);
+                noteLet(stmt);
             } else if (stmt != block.back()) {
                 break;
             } else if (stmt->kind == StmtKind::If && stmt->orElse.empty()) {
@@ -122,7 +146,7 @@ private:
         m_origin = stmt->origin;
         if (stmt->kind == StmtKind::Let) {
             out.push_back(rewriteParts(stmt));
-            m_lets[stmt->vars[0]] = substitute(stmt->args[0], m_lets);
+            noteLet(stmt);
         } else if (stmt->kind == StmtKind::If) {
             const Expr test = rewriteExpr(stmt->args[0]);
             Block body = under(stmt->args[0], [&] { return rewriteBlock(stmt->body); });
@@ -237,9 +261,10 @@ private:
     const Aliases& m_aliases;
     std::vector<Access> m_accesses;
     VarMap m_lets;
+    std::unordered_set<Var> m_staysInside;  // the Lets that are too large to write out
     Origin m_origin;
-    Expr m_condition =
-        boolImm(true);  // under which the current expression is evaluated; null if only the loop can tell
+    /// Under which the current expression is evaluated; null if only the loop can tell.
+    Expr m_condition = boolImm(true);
     Block m_before;
     Block m_after;
     std::vector<Loaded> m_loads;
@@ -340,9 +365,11 @@ public:
 
 private:
     Block lower(const Stmt& loop) {
-        // A jump or a view would make an access depend on more than the conditions around it.
+        // A jump or a view would make an access depend on more than the conditions around it, and none may pass a
+        // fence.
         const bool simple = !anyStmt(loop->body, [](const Stmt& stmt) {
-            return isJump(stmt) || (stmt->buffer && (stmt->buffer->base || isInMemory(stmt->buffer)));
+            return isJump(stmt) || ordersMemory(stmt) ||
+                   (stmt->buffer && (stmt->buffer->base || isInMemory(stmt->buffer)));
         });
         if (!asInt(loop->args[0]) || loop->args[0]->intValue < 1 || !simple ||
             m_module.options.flag("disable_vectorize")) {

@@ -2,11 +2,14 @@
 // its tensor, and none on those that provably stay inside.
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "core/arith/analyzer.h"
 #include "core/ir/diagnostic.h"
 #include "core/ir/text.h"
+#include "passes/common/building.h"
 #include "passes/passes.h"
 
 namespace tilescope {
@@ -17,14 +20,15 @@ bool isGlobal(const Expr& expr) {
 }
 
 Stmt fillRun(const Origin& origin, const Expr& run, const Expr& value) {
-    const Var element = makeVar("element");
-    Exprs indices = cornerOf(run);
-    if (elementCount(run) == 1) {
-        return makeStore(origin, run->buffer, indices, value);
+    const std::vector<int> dims = tileDims(run);
+    Exprs offsets;
+    std::generate_n(std::back_inserter(offsets), dims.size(), [] { return makeVar("element"); });
+    Stmt fill = makeStore(origin, run->buffer, indicesAt(run, offsets), value);
+    for (std::size_t i = 0; i < dims.size(); ++i) {
+        fill = makeFor(origin, offsets[i], extentsOf(run)[dims[i]], {fill}, LoopKind::Unrolled,
+                       Attrs().withFlag("independent"));
     }
-    indices.back() = indices.back() + element;
-    return makeFor(origin, element, elementCount(run), {makeStore(origin, run->buffer, indices, value)},
-                   LoopKind::Unrolled, Attrs().withFlag("independent"));
+    return fill;
 }
 
 class Guarder : public AnalyzingRewriter {
@@ -113,10 +117,7 @@ private:
     }
 
     void report(const Buffer& buffer, const Expr& inside) {
-        const bool known = std::ranges::any_of(m_decisions, [&](const Decision& decision) {
-            return decision.subject == buffer->name && decision.origin.span == m_origin.span;
-        });
-        if (!known) {
+        if (m_reported.emplace(buffer->name, m_origin.span.line, m_origin.span.column).second) {
             m_decisions.push_back({m_origin, buffer->name, "checked at run time",
                                    fmt::format("{} does not always hold", toString(inside))});
         }
@@ -135,11 +136,14 @@ private:
             out.push_back(guarded(inside, withArgs(store, {target, shuffled})));
             return;
         }
-        // The value's own loads often need no check beyond the store's.
+        // The value's own loads often need no check beyond the store's, so the names that they get stand under it too.
         const Analyzer::Scope scope(m_analyzer);
         m_analyzer.assume(inside);
-        const Expr guardedValue = rewriteExpr(value);
-        out.push_back(guarded(inside, withArgs(store, {target, guardedValue})));
+        Block checked;
+        m_lets = &checked;
+        checked.push_back(withArgs(store, {target, rewriteExpr(value)}));
+        m_lets = nullptr;
+        append(out, guardedBy(store->origin, inside, std::move(checked)));
     }
 
     void guardAtomic(const Stmt& atomic, Block& out) {
@@ -171,6 +175,7 @@ private:
     }
 
     Decisions& m_decisions;
+    std::set<std::tuple<std::string, int, int>> m_reported;  // a tensor, a line and a column
     Origin m_origin;
     Block* m_lets = nullptr;  // where a Let may go; null where it would be evaluated too early
 };

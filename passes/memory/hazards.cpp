@@ -12,6 +12,11 @@ namespace {
 /// Beyond this many accesses, a barrier is cheaper than finding out that it is not needed.
 constexpr std::int64_t mostEnumerated = 1 << 14;
 
+/// The quick test, which most pairs fail.
+bool mayMeet(const Footprint& a, const Footprint& b) {
+    return (a.access.writes || b.access.writes) && a.bytes.overlaps(b.bytes);
+}
+
 bool boxesAreApart(const Footprint& a, const Footprint& b) {
     for (std::size_t dim = 0; dim < std::min(a.box.size(), b.box.size()); ++dim) {
         if (a.box[dim].max < b.box[dim].min || b.box[dim].max < a.box[dim].min) {
@@ -86,6 +91,7 @@ public:
 
 private:
     void add(Footprints& set, Footprint footprint) {
+        footprint.bytes = m_hazards.m_accesses.bytesOf(footprint.access.buffer());
         set.insert(m_hazards.m_footprints.size());
         m_hazards.m_footprints.push_back(std::move(footprint));
     }
@@ -187,6 +193,9 @@ Footprints Hazards::leftBy(const Stmt& stmt, bool wholeRole) const {
 std::optional<Hazards::Conflict> Hazards::findConflict(const Footprints& earlier, const Footprints& later) const {
     for (const std::size_t second : later) {
         for (const std::size_t first : earlier) {
+            if (!mayMeet(m_footprints[first], m_footprints[second])) {
+                continue;
+            }
             const auto [known, isNew] = m_conflicts.try_emplace({first, second});
             if (isNew) {
                 known->second = conflict(m_footprints[first], m_footprints[second]);
@@ -203,7 +212,7 @@ bool Hazards::conflict(const Footprint& earlier, const Footprint& later) const {
     const SharedAccess& first = earlier.access;
     const SharedAccess& second = later.access;
     const bool oneThread = earlier.threads == later.threads && later.threads.min == later.threads.max;
-    if (oneThread || (!first.writes && !second.writes) || !m_accesses.overlap(first.buffer(), second.buffer())) {
+    if (oneThread) {
         return false;
     }
     if (first.buffer() != second.buffer()) {

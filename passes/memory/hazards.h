@@ -14,7 +14,8 @@ namespace tilescope {
 /// An access, with what is known about the elements it touches and the threads that make it.
 struct Footprint {
     SharedAccess access;
-    std::vector<Interval> box;  // empty for the whole buffer
+    SharedAccesses::Bytes bytes;  // of the access's buffer
+    std::vector<Interval> box;    // empty for the whole buffer
     Interval threads;
     Exprs pattern;      // its corner, in terms of the thread index and of loop variables shared by all footprints
     Shape loopExtents;  // of those variables
@@ -47,6 +48,7 @@ public:
 private:
     class Collector;
 
+    /// For two whose buffers overlap, and of which one writes.
     bool conflict(const Footprint& earlier, const Footprint& later) const;
     bool mayOvertake(const Footprint& wait, const Footprint& signal) const;
     bool sameOwners(const Footprint& a, const Footprint& b) const;

@@ -66,6 +66,20 @@ Decision explain(const Hazards::Conflict& conflict) {
                         earlier.buffer() == later.buffer() ? "" : ", which shares its space")};
 }
 
+/// A loop's body, with a barrier before each `continue` of that loop. Those of the loops inside it are left alone.
+Block withBarriersBeforeContinues(const Block& body) {
+    Block out;
+    for (const Stmt& stmt : body) {
+        if (stmt->kind == StmtKind::Continue) {
+            out.push_back(makeCall(stmt->origin, Op::SyncThreads));
+        }
+        out.push_back(isLoop(stmt) ? stmt
+                                   : withBodies(stmt, withBarriersBeforeContinues(stmt->body),
+                                                withBarriersBeforeContinues(stmt->orElse)));
+    }
+    return out;
+}
+
 class BarrierPlacer {
 public:
     BarrierPlacer(const Module& module, const Kernel& kernel)
@@ -82,18 +96,16 @@ private:
         return parts;
     }
 
-    /// Joins statements with the barriers that they need. `carried` comes from the iteration before.
-    Solved sequence(const std::vector<Solved>& parts, Footprints carried) const {
+    /// Joins statements with the barriers that they need. `unordered` starts as what the iteration before left.
+    Solved sequence(const std::vector<Solved>& parts, Footprints unordered) const {
         Solved whole;
         Exit& here = whole.summary.end;
         for (const Solved& part : parts) {
-            if (!part.summary.exposed.empty()) {
-                merge(carried, here.pending);
-            }
-            if (const auto conflict = m_hazards.findConflict(carried, part.summary.exposed)) {
+            if (const auto conflict = m_hazards.findConflict(unordered, part.summary.exposed)) {
                 whole.code.push_back(makeCall(conflict->later.stmt->origin, Op::SyncThreads));
                 whole.decisions.push_back(explain(*conflict));
                 here = {};
+                unordered.clear();
             }
             if (here.open) {
                 merge(whole.summary.exposed, part.summary.exposed);
@@ -101,9 +113,10 @@ private:
             const Exit& jump = part.summary.jump;
             whole.summary.jump.join(jump.open ? jump.after(here) : jump);
             here = part.summary.end.after(std::move(here));
-            if (!here.open) {
-                carried.clear();
+            if (!part.summary.end.open) {
+                unordered.clear();
             }
+            merge(unordered, part.summary.end.pending);
             append(whole.code, part.code);
             whole.decisions.insert(whole.decisions.end(), part.decisions.begin(), part.decisions.end());
         }
@@ -216,10 +229,7 @@ private:
             return parts;
         }
         for (Solved& part : parts) {
-            part.code = mapStmts(part.code, [](const Stmt& stmt) {
-                return stmt->kind == StmtKind::Continue ? Block{makeCall(stmt->origin, Op::SyncThreads), stmt}
-                                                        : Block{stmt};
-            });
+            part.code = withBarriersBeforeContinues(part.code);
         }
         parts.push_back({{}, std::move(test)});
         return parts;

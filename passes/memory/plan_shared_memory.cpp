@@ -37,13 +37,16 @@ std::string describeSize(const SharedAllocation& allocation) {
 }
 
 Decision describePlace(const SharedAllocation& allocation, const SharedPlan& plan) {
+    constexpr int mostNamed = 6;
     std::string sharers;
+    int count = 0;
     for (const SharedAllocation& other : plan.allocations) {
         if (&other != &allocation && other.offset < allocation.offset + allocation.bytes &&
-            allocation.offset < other.offset + other.bytes) {
+            allocation.offset < other.offset + other.bytes && ++count <= mostNamed) {
             sharers += (sharers.empty() ? "" : ", ") + other.buffer->name;
         }
     }
+    sharers += count > mostNamed ? fmt::format(" and {} more", count - mostNamed) : "";
     return {allocation.origin, allocation.buffer->name,
             fmt::format("{} at offset {}", describeBytes(allocation.bytes), allocation.offset),
             sharers.empty() ? "" : fmt::format("shares its space with {}, never live at the same time", sharers)};

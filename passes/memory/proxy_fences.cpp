@@ -1,7 +1,9 @@
 #include "passes/memory/proxy_fences.h"
 
 #include <algorithm>
-#include <span>
+#include <boost/dynamic_bitset.hpp>
+#include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "core/ir/visit.h"
@@ -28,22 +30,122 @@ struct Unfenced {
     }
 };
 
-bool holdsAlike(const SharedAccesses::List& uses, const SharedAccess& access) {
-    return std::ranges::any_of(
-        uses, [&](const SharedAccess& use) { return use.buffer() == access.buffer() && use.writes == access.writes; });
-}
+/// What the asynchronous proxy does in a kernel: each buffer that it reads, and each that it writes.
+class ProxyUses {
+public:
+    using Set = boost::dynamic_bitset<>;  // a bit for each use
+
+    ProxyUses(const Kernel& kernel, const SharedAccesses& accesses) : m_accesses(accesses) {
+        forEachStmt(kernel.body, [&](const Stmt& stmt) {
+            for (const SharedAccess& access : accesses.startedBy(stmt)) {
+                if (usesAsyncProxy(access.unit) && m_positions.emplace(keyOf(access), m_uses.size()).second) {
+                    m_uses.push_back(access);
+                }
+            }
+        });
+    }
+
+    Set none() const { return Set(m_uses.size()); }
+
+    /// By `root` and the statements within it.
+    Set madeIn(const Stmt& root) const {
+        Set uses = none();
+        forEachStmt({root}, [&](const Stmt& stmt) {
+            for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
+                if (usesAsyncProxy(access.unit)) {
+                    uses.set(m_positions.at(keyOf(access)));
+                }
+            }
+        });
+        return uses;
+    }
+
+    const Set& conflictingWith(const SharedAccess& access) {
+        const auto [known, isNew] = m_conflicts.try_emplace(keyOf(access));
+        if (isNew) {
+            known->second = where([&](const SharedAccess& use) {
+                return (access.writes || use.writes) && m_accesses.overlap(access.buffer(), use.buffer());
+            });
+        }
+        return known->second;
+    }
+
+    /// The fills of the rings that `loop` neither fills nor waits for.
+    Set idleRingsOf(const Stmt& loop) const {
+        std::unordered_set<Buffer> awaited;
+        forEachStmt(loop->body, [&](const Stmt& stmt) {
+            if (isCall(stmt, Op::MbarrierWait)) {
+                awaited.insert(barrierOf(stmt)->buffer);
+            }
+        });
+        const auto isNotAwaited = [&](const SharedAccess& use) {
+            return use.unit == AccessUnit::TmaLoad && m_accesses.attrsOf(use.buffer()).flag("ring") &&
+                   !awaited.contains(barrierOf(use.stmt)->buffer);
+        };
+        return where(isNotAwaited) - madeIn(loop);
+    }
+
+private:
+    using Key = std::pair<Buffer, bool>;
+
+    static Key keyOf(const SharedAccess& access) { return {access.buffer(), access.writes}; }
+
+    Set where(const std::function<bool(const SharedAccess&)>& test) const {
+        Set uses = none();
+        for (std::size_t i = 0; i < m_uses.size(); ++i) {
+            uses[i] = test(m_uses[i]);
+        }
+        return uses;
+    }
+
+    const SharedAccesses& m_accesses;
+    SharedAccesses::List m_uses;
+    std::map<Key, std::size_t> m_positions;
+    std::map<Key, Set> m_conflicts;
+};
+
+using Uses = ProxyUses::Set;
+
+/// What the asynchronous proxy may do from one statement of a block on.
+struct Ahead {
+    Uses all;
+    std::optional<Uses> beforeBarrier;  // nothing unless a barrier in this block is sure to come
+};
 
 class FencePlacer {
 public:
-    explicit FencePlacer(const Kernel& kernel) : m_kernel(kernel), m_accesses(kernel), m_role{0, kernel.threads} {}
+    explicit FencePlacer(const Kernel& kernel)
+        : m_kernel(kernel), m_accesses(kernel), m_uses(kernel, m_accesses), m_role{0, kernel.threads} {}
+
+    Block run() {
+        Unfenced unfenced;
+        return m_uses.none().empty() ? m_kernel.body : place(m_kernel.body, m_uses.none(), unfenced);
+    }
+
+private:
+    /// For each statement of `block`, and for its end.
+    std::vector<Ahead> lookAhead(const Block& block, const Uses& usedAfter) const {
+        std::vector<Ahead> ahead(block.size() + 1);
+        ahead.back().all = usedAfter;
+        for (std::size_t i = block.size(); i-- > 0;) {
+            const Ahead& next = ahead[i + 1];
+            const Uses own = m_uses.madeIn(block[i]);
+            ahead[i].all = next.all | own;
+            if (isCall(block[i], Op::SyncThreads)) {
+                ahead[i].beforeBarrier = m_uses.none();
+            } else if (next.beforeBarrier && !anyStmt({block[i]}, isJump)) {
+                ahead[i].beforeBarrier = *next.beforeBarrier | own;
+            }
+        }
+        return ahead;
+    }
 
     /// `usedAfter` is what the asynchronous proxy may do once `block` is over.
-    Block place(const Block& block, SharedAccesses::List usedAfter, Unfenced& unfenced) {
-        std::vector<SharedAccesses::List> usedFrom(block.size() + 1);
-        usedFrom.back() = std::move(usedAfter);
-        for (std::size_t i = block.size(); i-- > 0;) {
-            usedFrom[i] = withProxyUses(usedFrom[i + 1], block[i]);
+    Block place(const Block& block, const Uses& usedAfter, Unfenced& unfenced) {
+        if (block.empty()) {
+            return {};
         }
+        const std::vector<Ahead> ahead = lookAhead(block, usedAfter);
         Block out;
         for (std::size_t i = 0; i < block.size(); ++i) {
             const Stmt& stmt = block[i];
@@ -55,17 +157,16 @@ public:
                 unfenced.read = nullptr;
             }
             if (isLoop(stmt) && anyStmt(stmt->body, publishes)) {
-                out.push_back(placeInLoop(std::span(block).subspan(i), usedFrom[i], unfenced));
+                out.push_back(placeInLoop(stmt, ahead[i], unfenced));
                 continue;
             }
             // In a loop, and among roles, what stands earlier in the text may run later.
             const bool wraps = isLoop(stmt) || roleOf(stmt);
-            out.push_back(placeWithin(stmt, usedFrom[wraps ? i : i + 1], unfenced));
+            out.push_back(placeWithin(stmt, ahead[wraps ? i : i + 1].all, unfenced));
         }
         return out;
     }
 
-private:
     /// A hardware barrier waits for the thread's loads. The warp barriers and mbarriers of smaller roles do not.
     bool finishesReads(const Stmt& stmt) const {
         const bool wholeWarps = m_role.size() > warpSize && m_role.begin % warpSize == 0 && m_role.end % warpSize == 0;
@@ -95,27 +196,13 @@ private:
         }
     }
 
-    SharedAccesses::List withProxyUses(SharedAccesses::List uses, const Stmt& root) const {
-        forEachStmt({root}, [&](const Stmt& stmt) {
-            for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
-                if (usesAsyncProxy(access.unit) && !holdsAlike(uses, access)) {
-                    uses.push_back(access);
-                }
-            }
-        });
-        return uses;
-    }
-
-    void note(const SharedAccess& access, const SharedAccesses::List& usedLater, Unfenced& unfenced) const {
-        const bool conflicts = std::ranges::any_of(usedLater, [&](const SharedAccess& use) {
-            return (access.writes || use.writes) && m_accesses.overlap(access.buffer(), use.buffer());
-        });
-        if (conflicts) {
+    void note(const SharedAccess& access, const Uses& usedLater, Unfenced& unfenced) {
+        if (m_uses.conflictingWith(access).intersects(usedLater)) {
             (access.writes ? unfenced.write : unfenced.read) = access.stmt;
         }
     }
 
-    void noteOwnAccesses(const Stmt& stmt, const SharedAccesses::List& usedLater, Unfenced& unfenced) const {
+    void noteOwnAccesses(const Stmt& stmt, const Uses& usedLater, Unfenced& unfenced) {
         for (const SharedAccess& access : m_accesses.startedBy(stmt)) {
             if (access.unit == AccessUnit::Thread) {
                 note(access, usedLater, unfenced);
@@ -128,53 +215,39 @@ private:
         }
     }
 
-    /// A fence waits for all of the thread's accesses, those to global memory too. So the loop that starts `rest` gets
-    /// none for uses that cannot begin while it runs: those behind a later barrier, and fills of rings that it does
-    /// not turn.
-    Stmt placeInLoop(std::span<const Stmt> rest, const SharedAccesses::List& usedLater, Unfenced& unfenced) {
-        const Stmt& loop = rest.front();
-        const auto barrier = std::ranges::find_if(rest, [](const Stmt& s) { return isCall(s, Op::SyncThreads); });
-        const Block unguarded(rest.begin(), barrier);
-        SharedAccesses::List near = usedLater;
-        if (barrier != rest.end() && !anyStmt(unguarded, isJump)) {
-            near = usedByOtherRoles();
-            std::ranges::for_each(unguarded, [&](const Stmt& stmt) { near = withProxyUses(near, stmt); });
-        }
-        SharedAccesses::List during;
-        SharedAccesses::List after;
-        for (const SharedAccess& use : usedLater) {
-            const auto awaits = [&](const Stmt& stmt) {
-                return isCall(stmt, Op::MbarrierWait) && barrierOf(stmt)->buffer == barrierOf(use.stmt)->buffer;
-            };
-            const bool idleRing = use.unit == AccessUnit::TmaLoad && m_accesses.attrsOf(use.buffer()).flag("ring") &&
-                                  !anyStmt(loop->body, awaits) && !holdsAlike(withProxyUses({}, loop), use);
-            (holdsAlike(near, use) && !idleRing ? during : after).push_back(use);
-        }
+    /// A fence waits for all of the thread's accesses, those to global memory too. So a loop gets none for uses
+    /// that cannot begin while it runs: those behind a later barrier, and fills of rings that it does not turn.
+    Stmt placeInLoop(const Stmt& loop, const Ahead& ahead, Unfenced& unfenced) {
+        const Uses near = ahead.beforeBarrier ? ahead.all & (*ahead.beforeBarrier | usedByOtherRoles()) : ahead.all;
+        const Uses during = near - m_uses.idleRingsOf(loop);
+        const Uses after = ahead.all - during;
         const Stmt placed = placeWithin(loop, during, unfenced);
         forEachStmt({loop}, [&](const Stmt& stmt) { noteOwnAccesses(stmt, after, unfenced); });
         return placed;
     }
 
-    SharedAccesses::List usesOutside(const Block& block, const Stmt& role, SharedAccesses::List uses) const {
+    void addUsesOutsideRole(const Block& block, Uses& uses) const {
         for (const Stmt& stmt : block) {
-            uses = stmt->kind == StmtKind::Call ? withProxyUses(std::move(uses), stmt) : uses;
-            uses = stmt == role ? uses : usesOutside(stmt->body, role, std::move(uses));
-            uses = usesOutside(stmt->orElse, role, std::move(uses));
+            if (stmt->kind == StmtKind::Call) {
+                uses |= m_uses.madeIn(stmt);
+            } else if (stmt != m_roleStmt) {
+                addUsesOutsideRole(stmt->body, uses);
+            }
+            addUsesOutsideRole(stmt->orElse, uses);
         }
-        return uses;
     }
 
     /// Worked out only when a loop asks, since each instruction that one thread issues is a role too.
-    const SharedAccesses::List& usedByOtherRoles() {
-        const auto [known, isNew] = m_usedOutside.try_emplace(m_roleStmt);
+    const Uses& usedByOtherRoles() {
+        const auto [known, isNew] = m_usedOutside.try_emplace(m_roleStmt, m_uses.none());
         if (isNew && m_roleStmt) {
-            known->second = usesOutside(m_kernel.body, m_roleStmt, {});
+            addUsesOutsideRole(m_kernel.body, known->second);
         }
         return known->second;
     }
 
-    Stmt placeWithin(const Stmt& stmt, const SharedAccesses::List& usedLater, Unfenced& unfenced) {
-        if (usedLater.empty()) {
+    Stmt placeWithin(const Stmt& stmt, const Uses& usedLater, Unfenced& unfenced) {
+        if (usedLater.none()) {
             return stmt;
         }
         Unfenced inBody;
@@ -198,16 +271,16 @@ private:
 
     const Kernel& m_kernel;
     SharedAccesses m_accesses;
+    ProxyUses m_uses;
     ThreadRange m_role;
     Stmt m_roleStmt;  // null outside all roles
-    std::unordered_map<Stmt, SharedAccesses::List> m_usedOutside;
+    std::unordered_map<Stmt, Uses> m_usedOutside;
 };
 
 }  // namespace
 
 Block insertProxyFences(const Kernel& kernel) {
-    Unfenced unfenced;
-    return FencePlacer(kernel).place(kernel.body, {}, unfenced);
+    return FencePlacer(kernel).run();
 }
 
 }  // namespace tilescope

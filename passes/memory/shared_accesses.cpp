@@ -1,6 +1,7 @@
 #include "passes/memory/shared_accesses.h"
 
 #include <algorithm>
+#include <boost/dynamic_bitset.hpp>
 
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
@@ -34,9 +35,16 @@ bool mayEnd(const Stmt& stmt, const SharedAccess& access) {
     return false;
 }
 
+bool countsGroups(const Stmt& stmt) {
+    return isCall(stmt, Op::CpAsyncWait) || isCall(stmt, Op::TmaWait) || isCall(stmt, Op::WgmmaWait);
+}
+
+bool isWait(const Stmt& stmt) {
+    return countsGroups(stmt) || isCall(stmt, Op::MbarrierWait) || readsTensorMemory(stmt);
+}
+
 bool leavesGroupsPending(const Stmt& stmt) {
-    const bool counts = isCall(stmt, Op::CpAsyncWait) || isCall(stmt, Op::TmaWait) || isCall(stmt, Op::WgmmaWait);
-    return counts && !isInt(stmt->args[0], 0);
+    return countsGroups(stmt) && !isInt(stmt->args[0], 0);
 }
 
 /// `if tid == 0: tma_wait(0)` is how the one thread that started the stores waits for them.
@@ -45,6 +53,98 @@ bool onlyWaitsForStores(const Stmt& branch) {
                return isCall(stmt, Op::TmaWait) || isCall(stmt, Op::TmaCommit);
            });
 }
+
+SharedAccesses::Bytes bytesDeclaredBy(const Stmt& alloc) {
+    const Buffer& buffer = alloc->buffer;
+    const std::optional<std::int64_t> offset = buffer->base ? asInt(alloc->args[0]) : 0;
+    if (!offset) {
+        return {buffer->base, 0, storageBytes(buffer->base)};
+    }
+    return {storageOf(buffer), *offset, *offset + storageBytes(buffer)};
+}
+
+/// Follows the asynchronous accesses along every path, to the statements that may end them.
+class FlightTracker {
+public:
+    FlightTracker(const Kernel& kernel, const SharedAccesses& accesses) : m_kernel(kernel) {
+        forEachStmt(kernel.body, [&](const Stmt& stmt) {
+            for (const SharedAccess& access : accesses.startedBy(stmt)) {
+                if (access.unit != AccessUnit::Thread) {
+                    m_started[stmt].push_back(m_accesses.size());
+                    m_accesses.push_back(access);
+                }
+            }
+        });
+    }
+
+    /// Fills `ended`, and returns what may be in flight at the kernel's end.
+    List run(std::unordered_map<Stmt, List>& ended) {
+        Set inFlight(m_accesses.size());
+        Set atJumps = inFlight;
+        follow(m_kernel.body, inFlight, atJumps);
+        for (const auto& [stmt, accesses] : m_ended) {
+            ended[stmt] = listOf(accesses);
+        }
+        return listOf(inFlight);
+    }
+
+private:
+    using Set = boost::dynamic_bitset<>;  // a bit for each of m_accesses
+
+    List listOf(const Set& set) const {
+        List list;
+        for (std::size_t i = set.find_first(); i != Set::npos; i = set.find_next(i)) {
+            list.push_back(m_accesses[i]);
+        }
+        return list;
+    }
+
+    void endAt(const Stmt& wait, Set& inFlight) {
+        for (std::size_t i = inFlight.find_first(); i != Set::npos; i = inFlight.find_next(i)) {
+            if (mayEnd(wait, m_accesses[i])) {
+                m_ended.try_emplace(wait, inFlight.size()).first->second.set(i);
+                inFlight[i] = leavesGroupsPending(wait);
+            }
+        }
+    }
+
+    /// `atJumps` gathers what is in flight at the breaks and continues of the loop around `block`.
+    void follow(const Block& block, Set& inFlight, Set& atJumps) {
+        for (const Stmt& stmt : block) {
+            if (isWait(stmt)) {
+                endAt(stmt, inFlight);
+            }
+            if (const auto started = m_started.find(stmt); started != m_started.end()) {
+                std::ranges::for_each(started->second, [&](std::size_t i) { inFlight.set(i); });
+            }
+            if (isLoopJump(stmt)) {
+                atJumps |= inFlight;
+            } else if (isLoop(stmt)) {
+                followLoop(stmt, inFlight);
+            } else if (stmt->kind == StmtKind::If) {
+                Set otherwise = onlyWaitsForStores(stmt) ? Set(inFlight.size()) : inFlight;
+                follow(stmt->body, inFlight, atJumps);
+                follow(stmt->orElse, otherwise, atJumps);
+                inFlight |= otherwise;
+            }
+        }
+    }
+
+    /// The loop may not run at all, and one iteration may wait for what the one before started.
+    void followLoop(const Stmt& loop, Set& inFlight) {
+        for (std::size_t known = SIZE_MAX; known != inFlight.count();) {
+            known = inFlight.count();
+            Set atEnd = inFlight;
+            follow(loop->body, atEnd, inFlight);
+            inFlight |= atEnd;
+        }
+    }
+
+    const Kernel& m_kernel;
+    List m_accesses;
+    std::unordered_map<Stmt, std::vector<std::size_t>> m_started;
+    std::unordered_map<Stmt, Set> m_ended;
+};
 
 }  // namespace
 
@@ -89,7 +189,7 @@ std::vector<Stmt> roleChain(const Stmt& stmt) {
 
 SharedAccesses::SharedAccesses(const Kernel& kernel) {
     forEachStmt(kernel.body, [&](const Stmt& stmt) { collect(stmt); });
-    follow(kernel.body, m_neverEnded);
+    m_neverEnded = FlightTracker(kernel, *this).run(m_ended);
     // A pipeline's last iterations skip their refills, which the walk cannot see. No load is left unawaited.
     std::erase_if(m_neverEnded, [](const SharedAccess& access) { return access.unit == AccessUnit::TmaLoad; });
 }
@@ -102,21 +202,8 @@ const List& SharedAccesses::endedBy(const Stmt& stmt) const {
     return listAt(m_ended, stmt);
 }
 
-SharedAccesses::Bytes SharedAccesses::bytesOf(const Buffer& buffer) const {
-    const std::optional<std::int64_t> offset = buffer->base ? asInt(m_allocs.at(buffer)->args[0]) : 0;
-    if (!offset) {
-        return {0, storageBytes(buffer->base)};
-    }
-    return {*offset, *offset + storageBytes(buffer)};
-}
-
 bool SharedAccesses::overlap(const Buffer& a, const Buffer& b) const {
-    if (storageOf(a) != storageOf(b)) {
-        return false;
-    }
-    const Bytes first = bytesOf(a);
-    const Bytes second = bytesOf(b);
-    return first.begin < second.end && second.begin < first.end;
+    return storageOf(a) == storageOf(b) && bytesOf(a).overlaps(bytesOf(b));
 }
 
 std::vector<Buffer> SharedAccesses::describedBuffers(const Exprs& values) const {
@@ -136,6 +223,9 @@ std::vector<Buffer> SharedAccesses::describedBuffers(const Exprs& values) const 
 void SharedAccesses::collect(const Stmt& stmt) {
     if (stmt->kind == StmtKind::Alloc) {
         m_allocs[stmt->buffer] = stmt;
+        if (stmt->buffer->scope == Scope::Shared) {
+            m_bytes[stmt->buffer] = bytesDeclaredBy(stmt);
+        }
     }
     const std::vector<Buffer> described = describedBuffers(stmt->args);
     if (stmt->kind == StmtKind::Let && !described.empty()) {
@@ -154,42 +244,6 @@ void SharedAccesses::collect(const Stmt& stmt) {
         const bool byUnit =
             access.buffer()->type != DType::MBarrier && std::ranges::count(stmt->args, access.place) > 0;
         addOnce(m_started[stmt], {access.place, stmt, access.writes, byUnit ? unit : AccessUnit::Thread});
-    }
-}
-
-void SharedAccesses::endAt(const Stmt& stmt, List& inFlight) {
-    for (const SharedAccess& access : inFlight) {
-        if (mayEnd(stmt, access)) {
-            addOnce(m_ended[stmt], access);
-        }
-    }
-    if (!leavesGroupsPending(stmt)) {
-        std::erase_if(inFlight, [&](const SharedAccess& access) { return mayEnd(stmt, access); });
-    }
-}
-
-void SharedAccesses::follow(const Block& block, List& inFlight) {
-    for (const Stmt& stmt : block) {
-        endAt(stmt, inFlight);
-        for (const SharedAccess& access : startedBy(stmt)) {
-            if (access.unit != AccessUnit::Thread) {
-                addOnce(inFlight, access);
-            }
-        }
-        if (isLoop(stmt)) {
-            // The loop may not run at all, and one iteration may wait for what the one before started.
-            for (std::size_t known = SIZE_MAX; known != inFlight.size();) {
-                known = inFlight.size();
-                List atEnd = inFlight;
-                follow(stmt->body, atEnd);
-                std::ranges::for_each(atEnd, [&](const SharedAccess& access) { addOnce(inFlight, access); });
-            }
-        } else if (stmt->kind == StmtKind::If) {
-            List otherwise = onlyWaitsForStores(stmt) ? List{} : inFlight;
-            follow(stmt->body, inFlight);
-            follow(stmt->orElse, otherwise);
-            std::ranges::for_each(otherwise, [&](const SharedAccess& access) { addOnce(inFlight, access); });
-        }
     }
 }
 

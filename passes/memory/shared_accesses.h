@@ -50,10 +50,15 @@ public:
 
     /// The bytes of its storage that a shared buffer spans.
     struct Bytes {
+        Buffer storage;
         std::int64_t begin = 0;
         std::int64_t end = 0;
+
+        bool overlaps(const Bytes& other) const {
+            return storage == other.storage && begin < other.end && other.begin < end;
+        }
     };
-    Bytes bytesOf(const Buffer& buffer) const;
+    const Bytes& bytesOf(const Buffer& buffer) const { return m_bytes.at(buffer); }
     bool overlap(const Buffer& a, const Buffer& b) const;
 
     /// The attributes of the Alloc that declares `buffer`.
@@ -62,10 +67,9 @@ public:
 private:
     void collect(const Stmt& stmt);
     std::vector<Buffer> describedBuffers(const Exprs& values) const;
-    void follow(const Block& block, List& inFlight);
-    void endAt(const Stmt& stmt, List& inFlight);
 
     std::unordered_map<Buffer, Stmt> m_allocs;
+    std::unordered_map<Buffer, Bytes> m_bytes;
     std::unordered_map<Var, std::vector<Buffer>> m_descriptors;
     std::unordered_map<Stmt, List> m_started;
     std::unordered_map<Stmt, List> m_ended;

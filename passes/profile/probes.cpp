@@ -5,6 +5,7 @@
 
 #include "core/ir/effects.h"
 #include "core/ir/visit.h"
+#include "core/system/integers.h"
 
 namespace tilescope::profile {
 namespace {
@@ -143,7 +144,7 @@ private:
                 batch.probes.back().operandHalf = freeHalf++;
             }
         });
-        batch.words = (batch.words + Batch::wordsPerStore - 1) / Batch::wordsPerStore * Batch::wordsPerStore;
+        batch.words = static_cast<int>(roundUp(batch.words, Batch::wordsPerStore));
         return batch;
     }
 

@@ -109,6 +109,30 @@ TEST(Text, MistakesAreReportedWithTheirPlace) {
                 HasSubstr("two elements share a place"));
 }
 
+TEST(Text, ANameIsFreeAgainOnceItsBlockEnds) {
+    const Module module = parseModule(R"(module()
+@kernel()
+def f(bx, by, bz, tid):
+    x: int32 = 0
+    if tid < 3:
+        x: int32 = 1
+        x_2: int32 = 2
+        x: int32 = 3
+    x: int32 = 4
+    x: int32 = 5
+)");
+    EXPECT_THAT(toString(module.kernels[0].body),
+                testing::EndsWith("    x_2: int32 = 2\n    x_3: int32 = 3\nx_1: int32 = 4\nx_2: int32 = 5\n"));
+}
+
+TEST(Text, AnAtomicNeedsOperandsThatSuitIt) {
+    EXPECT_THAT(errorOf(R"(    atomic(A[0, 0], 1.0, kind="compare_exchange"))"),
+                HasSubstr("the value that it expects"));
+    EXPECT_THAT(errorOf(R"(    atomic(A[0, 0:+4], 1.0, kind="add"))"), HasSubstr("works on one element"));
+    EXPECT_THAT(errorOf("    old = local(int32, ())\n    atomic(A[0, 0], 1.0, old, kind=\"add\")"),
+                HasSubstr("an atomic on float32 cannot return int32"));
+}
+
 TEST(Effects, FollowTensorMapsAndAtomics) {
     const Module module = parseModule(everyForm);
     const std::vector<ParamUse> uses = paramUses(module);

@@ -36,6 +36,18 @@ TEST(Copies, TmaTakesADynamicShapeOnlyWithKnownStrides) {
                 HasSubstr("by cp.async (the stride n of A"));
 }
 
+TEST(Copies, APromiseAlignsATensorMapAndABranchDoesNot) {
+    const auto loadAfter = [](const std::string& line) {
+        return choices(kernelOf("sm_90a", 128, "n = size(int32)\nA = tensor(float16, (64, n))", line + R"(
+S = shared(float16, (16, 64))
+for k in pipelined(4, num_stages=2):
+    copy(A[k * 16:+16, 0:+64], S)
+    print(S[0, 0]))"));
+    };
+    EXPECT_THAT(loadAfter("assume(n % 8 == 0)"), HasSubstr("by TMA"));
+    EXPECT_THAT(loadAfter("if not n % 8 == 0:\n    return"), HasSubstr("by cp.async (the stride n of A"));
+}
+
 TEST(Copies, CpAsyncTestsDynamicRowsAtRunTime) {
     Module module = pipelinedLoad("n = size(int32)\nA = tensor(float16, (64, n))");
     module.kernels[0].threads = 64;  // so that each has two runs to copy
@@ -112,6 +124,16 @@ gemm(S, S, sum, True)
 )" + epilogue);
 }
 
+TEST(Copies, OnlyThreadsCopyATileThatReachesOutsideItsBuffer) {
+    const Module module = productThen("float32, (64, 64)", R"(left = fragment(float16, (64, 64))
+copy(A, S[16:+64, 0:+64])
+copy(S[8:+64, 0:+64], left)
+gemm(left, S, sum, False)
+copy(sum, C))");
+    EXPECT_THAT(choices(module), HasSubstr("by the threads (the tile may reach outside S)"));
+    expectRightAndRaceFree(module);
+}
+
 TEST(Epilogue, AResultLeavesByStmatrixAndTma) {
     const std::string text = textAfter(Matmul{}.module(), "lower-copies");
     EXPECT_THAT(text, HasSubstr("stmatrix("));
@@ -162,6 +184,24 @@ TEST(Epilogue, TmaDoesNotStoreOverWhatThreadsWrote) {
     };
     EXPECT_THAT(afterFill("32:+64"), HasSubstr("stored to C by the threads (the kernel also writes C"));
     EXPECT_THAT(afterFill("64:+64"), HasSubstr("stored to C by TMA"));
+}
+
+TEST(Epilogue, TmaDoesNotStoreOverWhatAnotherIterationWrote) {
+    const Module module = productThen("float16, (256, 64)", R"(for k in range(2):
+    fill(C[k * 64:+64, 0:+64], float16(1.0))
+    sync_threads()
+    if k == 1:
+        copy(sum, C[0:+64, 0:+64]))");
+    EXPECT_THAT(choices(module), HasSubstr("stored to C by the threads (the kernel also writes C"));
+}
+
+TEST(Epilogue, AStoreIsAwaitedInFullBeforeOtherBlocksAreTold) {
+    const auto waitBefore = [](const std::string& signal) {
+        const std::string epilogue = "copy(sum, C)\nsync_threads()\nif tid == 0:\n    " + signal;
+        return textAfter(productThen("float16, (64, 64))\nFlag = tensor(int32, (1,)", epilogue), "lower-copies");
+    };
+    EXPECT_THAT(waitBefore(R"(atomic(Flag[0], 1, kind="add", order="release"))"), HasSubstr("tma_wait(0)"));
+    EXPECT_THAT(waitBefore(R"(atomic(Flag[0], 1, kind="add"))"), HasSubstr("tma_wait(0, read=1)"));
 }
 
 TEST(Epilogue, AStoreThatTheKernelReadsBackIsAwaitedInFull) {

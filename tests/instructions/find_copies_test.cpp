@@ -66,6 +66,7 @@ TEST(FindCopies, AResultThatIsReadBackIsStoredByTheThreads) {
 TEST(FindCopies, LeavesLoopsThatAreNoCopies) {
     for (const std::string body : {"Y[j, i] = C[i, j]", "Y[i, 63 - j] = C[i, j]", "Y[i, j] = Y[i, j] + C[i, j]",
                                    "atomic(Y[0, j], C[i, j], kind=\"add\")", "if i < 9:\n        Y[i, j] = C[i, j]",
+                                   "shift: float32 = float32(sm_count()) * 0.1\n    Y[int32(shift) + i, j] = C[i, j]",
                                    "atomic(Y[i, j], C[i, j], kind=\"add\", order=\"release\")"}) {
         EXPECT_EQ(decisionsOf(productWith(defaultLoad, overResult(body)), "find-copies"), "") << body;
     }

@@ -181,6 +181,17 @@ tma_wait(0))");
     expectRightAndRaceFree(module);
 }
 
+TEST_P(OnEachPath, AGemmIntoRegistersArrivesOnItsBarrier) {
+    expectRightAndRaceFree(kernelOf(GetParam(), 128, squares, R"(
+S = shared(float16, (64, 64))
+done = shared(mbarrier, (1,), arrivals=[1])
+sum = fragment(float32, (64, 64))
+copy(A, S)
+gemm(S, S, sum, True, done[0])
+mbarrier_wait(done[0], 0)
+copy(sum, C))"));
+}
+
 TEST(Operands, AGemmTakesOverTheClearingOfItsAccumulator) {
     const auto zerosThen = [](const std::string& between) {
         return kernelOf("sm_90a", 128, squares, R"(

@@ -87,6 +87,20 @@ copy(sum[0:+128, 128:+128], C))");
     expectRightAndRaceFree(module);
 }
 
+TEST(TensorMemory, AtomicCopiesKeepWhatTheirDestinationHeld) {
+    for (const std::string update :
+         {"copy(sum, ones, atomic=\"add\")\ncopy(ones, C)", "copy(ones, sum, atomic=\"add\")\ncopy(sum, C)"}) {
+        expectRightAndRaceFree(kernelOf("sm_100a", 128, tensors, R"(
+S = shared(float16, (128, 32))
+sum = tmem(float32, (128, 128))
+ones = fragment(float32, (128, 128))
+copy(A, S)
+fill(ones, 1.0)
+gemm(S, S, sum, True, transpose_b=1)
+)" + update));
+    }
+}
+
 TEST(TensorMemory, AViewMovesWithItsBase) {
     const Module module = kernelOf("sm_100a", 128, tensors, R"(
 S = shared(float16, (128, 32))

@@ -1,13 +1,10 @@
 // What the layout passes choose for small kernels, and that every snapshot still gives the source's values.
 
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
 #include "core/ir/text.h"
 #include "passes/layouts/remap_buffer.h"
 #include "passes/layouts/role_fragments.h"
+#include "tests/lowering/small_kernels.h"
 #include "tests/support/kernels.h"
-#include "tests/support/simulate.h"
 
 namespace tilescope {
 namespace {
@@ -15,36 +12,6 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
-
-Module kernelOf(std::string_view params, int threads, std::string_view body) {
-    return parseModule(
-        fmt::format("module(name=\"test\", arch=\"sm_80\")\n{}\n@kernel(grid=(1, 1, 1), threads={}, "
-                    "implicit_ordering=1, implicit_guards=1)\ndef main(bx, by, bz, tid):{}\n",
-                    params, threads, body));
-}
-
-Lowering lowered(const Module& module, const InputOptions& inputs = {}) {
-    return expectSnapshotsAgree(module, {.inputs = inputs, .checked = true});
-}
-
-const Snapshot& after(const Lowering& lowering, std::string_view pass) {
-    const auto found = std::ranges::find(lowering.snapshots, pass, &Snapshot::pass);
-    ensure(found != lowering.snapshots.end(), "the pass ran");
-    return *found;
-}
-
-std::string textAfter(const Lowering& lowering, std::string_view pass) {
-    return listModule(after(lowering, pass).module).text();
-}
-
-/// A line for each: `subject: choice <- because`.
-std::string decisionsOf(const Lowering& lowering, std::string_view pass) {
-    std::string text;
-    for (const Decision& decision : after(lowering, pass).decisions) {
-        text += fmt::format("{}: {} <- {}\n", decision.subject, decision.choice, decision.because);
-    }
-    return text;
-}
 
 const auto staysInRegisters = AllOf(Not(HasSubstr("converted")), Not(HasSubstr("memory")));
 
@@ -291,6 +258,29 @@ TEST(Vectorize, MisalignedRowsAreNotWidened) {
     copy(A[0:+8, 0:+128], B[0:+8, 0:+128]))"));
     EXPECT_EQ(decisionsOf(lowering, "vectorize"), "");
     EXPECT_THAT(decisionsOf(lowering, "partition-loops"), HasSubstr("A: accesses of at most 4 bytes"));
+}
+
+TEST(Vectorize, AConditionOnAHashOfManyRoundsIsNotWrittenOut) {
+    std::string body = "\n    for i in parallel(1024):\n        h0: uint32 = uint32(i) * uint32(2654435761)\n";
+    for (int round = 0; round < 60; ++round) {
+        body += fmt::format("        h{1}: uint32 = h{0} ^ h{0} >> uint32({2})\n", round, round + 1, 3 + round % 7);
+    }
+    const Lowering lowering = lowered(kernelOf("A = tensor(float32, (1024,))\nB = tensor(float32, (1024,))", 64,
+                                               body + "        B[i] = A[i] if h60 > uint32(1000000000) else 0.0"));
+    EXPECT_THAT(decisionsOf(lowering, "vectorize"), HasSubstr("B: 16-byte stores"));
+}
+
+TEST(Vectorize, NoStoreIsPutOffPastARelease) {
+    const auto storeThen = [](const std::string& signal) {
+        const Module module = kernelOf("B = scratch(float32, (256,))\nFlag = scratch(int32, (256,))", 64, R"(
+    for i in vectorized(4):
+        B[tid * 4 + i] = 1.0
+        )" + signal);
+        return decisionsOf(lower(module), "vectorize");
+    };
+    EXPECT_THAT(storeThen(R"(atomic(Flag[tid * 4 + i], 1, kind="add"))"), HasSubstr("B: 16-byte stores"));
+    EXPECT_EQ(storeThen(R"(atomic(Flag[tid * 4 + i], 1, kind="add", order="release"))"), "");
+    EXPECT_EQ(storeThen("thread_fence()"), "");
 }
 
 TEST(RemapBuffer, ALayoutThatFitsNoDigitsKeepsTheValues) {

@@ -1,9 +1,10 @@
+#include "passes/passes.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "core/ir/text.h"
 #include "core/ir/verify.h"
-#include "passes/passes.h"
 #include "passes/pipeline.h"
 
 namespace tilescope {
