@@ -142,12 +142,13 @@ public:
             rewritten->args[0]->buffer->shape.size() > stmt->args[0]->buffer->shape.size()) {
             rewritten = withAttrs(rewritten, stmt->attrs.with("dim", stmt->attrs.integer("dim") + 1));
         }
+        Block code{rewritten};
         for (const ActiveGroup& group : active) {
             if (std::ranges::count(group.group->span, stmt) > 0) {
-                rewritten = freeingBeforeJumps(group, rewritten);
+                code = freeingBeforeJumps(group, code);
             }
         }
-        out.push_back(rewritten);
+        append(out, code);
         for (const ActiveGroup& group : active) {
             if (stmt == group.group->lastUse) {
                 append(out, release(group));
@@ -318,22 +319,18 @@ private:
     }
 
     /// A slot that has been claimed must be waited for and given back, however the iteration ends.
-    Stmt freeingBeforeJumps(const ActiveGroup& group, const Stmt& stmt) const {
-        if (stmt->kind != StmtKind::If) {
-            return stmt;
-        }
-        const auto freeing = [&](const Block& block) {
-            Block out;
-            for (const Stmt& part : block) {
-                if (isLoopJump(part)) {
-                    out.push_back(await(group));
-                    append(out, release(group));
-                }
-                out.push_back(freeingBeforeJumps(group, part));
+    Block freeingBeforeJumps(const ActiveGroup& group, const Block& block) const {
+        Block out;
+        for (const Stmt& stmt : block) {
+            if (isLoopJump(stmt)) {
+                out.push_back(await(group));
+                append(out, release(group));
             }
-            return out;
-        };
-        return withBodies(stmt, freeing(stmt->body), freeing(stmt->orElse));
+            out.push_back(stmt->kind == StmtKind::If ? withBodies(stmt, freeingBeforeJumps(group, stmt->body),
+                                                                  freeingBeforeJumps(group, stmt->orElse))
+                                                     : stmt);
+        }
+        return out;
     }
 
     const Kernel& m_kernel;

@@ -175,6 +175,21 @@ const std::vector<LoopCase> loopCases{
             continue
         fold(S))",
      "S: 1 stage"},
+    {"JumpsThatAreAlwaysTaken", R"(
+    for round in range(3):
+        for k in pipelined(7, num_stages=2):
+            if k > 2:
+                copy(X[k, 0:+8, 0:+32], S)
+                if k > 1:
+                    continue
+                fold(S)
+        for k in pipelined(7, num_stages=2):
+            copy(X[k + round, 0:+8, 0:+32], T)
+            fold(T)
+            if k < 7:
+                break
+            fold(T))",
+     "S: 2 stages"},
     {"BreakOnWhatWasLoaded", R"(
     for k in pipelined(12, num_stages=3):
         copy(X[k + bx, 0:+8, 0:+32], S)
@@ -325,7 +340,9 @@ private:
                     loop(depth);
                 }
                 break;
-            default: line(depth, "if " + condition() + ":"); line(depth + 1, any({"break", "continue"}));
+            default:
+                line(depth, "if " + (oneIn(4) ? "k < 99" : condition()) + ":");  // simplify leaves that jump bare
+                line(depth + 1, any({"break", "continue"}));
         }
     }
 
