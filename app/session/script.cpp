@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "app/session/capture/capture.h"
+#include "app/session/capture_file.h"
 #include "app/session/compile.h"
 #include "app/session/notebook.h"
 #include "app/session/process/python.h"

@@ -164,6 +164,7 @@ def test_a_wrong_call_that_the_script_expects_is_no_failure(report, write):
         (["emit", "kernel.py", "--arch", "sm_70"], "sm_80"),
         (["emit", "kernel.py", "--kernel", "1"], "0: shift"),
         (["emit", "kernel.py", "--arg", "size=1"], "no parameter 'size'"),
+        (["emit", "kernel.py", "--arg", "n=SIZE * 2"], "cannot evaluate SIZE * 2"),
         (["emit", "kernel.py", "--python", "no-such-python"], "cannot start no-such-python"),
         (["check", "kernel.py", "--at", "nowhere"], "nowhere"),
         (["passes", "kernel.py", "--disable-pass", "nothing"], "no pass named nothing"),

@@ -34,6 +34,20 @@ def test_a_binding_keeps_the_value_that_it_was_given():
     np.testing.assert_array_equal(run(kernel, LANES), [LANES, [5] * 32, [0] * 32, LANES + 5])
 
 
+def test_a_named_expression_binds_too_and_a_variable_takes_numpys_scalars():
+    @T.prim_func
+    def kernel(X: Ints, Out: Ints):
+        with T.Kernel(1, threads=32):
+            t = T.get_thread_binding()
+            large = T.alloc_var("bool")
+            if (before := X[t]) > 9:
+                X[t] = 0
+                large = np.True_
+            Out[t] = before if large else -1
+
+    np.testing.assert_array_equal(run(kernel, LANES.copy()), np.where(LANES > 9, LANES, -1))
+
+
 def test_a_slice_keeps_the_corner_that_it_was_given():
     @T.prim_func
     def kernel(X: Ints, Out: T.Tensor((2, 4), "int32")):
@@ -48,6 +62,17 @@ def test_a_slice_keeps_the_corner_that_it_was_given():
                     Out[below, i] = X[start + i]
 
     np.testing.assert_array_equal(run(kernel, LANES), [[2, 3, 4, 5], [20, 21, 22, 23]])
+
+
+def test_slices_swap():
+    @T.prim_func
+    def kernel(X: T.Tensor((8,), "int32")):
+        with T.Kernel(1, threads=1):
+            X[0:4], X[4:8] = X[4:8], X[0:4]
+
+    x = LANES[:8].copy()
+    tilelang.compile(kernel)(x)
+    assert x.tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
 
 
 def test_loops_branches_and_jumps_happen_at_run_time():
@@ -228,6 +253,7 @@ def kernel(X: T.Tensor((8, 8), "float32"), I: T.Tensor((8,), "int32")):
         ("B = S\nif I[0] > 0:\n    B = X\nB[0, 0] = 1", (12, 9), "scope", ["'B'", "condition"]),
         ("a, b = I[1], I[2]\nif a > 0:\n    x = a\nelse:\n    x = b\nI[0] = x", (14, 9), "scope", ["'x'"]),
         ("x, y = I[1], I[2]\nif x > 0:\n    x = y\nelse:\n    I[0] = x", (13, 13), "scope", ["'x'"]),
+        ("I[0] = I[1] > 0 and (x := I[2]) > 0", (9, 9), "unsupported", ["':='"]),
         ("T.Tensor((4,), dtpye='int8')", (9, 9), "type", ["'dtpye'"]),
         ("T.alloc_var('int32', scope='shared')", (9, 9), "unsupported", ["'shared'"]),
         ("T.decl_buffer((64,), 'int4', data=S)", (9, 9), "unsupported", ["viewed as int4"]),

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "app/session/capture/format.h"
 #include "app/session/environment.h"
@@ -96,14 +95,6 @@ LoadedFile Capture::asLoadedFile() const {
 
 std::string Capture::describe() const {
     return fmt::format("{}, saved by {} at {}", fs::path(file).filename().string(), savedBy, savedAt);
-}
-
-bool isCapture(const fs::path& file) {
-    std::string start(captureSignature.size(), '\0');
-    if (std::error_code ignored; fs::is_regular_file(file, ignored)) {  // reading a pipe would use it up
-        std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-    }
-    return file.extension() == captureExtension || start == captureSignature;
 }
 
 Capture readCapture(const fs::path& file) {

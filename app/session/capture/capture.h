@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "app/session/assembly.h"
+#include "app/session/capture_file.h"
 #include "app/session/compile.h"
 #include "app/session/results.h"
 
@@ -13,9 +14,6 @@ namespace tilescope {
 
 struct LoadedFile;
 struct LoadRequest;
-
-constexpr std::string_view captureExtension = ".tilescope";
-constexpr std::string_view whyNoOwnCheck = "the script of a capture is not run";
 
 using Sources = std::map<std::string, std::string>;  // text by path
 
@@ -45,9 +43,6 @@ struct Capture {
     /// "gemm.py, saved by Tilescope 0.1.0 at 2027-01-02 10:15 UTC"
     std::string describe() const;
 };
-
-/// By its name or by its first bytes, so that neither a damaged nor a renamed capture is ever taken for a script.
-bool isCapture(const std::filesystem::path& file);
 
 /// Throws a UsageError that says what is wrong with the file.
 Capture readCapture(const std::filesystem::path& file);

@@ -4,11 +4,10 @@
 
 #include <stdexcept>
 
+#include "app/session/capture_file.h"
 #include "core/compare/host_tensor.h"
 
 namespace tilescope {
-
-constexpr std::string_view captureSignature = "Tilescope capture ";
 
 /// Goes up when a field changes its meaning or goes. A new field needs no new version to be read, but an older
 /// release would drop it when adding to the file, so a release with new fields raises it too.

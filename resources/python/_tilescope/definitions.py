@@ -18,10 +18,19 @@ class Definition:
         self.file = file
         self._text = "".join(lines).removeprefix("\ufeff").replace("\r\n", "\n")
         self.lines = dict(enumerate(self._text.split("\n"), first_line))
-        self.node = self.parse()
+        self._node: ast.FunctionDef | None = self._parse()
 
-    def parse(self) -> ast.FunctionDef:
-        """A tree of the caller's own."""
+    @property
+    def node(self) -> ast.FunctionDef:
+        self._node = self._node or self._parse()
+        return self._node
+
+    def take_node(self) -> ast.FunctionDef:
+        """For a caller that will change the tree."""
+        node, self._node = self.node, None
+        return node
+
+    def _parse(self) -> ast.FunctionDef:
         first_line = min(self.lines)
         # An indented definition parses under a header, which leaves its columns and its strings as they are.
         indented = self._text[0].isspace()

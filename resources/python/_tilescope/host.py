@@ -35,6 +35,7 @@ from _tilescope import (
     untuned,
     warm,
 )
+from _tilescope.factories import Factory
 
 
 def _new_module(file: str, as_main: bool) -> dict[str, Any]:
@@ -99,7 +100,7 @@ def _run(task: dict[str, Any]) -> None:
 
 
 class _Statements(NamedTuple):
-    factories: list[dict[str, Any]]
+    factories: list[Factory]
     code: types.CodeType
 
 
@@ -123,30 +124,30 @@ def _attempt(action: Callable[[], object]) -> None:
         problems.report(error)
 
 
-def _choose_factory(task: dict[str, Any], found: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _choose_factory(task: dict[str, Any], found: list[Factory]) -> Factory | None:
     """The one that is named, or that the arguments are for. A name that is no factory's may still be a kernel's."""
-    named = [factory for factory in found if factory["name"] == task["factory"]]
+    named = [factory for factory in found if factory.name == task["factory"]]
     if not task["arguments"]:
         return named[0] if named else None
     given = {name for name, _ in task["arguments"]}
-    fitting = [factory for factory in found if given <= dict(factory["parameters"]).keys()]
+    fitting = [factory for factory in found if given <= factory.parameters.keys()]
     if named or (found and (not task["factory"] or len(found) == 1)):
         return (named or fitting or found)[0]
-    names = ", ".join(factory["name"] for factory in found) or "none"
+    names = ", ".join(factory.name for factory in found) or "none"
     raise factories.WrongCall(f"--arg needs a function that makes a kernel, named by --kernel; the file has {names}")
 
 
 def _execute(task: dict[str, Any], file: str, script: source.Source[_Statements]) -> None:
     found = [factory for run in script.runs for factory in run.factories]
     publishing.on_traced.append(lambda: factories.remember_arguments(found, file, frames.users_frames()))
-    parent.send("factories", factories=found)
+    parent.send("factories", factories=[each.for_parent() for each in found])
     factory = _choose_factory(task, found)
 
     def run(statements: _Statements) -> None:
         _attempt(lambda: exec(statements.code, namespace))
 
-    def make(chosen: dict[str, Any]) -> None:
-        if chosen["name"] in namespace:
+    def make(chosen: Factory) -> None:
+        if chosen.name in namespace:
             _attempt(lambda: publishing.publish_made(lambda: factories.call(chosen, task["arguments"], namespace)))
 
     with publishing.muted() if task["arguments"] else contextlib.nullcontext():
@@ -156,15 +157,15 @@ def _execute(task: dict[str, Any], file: str, script: source.Source[_Statements]
             # What follows a syntax error runs only for want of a kernel before it.
             if not publishing.publish_declared():
                 run(later)
-    if factory and (task["arguments"] or not factory.get("seen")):
+    if factory and (task["arguments"] or not factory.was_called):
         make(factory)
     elif not publishing.publish_declared():
         if not testing.has_run and any(name.startswith(("test_", "Test")) for name in namespace):
             _attempt(lambda: testing.run(file))
         for each in [] if publishing.publish_declared() else found:
-            if all(default for _, default in each["parameters"]):
+            if all(each.parameters.values()):
                 make(each)
-    parent.send("factories", factories=found)
+    parent.send("factories", factories=[each.for_parent() for each in found])
 
 
 def _load_what_is_sent() -> None:

@@ -71,6 +71,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, (Expr, int, numbers.Real))  # an abstract class is slow to ask
 
 
+def is_array_scalar(value: Any) -> bool:
+    """NumPy's or torch's."""
+    return getattr(value, "shape", None) == () and hasattr(value, "item")
+
+
 def _is_operand(value: Any) -> bool:
     return isinstance(value, Buffer) or is_number(value)
 
@@ -84,7 +89,7 @@ def operand(value: Any) -> Any:
     """`value`, checked to be a number, an expression or a buffer."""
     if _is_operand(value):
         return value
-    if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy or torch scalar
+    if is_array_scalar(value):
         return value.item()
     raise error("type", f"expected a number or a buffer, not {value!r}")
 

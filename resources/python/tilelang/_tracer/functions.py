@@ -130,7 +130,7 @@ def _parameters_of(node: ast.FunctionDef) -> list[ast.arg]:
 
 def _run_traced(function: Any, arguments: Mapping[str, Any]) -> Any:
     """Takes all arguments by name."""
-    leading = [parameter.arg for parameter in definition_of(function).node.args.posonlyargs]
+    leading = function.__code__.co_varnames[: function.__code__.co_posonlyargcount]
     others = {name: value for name, value in arguments.items() if name not in leading}
     return traced_version(function)(*(arguments[name] for name in leading), **others)
 
@@ -141,6 +141,7 @@ def prim_func(func: Callable[..., Any] | None = None, private: bool = False, che
         return prim_func
     definition = definition_of(func)
     trace = _start(func)
+    header = trace.span
     defaults = {name: parameter.default for name, parameter in inspect.signature(func).parameters.items()}
     with trace.running():
         arguments = {}
@@ -151,7 +152,7 @@ def prim_func(func: Callable[..., Any] | None = None, private: bool = False, che
             stated = DType("handle") if kind is None else kind
             arguments[name] = defaults[name] if constant else trace.declare_parameter(name, stated)
         returned = _run_traced(func, arguments)
-        trace.span = definition.span(definition.node)
+        trace.span = header
         for parameter in trace.parameters.values():
             if isinstance(parameter, Undeclared):
                 raise error("type", f"the parameter '{parameter.name}' needs a type such as T.Tensor(shape, dtype)")

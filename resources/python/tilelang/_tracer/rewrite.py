@@ -7,7 +7,7 @@ import functools
 import re
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from _tilescope.definitions import Definition, definition_of
 from _tilescope.library import error
@@ -16,7 +16,7 @@ from _tilescope.rewriting import RUNTIME, ExpressionRewriter
 from . import statements
 
 # No expression on a line without these has anything to rewrite, and most of a kernel's nodes are on such lines.
-_MAY_NEED_REWRITING = re.compile(r"\b(and|or|not|if|if_then_else)\b|[<>]|[=!]=")
+_MAY_NEED_REWRITING = re.compile(r"\b(and|or|not|if|if_then_else)\b|[<>]|[=!:]=")
 
 
 def _inner_code(code: types.CodeType) -> types.CodeType:
@@ -24,17 +24,17 @@ def _inner_code(code: types.CodeType) -> types.CodeType:
 
 
 @functools.cache
-def _traced_code(definition: Definition, free_names: tuple[str, ...]) -> types.CodeType:
+def _traced_code(definition: Definition, name: str, free_names: tuple[str, ...]) -> types.CodeType:
     module: Any = ast.parse(f"def outer({', '.join((RUNTIME, *free_names))}): pass")
     module.body[0].body = [_Rewriter(definition).rewrite_function()]
     outer = _inner_code(compile(module, definition.file, "exec", dont_inherit=True))
-    return _inner_code(outer).replace(co_name=definition.node.name)
+    return _inner_code(outer).replace(co_name=name)
 
 
 def traced_version(function: Any) -> Callable[..., Any]:
     """`function` rewritten, with the same globals, closure and defaults."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    code = _traced_code(definition_of(function), tuple(cells))
+    code = _traced_code(definition_of(function), function.__code__.co_name, tuple(cells))
     cells[RUNTIME] = types.CellType(statements)
     closure = tuple(cells[name] for name in code.co_freevars)
     traced = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
@@ -48,10 +48,11 @@ class _Rewriter(ExpressionRewriter):
         self._definition = definition
         self._busy_lines = {number for number, line in definition.lines.items() if _MAY_NEED_REWRITING.search(line)}
         self._temporaries = 0
+        self._has_named_expression = False
         self._assigned: list[str] = []  # the names of all assignments so far
 
     def rewrite_function(self) -> ast.FunctionDef:
-        node = self._definition.parse()
+        node = self._definition.take_node()
         arguments = node.args
         for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
             argument.annotation = None
@@ -87,6 +88,10 @@ class _Rewriter(ExpressionRewriter):
     def _set(self, name: str, value: ast.expr) -> ast.stmt:
         return self.make(ast.Assign, [self._target(name)], value)
 
+    def _previous(self, name: str) -> ast.expr:
+        """What the name stands for so far, which may be nothing."""
+        return self.deferred(self.load(name))
+
     def _read(self, value: ast.expr) -> ast.expr:
         """A bare name that holds a mutable variable stands for its value, not for the variable."""
         if isinstance(value, ast.Tuple):
@@ -97,7 +102,7 @@ class _Rewriter(ExpressionRewriter):
         """A `fresh` name is a new one, even if it stands for a mutable variable so far."""
         if isinstance(target, ast.Name):
             self._assigned += [] if fresh else [target.id]
-            previous = [] if fresh or target.id == "_" else [self.deferred(self.load(target.id))]
+            previous = [] if fresh or target.id == "_" else [self._previous(target.id)]
             return [self._set(target.id, self.call("bind", self.constant(target.id), value, *previous))]
         if not isinstance(target, (ast.Tuple, ast.List)):
             return [self.make(ast.Assign, [self.visit(target)], value)]
@@ -111,8 +116,9 @@ class _Rewriter(ExpressionRewriter):
             else:
                 holders.append(self._target(holder))
             assignments += self._assign(item, self.load(holder), fresh=fresh)
-        unpacking = self.make(ast.Assign, [self.make(ast.Tuple, holders, ast.Store())], self.call("unpack", value))
-        return [unpacking, *assignments]
+        stores = all(isinstance(item, ast.Subscript) for item in target.elts)
+        values = self.call("unpack_to_store" if stores else "unpack", value)
+        return [self.make(ast.Assign, [self.make(ast.Tuple, holders, ast.Store())], values), *assignments]
 
     def _if(self, condition: ast.expr, body: list[ast.stmt]) -> ast.stmt:
         return self.make(ast.If, condition, body, [])
@@ -146,7 +152,7 @@ class _Rewriter(ExpressionRewriter):
             return self._assign(node.target, self._read(self.visit(node.value)))
         if not isinstance(node.target, ast.Name):
             return []
-        annotation, previous = self.deferred(self.visit(node.annotation)), self.deferred(self.load(node.target.id))
+        annotation, previous = self.deferred(self.visit(node.annotation)), self._previous(node.target.id)
         return [self._set(node.target.id, self.call("declare", annotation, previous))]
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
@@ -216,6 +222,19 @@ class _Rewriter(ExpressionRewriter):
     def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
         sides = [self.deferred(self._read(self.visit(side))) for side in (node.body, node.orelse)]
         return self.call("choose", self.visit(node.test), *sides)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        name = node.target.id
+        self._assigned.append(name)
+        self._has_named_expression = True
+        node.value = self.call("bind", self.constant(name), self._read(self.visit(node.value)), self._previous(name))
+        return node
+
+    def deferred(self, value: ast.expr) -> ast.expr:
+        if self._has_named_expression and any(isinstance(part, ast.NamedExpr) for part in ast.walk(value)):
+            span = self._definition.span(cast(ast.stmt, self.place))
+            raise error("unsupported", "':=' cannot stand where it may be skipped or repeated; assign first", span)
+        return super().deferred(value)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)

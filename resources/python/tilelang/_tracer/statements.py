@@ -43,6 +43,12 @@ def unpack(value: Any) -> list[Any]:
     return [evaluate(item) for item in ([value] if isinstance(value, ir.Expr) else value)]
 
 
+def unpack_to_store(value: Any) -> list[Any]:
+    """Slices are read here too, since a store may change them."""
+    items = unpack(value)
+    return [evaluate(item.astype(item.dtype)) if _is_traced(item) and item.kind == "region" else item for item in items]
+
+
 def bind(name: str, value: Any, previous: Deferred | None = None) -> Any:
     """What `name` stands for after `name = value`. `previous` gives what it has stood for so far."""
     trace = current()
@@ -52,7 +58,7 @@ def bind(name: str, value: Any, previous: Deferred | None = None) -> Any:
             trace.name(buffer, name)
         return value
     held = _held(previous)
-    if isinstance(held, Variable) and held.scope in trace.scopes and ir.is_number(value):
+    if isinstance(held, Variable) and held.scope in trace.scopes and (ir.is_number(value) or ir.is_array_scalar(value)):
         trace.store(held, value)
         return held
     if isinstance(value, TensorType) and value.is_output:
