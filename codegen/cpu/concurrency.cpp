@@ -111,7 +111,8 @@ bool Concurrency::isBetweenBarriers(const Block& block, std::size_t position) co
     const auto here = block.begin() + static_cast<std::ptrdiff_t>(position);
     const auto before = std::find_if(std::make_reverse_iterator(here), block.rend(), isBarrier);
     const auto after = std::find_if(here, block.end(), isBarrier);
-    if (!m_barriersOrderAll || before == block.rend() || after == block.end()) {
+    const bool isClosed = after != block.end() || &block == &m_kernel.body;
+    if (!m_barriersOrderAll || before == block.rend() || !isClosed) {
         return false;
     }
     return !anyStmt(Block(before.base(), after), [&](const Stmt& stmt) {

@@ -26,8 +26,9 @@ public:
     /// Whether a loop may be waiting for another thread to change memory.
     bool polls(const Stmt& loop) const;
 
-    /// Whether the statement stands between two barriers of `block` with no write to shared memory between them.
-    /// If all threads of the kernel go through `block` together, its reads of shared memory cannot race.
+    /// Whether the statement stands between two barriers of `block`, or the last and the kernel's end, with no write to
+    /// shared memory between them. If all threads of the kernel go through `block` together, its reads of shared memory
+    /// cannot race.
     bool isBetweenBarriers(const Block& block, std::size_t position) const;
 
     bool blocksCommunicate() const;

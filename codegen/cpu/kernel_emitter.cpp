@@ -99,6 +99,7 @@ private:
 void KernelEmitter::emit() {
     machine::Program& program = m_builder.program();
     program.blocksCommunicate = m_concurrency.blocksCommunicate();
+    program.blocksAreUnordered = !mayWaitForOtherBlocks(m_source.kernel);
     program.hasClusters = hasClusters(m_source.kernel);
     program.lanesCommunicate = m_concurrency.lanesCommunicate();
     const Mask lanes = m_builder.launchedLanes();

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
+#include <limits>
 
+#include "core/machine/naming.h"
 #include "core/machine/transfer.h"
 #include "core/system/wide_vectors.h"
 
@@ -17,30 +18,9 @@ constexpr std::int64_t nowhere = std::numeric_limits<std::int64_t>::min() / 16;
 /// In elements. Each takes some twenty bytes while a tile operation runs.
 constexpr std::int64_t largestTile = 1 << 26;
 
-std::string joined(const Shape& values) {
-    return fmt::to_string(fmt::join(values, ", "));
-}
-
 /// Products of a user's indices may wrap, which must not be undefined here.
 std::int64_t multiplyAdd(std::int64_t a, std::int64_t b, std::int64_t sum) {
     return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b) + sum);
-}
-
-/// From an element's number by the view's strides to its bytes from the start of the storage.
-std::int64_t byteOffset(const View& view, std::int64_t element, std::int64_t origin) {
-    const Placement* placement = view.placement.get();
-    if (placement == nullptr) {
-        return multiplyAdd(element, view.elementBytes, origin);
-    }
-    if (!view.placementIsBases) {
-        const bool inside = static_cast<std::uint64_t>(element) < placement->offsets.size();
-        return inside ? placement->offsets[element] + origin : nowhere;
-    }
-    const auto bytes = static_cast<std::uint64_t>(multiplyAdd(element, view.elementBytes, origin));
-    const std::uint64_t baseElement = bytes / placement->elementBytes;
-    return baseElement < placement->offsets.size()
-               ? placement->offsets[baseElement] + static_cast<std::int64_t>(bytes % placement->elementBytes)
-               : nowhere;
 }
 
 /// The offsets at which `bytes` lie within one thread's reach.
@@ -78,7 +58,7 @@ void reportOutside(Warp& warp, const Place& place, int lane, const Shape& step =
          warp.current->origin.span,
          fmt::format("{} is out of bounds: {}", describeElement(place.view->name, index), reason),
          {{warp.current->origin.span, fmt::format("accessed by {}; {} has shape ({})", describeLane(warp, lane),
-                                                  place.view->name, joined(shape))}}});
+                                                  place.view->name, fmt::join(shape, ", "))}}});
     if (warp.block.memoryOf(*place.view).traps) {
         throw BlockAborted{};
     }
@@ -174,35 +154,23 @@ bool addressRun(const View& view, const Bounds& bounds, std::byte* data, std::in
     return true;
 }
 
-/// The index of the view's element that lies at `address`, if there is one and the view's shape is known.
-std::optional<Shape> indexAt(const View& view, const Memory& memory, const std::byte* address) {
-    if (!view.origin || view.shape.size() != view.strides.size()) {
-        return std::nullopt;
-    }
-    std::int64_t offset = address - memory.data;
-    if (view.scope == Scope::Local) {
-        offset %= memory.storage->threadStride;
-    }
-    const bool replicated = view.placement && !view.placement->replicas.empty();
-    const std::vector<std::int32_t> replicas = replicated ? view.placement->replicas : std::vector<std::int32_t>{0};
-    Shape index(view.shape.size());
-    for (std::int64_t remaining = product(view.shape); remaining > 0; --remaining) {
-        const std::int64_t element =
-            std::inner_product(index.begin(), index.end(), view.strides.begin(), std::int64_t{0});
-        const std::int64_t distance = offset - byteOffset(view, element, *view.origin);
-        if (std::ranges::any_of(replicas, [&](std::int32_t replica) {
-                return distance >= replica && distance < replica + view.elementBytes;
-            })) {
-            return index;
-        }
-        for (auto dim = std::ssize(index) - 1; dim >= 0 && ++index[dim] == view.shape[dim]; --dim) {
-            index[dim] = 0;
-        }
-    }
-    return std::nullopt;
-}
-
 }  // namespace
+
+std::int64_t byteOffset(const View& view, std::int64_t element, std::int64_t origin) {
+    const Placement* placement = view.placement.get();
+    if (placement == nullptr) {
+        return multiplyAdd(element, view.elementBytes, origin);
+    }
+    if (!view.placementIsBases) {
+        const bool inside = static_cast<std::uint64_t>(element) < placement->offsets.size();
+        return inside ? placement->offsets[element] + origin : nowhere;
+    }
+    const auto bytes = static_cast<std::uint64_t>(multiplyAdd(element, view.elementBytes, origin));
+    const std::uint64_t baseElement = bytes / placement->elementBytes;
+    return baseElement < placement->offsets.size()
+               ? placement->offsets[baseElement] + static_cast<std::int64_t>(bytes % placement->elementBytes)
+               : nowhere;
+}
 
 std::optional<std::int64_t> commonOffset(const Warp& warp, const Place& place, int bytes) {
     const auto isSimple = [&](const Operand& operand) {
@@ -318,7 +286,7 @@ Tile addressTile(Warp& warp, const Place& place, int lane, bool clipped) {
             warp.block.abort(
                 {"limit", warp.current->origin.span,
                  fmt::format("a region of {} has extents ({}), and the simulator takes {} elements at most", view.name,
-                             joined(tile.extents), largestTile)});
+                             fmt::join(tile.extents, ", "), largestTile)});
         }
         Shape& along = terms.emplace_back();
         for (std::int64_t step = 0; step < tile.extents.back(); ++step) {
@@ -378,65 +346,6 @@ Lines::Lines(const Shape& extents, std::int64_t dim) {
         (other == dim ? length : count) *= extents[other];
         step *= other > dim ? extents[other] : 1;
     }
-}
-
-const View* viewFor(const ThreadBlock& block, const Instruction& instruction, const Memory& memory, Mode mode) {
-    const View* found = nullptr;
-    for (const Place& place : instruction.places) {
-        const bool inShared = &memory == &block.sharedMemory() && place.view->scope == Scope::Shared;
-        // Sources come before destinations.
-        if ((inShared || &block.memoryOf(*place.view) == &memory) && place.view->type != DType::MBarrier &&
-            (found == nullptr || mode != Mode::Read)) {
-            found = place.view;
-        }
-    }
-    return found;
-}
-
-Element locateElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
-                      std::initializer_list<const Instruction*> users) {
-    const Storage& storage = *memory.storage;
-    const std::int64_t offset = address - memory.data;
-    if (storage.space == Space::Tensor) {
-        const auto multipliesIntegers = [](const Instruction& each) {
-            return each.op == Op::TcMma && each.attrs.text("kind") == "i8";
-        };
-        return {"tensor_memory",
-                {offset / isa::TensorMemory::columns, offset % isa::TensorMemory::columns},
-                std::ranges::any_of(block.program().instructions, multipliesIntegers) ? DType::Int32 : DType::Float32};
-    }
-    if (storage.space == Space::Global) {
-        return {storage.name, memory.indexAt(address), memory.type, tilescope::bytesOf(memory.type)};
-    }
-    std::vector<const View*> views;
-    for (const Instruction* user : users) {
-        views.insert(views.end(), user->described.begin(), user->described.end());
-        for (const Place& place : user->places) {
-            views.push_back(place.view);
-        }
-    }
-    // Newest first, since the arena that holds all of shared memory is declared before its parts.
-    std::transform(block.program().views.rbegin(), block.program().views.rend(), std::back_inserter(views),
-                   [](const View& view) { return &view; });
-    for (const View* view : views) {
-        const Memory& own = block.memoryOf(*view);
-        if (view->scope != Scope::Global && address >= own.data && address < own.data + own.bytes) {
-            if (std::optional<Shape> index = indexAt(*view, own, address)) {
-                return {view->name, std::move(*index), view->type, view->elementBytes};
-            }
-        }
-    }
-    return {fmt::format("bytes of {}", storage.name), {offset}};
-}
-
-std::string describeElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
-                            std::initializer_list<const Instruction*> users) {
-    const Element element = locateElement(block, memory, address, users);
-    return describeElement(element.buffer, element.index);
-}
-
-std::string describeElement(std::string_view buffer, const Shape& index) {
-    return index.empty() ? std::string(buffer) : fmt::format("{}[{}]", buffer, joined(index));
 }
 
 }  // namespace tilescope::machine

@@ -9,6 +9,9 @@ namespace tilescope::machine {
 
 using LaneAddresses = std::array<std::byte*, warpSize>;
 
+/// From an element's number by the view's strides to its bytes from the start of the storage.
+std::int64_t byteOffset(const View& view, std::int64_t element, std::int64_t origin);
+
 /// The usual case, which needs no work for each lane: all have the same offset in their storage, and it is valid.
 std::optional<std::int64_t> commonOffset(const Warp& warp, const Place& place, int bytes);
 
@@ -44,25 +47,5 @@ struct Lines {
         return (line / step * length + along) * step + line % step;
     }
 };
-
-/// The buffer through which the instruction reads or writes `memory`, if it names one.
-const View* viewFor(const ThreadBlock& block, const Instruction& instruction, const Memory& memory, Mode mode);
-
-struct Element {
-    std::string buffer;
-    Shape index;
-    DType type = DType::UInt8;
-    int bytes = 1;  // of address
-};
-
-/// What lies at an address. The buffers that the instructions use are tried first, since buffers may share storage.
-Element locateElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
-                      std::initializer_list<const Instruction*> users);
-
-/// "A_shared[3, 7]".
-std::string describeElement(const ThreadBlock& block, const Memory& memory, const std::byte* address,
-                            std::initializer_list<const Instruction*> users);
-
-std::string describeElement(std::string_view buffer, const Shape& index);
 
 }  // namespace tilescope::machine

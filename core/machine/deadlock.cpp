@@ -1,6 +1,8 @@
+#include "core/machine/deadlock.h"
+
 #include <algorithm>
 
-#include "core/machine/thread_block.h"
+#include "core/machine/naming.h"
 
 namespace tilescope::machine {
 namespace {
@@ -37,16 +39,13 @@ std::vector<Group> groupWarps(const ThreadBlock& block) {
 std::string describeGroup(const Group& group) {
     const ThreadRange threads = group.threads;
     const bool several = threads.size() > 1;
-    std::string who = several ? fmt::format("threads {} to {}", threads.begin, threads.end - 1)
-                              : fmt::format("thread {}", threads.begin);
+    const std::string who = several ? fmt::format("threads {} to {}", threads.begin, threads.end - 1)
+                                    : fmt::format("thread {}", threads.begin);
     const Warp& warp = *group.warp;
     if (warp.ended) {
         return fmt::format("{} {} reached the end of the kernel", who, several ? "have" : "has");
     }
-    // What describeLane adds to the thread's number: its block and iteration.
-    const std::string lane = describeLane(warp, warp.firstLane());
-    who += lane.substr(fmt::format("thread {}", warp.leader()).size());
-    return fmt::format("{} {} {}", who, several ? "wait" : "waits", describeWait(warp));
+    return fmt::format("{}{} {} {}", who, describeWhereabouts(warp), several ? "wait" : "waits", describeWait(warp));
 }
 
 bool signals(const Instruction& instruction, const Mbarrier& barrier) {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <list>
+#include <thread>
 
 #include "core/ir/module.h"
 #include "core/machine/cluster.h"
 #include "core/system/lists.h"
+#include "core/system/parallel.h"
 
 namespace tilescope::machine {
 namespace {
@@ -114,15 +115,8 @@ void runIndependentBlocks(Launch& launch, BlockOrder& order, std::atomic<bool>& 
 bool runInParallel(Launch& launch, BlockOrder& order) {
     const std::int64_t cores = launch.sequential ? 1 : std::thread::hardware_concurrency();
     std::atomic<bool> failed = false;
-    const auto work = [&] { runIndependentBlocks(launch, order, failed); };
-    std::vector<std::future<void>> helpers;
-    while (std::ssize(helpers) + 1 < std::min(cores, launch.blockCount())) {
-        helpers.push_back(std::async(std::launch::async, work));
-    }
-    work();
-    for (std::future<void>& helper : helpers) {
-        helper.get();
-    }
+    forEachInParallel(std::clamp<std::int64_t>(cores, 1, launch.blockCount()),
+                      [&](std::size_t) { runIndependentBlocks(launch, order, failed); });
     return !failed;
 }
 

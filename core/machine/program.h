@@ -199,7 +199,8 @@ struct Program {
 
     bool checked = false;
     bool debugged = false;
-    bool blocksCommunicate = false;  // they may wait for each other, so all must be resident together
+    bool blocksCommunicate = false;   // they may wait for each other, so all must be resident together
+    bool blocksAreUnordered = false;  // nothing can order one after another
     bool hasClusters = false;
     bool lanesCommunicate = false;   // lanes of one warp may wait for each other, so each needs a fiber
     bool fencesAreImplicit = false;  // the pass that inserts proxy fences has not run

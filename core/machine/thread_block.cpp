@@ -4,11 +4,14 @@
 #include <numeric>
 #include <random>
 
+#include "core/machine/deadlock.h"
+#include "core/machine/naming.h"
 #include "core/system/integers.h"
 
 namespace tilescope::machine {
 namespace {
 
+constexpr std::int64_t pageBytes = 4096;
 constexpr std::size_t handlerStackBytes = 256 * 1024;
 constexpr std::size_t tensorCellCount = isa::TensorMemory::lanes * isa::TensorMemory::columns;
 
@@ -34,12 +37,12 @@ bool isBehind(const Warp& a, const Warp& b) {
 }
 
 std::size_t stackBytesOf(const Program& program) {
-    return handlerStackBytes + (program.spillBytes + 4095) / 4096 * 4096;
+    return handlerStackBytes + roundUp(program.spillBytes, pageBytes);
 }
 
 std::size_t bytesPerWarp(const Program& program) {
-    // Not a multiple of the page size, so that the warps' frames fall into different cache sets.
-    return stackBytesOf(program) + (program.frameBytes + 4095) / 4096 * 4096 + 1088;
+    constexpr std::size_t stagger = 17 * 64;  // cache lines, so that the warps' frames fall into different sets
+    return stackBytesOf(program) + roundUp(program.frameBytes, pageBytes) + stagger;
 }
 
 }  // namespace
@@ -356,25 +359,6 @@ void ThreadBlock::report(Diagnostic finding) {
 void ThreadBlock::abort(Diagnostic finding) {
     report(std::move(finding));
     throw BlockAborted{};
-}
-
-std::string describeThread(const ThreadBlock& block, int thread) {
-    const auto [x, y, z] = block.index();
-    return block.launch().blockCount() == 1 ? fmt::format("thread {}", thread)
-                                            : fmt::format("thread {} of block ({}, {}, {})", thread, x, y, z);
-}
-
-std::string describeIteration(const Warp& warp) {
-    std::string text;
-    for (const Variable& loop : warp.current->loops) {
-        text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", loop.name, warp.integer(loop.value, 0));
-    }
-    return text;
-}
-
-std::string describeLane(const Warp& warp, int lane) {
-    const std::string iteration = describeIteration(warp);
-    return describeThread(warp.block, warp.firstThread + lane) + (iteration.empty() ? "" : " at ") + iteration;
 }
 
 }  // namespace tilescope::machine

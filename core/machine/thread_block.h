@@ -183,7 +183,7 @@ public:
     const std::map<const std::byte*, Mbarrier>& mbarriers() const { return m_mbarriers; }
 
     /// `work` runs when a warp waits for `barrier` and no warp can do anything else; or with an odd seed at once,
-    /// which shows a stage that is refilled too early and a phase that a slow warp misses.
+    /// so that a stage that is refilled too early gives wrong values.
     void fly(const Warp& warp, Flight flight, const Mbarrier& barrier, std::function<void()> work);
     bool landOne(const Signal& barrier);
 
@@ -259,20 +259,5 @@ private:
     std::vector<int> m_order;
     std::deque<Warp> m_warps;  // last, so that fibers unwind while their stacks and the rest still exist
 };
-
-/// "thread 5", with its block if the grid has several.
-std::string describeThread(const ThreadBlock& block, int thread);
-
-/// Like describeThread, with the iterations of the loops around the warp's instruction.
-std::string describeLane(const Warp& warp, int lane);
-
-/// "k = 3, i = 0", or nothing outside loops.
-std::string describeIteration(const Warp& warp);
-
-/// What follows "waits".
-std::string describeWait(const Warp& warp);
-
-/// Who waits for what, in a block where nobody can run.
-Diagnostic describeDeadlock(const ThreadBlock& block);
 
 }  // namespace tilescope::machine

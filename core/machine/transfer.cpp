@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/machine/naming.h"
+
 namespace tilescope::machine {
 namespace {
 

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <atomic>
+
 #include "tests/simulator/small_kernels.h"
 
 namespace tilescope {
@@ -7,167 +9,6 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-using testing::StartsWith;
-
-std::string check(std::string_view body, const KernelFrame& frame = {}, const SimulationOptions& options = {}) {
-    std::string text;
-    for (const Diagnostic& finding : findingsOf(kernelOf(body, frame), {}, options)) {
-        text += toString(finding) + "\n";
-    }
-    return text;
-}
-
-auto leadsWith(int line, std::string_view kind) {
-    return StartsWith(fmt::format("body:{}:1: error: [{}]", line, kind));
-}
-
-TEST(RaceChecker, NamesBothAccessesAndWhatIsMissing) {
-    EXPECT_EQ(check(R"(
-S = shared(int32, (2, 64))
-for k in range(2):
-    S[tid // 64, tid % 64] = k
-    sync_threads()
-    Y[tid] = S[1 - tid // 64, 63 - tid % 64])"),
-              "body:5:1: error: [race] thread 0 at k = 0 reads S[1, 63], and nothing orders that after a write\n"
-              "body:3:1: note: thread 127 at k = 1 writes S[1, 63] here\n"
-              "body:5:1: note: missing: a barrier between the two that both threads reach\n");
-}
-
-TEST(RaceChecker, ExplainsAnUninitialisedReadByItsRace) {
-    const std::string findings = check("S = shared(int32, (128,))\nS[tid] = 1\nY[tid] = S[127 - tid]");
-    EXPECT_THAT(findings, AllOf(leadsWith(2, "race"), HasSubstr("body:3:1: note"), Not(HasSubstr("uninitialized"))));
-}
-
-TEST(RaceChecker, SeesRacesInsideAWarp) {
-    constexpr auto exchange = "S = shared(int32, (128,))\nS[tid] = tid\n{}\nY[tid] = S[tid ^ 1]";
-    EXPECT_THAT(check(fmt::format(exchange, "pass")), AllOf(leadsWith(4, "race"), HasSubstr("sync_warp")));
-    EXPECT_EQ(check(fmt::format(exchange, "sync_warp(uint32(4294967295))")), "");
-}
-
-TEST(RaceChecker, RemembersAnotherReaderWhenOneReadsAgain) {
-    EXPECT_THAT(check(R"(
-S = shared(int32, (128,))
-S[tid] = tid
-sync_threads()
-Y[tid] = S[tid] + S[tid ^ 1] + S[tid]
-S[tid] = 0
-sync_threads())"),
-                leadsWith(5, "race"));
-}
-
-TEST(RaceChecker, KeepsNeighbouringBytesApart) {
-    EXPECT_EQ(check("S = shared(int8, (128,))\nS[tid] = int8(tid)\nY[tid] = int32(S[tid])"), "");
-}
-
-TEST(RaceChecker, ForgivesOnlyWritesOfOneValue) {
-    constexpr auto broadcast = "S = shared(int32, (1,))\nS[0] = {}\nY[0] = S[0]";
-    EXPECT_EQ(check(fmt::format(broadcast, "X[3]"), {.blocks = 3}), "");
-    EXPECT_THAT(check(fmt::format(broadcast, "tid")), leadsWith(2, "race"));
-    EXPECT_THAT(check("Y[0] = Y[0] + 1", {.threads = 32}), leadsWith(1, "race"));
-    EXPECT_THAT(check("S = shared(int32, (1,))\nif tid < 32:\n    S[0] = 4\nY[tid] = S[0]"), leadsWith(4, "race"));
-}
-
-TEST(RaceChecker, FindsAConflictWithinOneStatementUnderImplicitOrdering) {
-    EXPECT_THAT(check(R"(
-S = shared(int32, (129,))
-fill(S, 1)
-for i in parallel(128):
-    S[i] = S[i + 1] + i
-copy(S[0:+128], Y))",
-                      {.implicit = true}),
-                leadsWith(4, "race"));
-}
-
-TEST(RaceChecker, RolesAreOrderedOnlyByTheirBarriers) {
-    constexpr auto handOver = R"(
-S = shared(int32, (64,))
-ready = shared(mbarrier, (1,), arrivals=[{}])
-if threads(0, 64):
-    S[tid] = tid
-    if tid < {}:
-        mbarrier_arrive(ready[0])
-elif threads(64, 128):
-    mbarrier_wait(ready[0], 0)
-    Y[tid] = S[tid - 64])";
-    EXPECT_EQ(check(fmt::format(handOver, 64, 64)), "");
-    EXPECT_THAT(check(fmt::format(handOver, 32, 32)), leadsWith(9, "race"));
-}
-
-TEST(RaceChecker, AtomicsConflictOnlyWithPlainAccesses) {
-    constexpr auto count = R"(
-S = shared(int32, (1,))
-S[0] = 0
-sync_threads()
-atomic(S[0], 1, kind="add")
-{}
-Y[tid] = S[0])";
-    EXPECT_EQ(check(fmt::format(count, "sync_threads()")), "");
-    EXPECT_THAT(check(fmt::format(count, "pass")), leadsWith(6, "race"));
-}
-
-TEST(RaceChecker, FindsRacesBetweenBlocks) {
-    EXPECT_THAT(check("Y[bx * 31 + tid] = bx", {.threads = 32, .blocks = 4}),
-                AllOf(leadsWith(1, "race"), HasSubstr("in block (1, 0, 0) writes Y[31]"),
-                      HasSubstr("thread 31 in block (0, 0, 0)")));
-}
-
-TEST(RaceChecker, TheLastBlockMayReadWhatFencedBlocksWrote) {
-    constexpr auto lastBlock = R"(
-ticket = local(int32, ())
-Y[bx] = bx
-{}
-atomic(W[0], 1, ticket, kind="add")
-if ticket == X[0] + 3:
-    Y[4] = Y[0] + Y[1] + Y[2] + Y[3])";
-    const auto findings = [&](const char* fence) {
-        const Module module =
-            kernelOf(fmt::format(lastBlock, fence),
-                     {"X = tensor(int32, (1,))\nW = tensor(int32, (1,))\nY = tensor(int32, (5,))", 1, 4});
-        return findingsOf(module, {.integerLimit = 1});
-    };
-    EXPECT_TRUE(findings("thread_fence()").empty());
-    EXPECT_EQ(findings("pass").size(), 1);
-}
-
-TEST(RaceChecker, FindsRacesThroughAliasedTensors) {
-    const Module module = kernelOf("Y[tid] = X[127 - tid]");
-    const HostArguments arguments = makeInputs(module);
-    const SimulationResult result =
-        Simulator(module, Instrumentation::Checks).run(refsOf({arguments[0], arguments[0]}));
-    ASSERT_EQ(result.findings.size(), 1);
-    EXPECT_EQ(result.findings[0].kind, "race");
-}
-
-TEST(RaceChecker, ACopyIsVisibleToOthersOnlyAfterItsWaitAndABarrier) {
-    constexpr auto staged =
-        "S = shared(int32, (128,))\ncp_async(X[tid], S[tid])\ncp_async_commit()\n{}\n{}\nY[tid] = S[127 - tid]";
-    EXPECT_EQ(check(fmt::format(staged, "cp_async_wait(0)", "sync_threads()")), "");
-    EXPECT_THAT(check(fmt::format(staged, "sync_threads()", "cp_async_wait(0)")),
-                AllOf(leadsWith(6, "race"), HasSubstr("cp.async")));
-}
-
-TEST(RaceChecker, ReadsNeedAFenceBeforeTheArrivalThatLetsTmaRefill) {
-    constexpr auto refill = R"(
-S = shared(int32, (128,), alignment=128)
-ready = shared(mbarrier, (2,), arrivals=[1, 128])
-if threads(0, 128):
-    for k in range(2):
-        mbarrier_wait(ready[0], k)
-        Y[tid] = S[tid]
-        {}
-        mbarrier_arrive(ready[1])
-elif threads(128, 129):
-    for k in range(2):
-        mbarrier_wait(ready[1], k ^ 1)
-        mbarrier_arrive_expect_tx(ready[0], 512)
-        tma_load(S, ready[0], map, 0))";
-    const KernelFrame frame{KernelFrame{}.tensors + "\nmap = tensor_map(X, int32, (128,), (1,), box=[128], swizzle=0)",
-                            160};
-    EXPECT_EQ(check(fmt::format(refill, "fence_proxy_async()"), frame), "");
-    EXPECT_EQ(check(fmt::format(refill, "sync_threads()"), frame), "");
-    EXPECT_THAT(check(fmt::format(refill, "pass"), frame),
-                AllOf(leadsWith(13, "race"), HasSubstr("fence_proxy_async")));
-}
 
 TEST(BoundsChecker, NamesTheBufferAndDimension) {
     EXPECT_THAT(
@@ -324,6 +165,35 @@ TEST(DeadlockChecker, ABlockThatSkipsAGridBarrierHangsTheRest) {
 
 TEST(Print, RefusesAFormatThatPrintfDoesNotHave) {
     EXPECT_THAT(check("print(tid, format=\"%1.2.3d\")"), leadsWith(1, "unsupported"));
+}
+
+TEST(DeadlockChecker, FindsAPhaseThatASlowWarpCouldMiss) {
+    constexpr auto rounds = R"(
+ready = shared(mbarrier, (2,), arrivals=[1, {0}])
+if threads(0, 96):
+    for k in range(4):
+        mbarrier_wait(ready[0], k % 2)
+        if tid < {0}:
+            mbarrier_arrive(ready[1])
+elif threads(96, 97):
+    for k in range(4):
+        mbarrier_wait(ready[1], k % 2 ^ 1)
+        mbarrier_arrive(ready[0]))";
+    EXPECT_EQ(check(fmt::format(rounds, 96)), "");
+    EXPECT_THAT(check(fmt::format(rounds, 64)),
+                AllOf(leadsWith(4, "deadlock"), HasSubstr("warp 2 at k = 0 waits for phase 0 of ready[0]")));
+}
+
+TEST(DeadlockChecker, AWarpsOwnCopyCannotOvertakeItsWait) {
+    constexpr auto reloads = R"(
+S = shared(int32, (2, 128), alignment=128)
+full = shared(mbarrier, (1,), arrivals=[1])
+for k in range(2):
+    cp_async(X[tid], S[k, tid])
+    cp_async_mbarrier_arrive(full[0])
+    mbarrier_wait(full[0], k)
+Y[0] = S[0, 0] + S[1, 0])";
+    EXPECT_EQ(check(reloads, {.threads = 1}), "");
 }
 
 TEST(Assertions, NameTheThreadThatFails) {

@@ -1,5 +1,5 @@
-// Breaks the synchronisation of lowered kernels in one place at a time. The checkers must catch every mutant,
-// except those that are listed as harmless, which must give the right result in many orders of the warps.
+// Breaks the synchronisation of lowered kernels in one place at a time. With the default seed the checkers must catch
+// every mutant, except those that are listed as harmless, which must give the right result in many orders of the warps.
 // The kernels are kept as the passes once left them, so that the lists name the same statements.
 
 #include <gtest/gtest.h>
@@ -70,10 +70,11 @@ std::vector<Mutant> mutantsOf(const Module& module) {
     return mutants;
 }
 
-constexpr std::uint64_t seeds = 12;
+constexpr std::uint64_t manySeeds = 12;
 
 /// The findings or the wrong result of the first seed that has any.
-std::string problemOf(const Module& module, const HostArguments& arguments, const std::vector<double>& expected) {
+std::string problemOf(const Module& module, const HostArguments& arguments, const std::vector<double>& expected,
+                      std::uint64_t seeds) {
     const Simulator simulator(module, Instrumentation::Checks);
     for (std::uint64_t seed = 0; seed < seeds; ++seed) {
         std::get<HostTensor>(arguments.back()).poison();
@@ -92,12 +93,13 @@ void expectMutantsCaught(const std::string& kernel, const std::map<std::string, 
     const HostArguments arguments = makeInputs(module);
     simulate(module, arguments);
     const std::vector<double> expected = valuesOf(arguments.back());
-    ASSERT_EQ(problemOf(module, arguments, expected), "");
+    ASSERT_EQ(problemOf(module, arguments, expected, manySeeds), "");
     const std::vector<Mutant> mutants = mutantsOf(module);
     ASSERT_GT(mutants.size(), harmless.size());
     for (const Mutant& mutant : mutants) {
-        const std::string problem = problemOf(mutant.module, arguments, expected);
-        EXPECT_EQ(problem.empty(), harmless.contains(mutant.name)) << mutant.name << ": " << problem;
+        const bool isHarmless = harmless.contains(mutant.name);
+        const std::string problem = problemOf(mutant.module, arguments, expected, isHarmless ? manySeeds : 1);
+        EXPECT_EQ(problem.empty(), isHarmless) << mutant.name << ": " << problem;
     }
     testing::Test::RecordProperty("mutants", static_cast<int>(mutants.size()));
 }

@@ -1,7 +1,5 @@
 #include "tests/simulator/small_kernels.h"
 
-#include <gtest/gtest.h>
-
 #include <sstream>
 
 #include "core/ir/text.h"
@@ -29,6 +27,18 @@ std::vector<double> outputOf(const Module& module, const InputOptions& inputs) {
     simulate(module, checked, Instrumentation::Checks);
     EXPECT_EQ(differenceOf(module, checked, plain), "");
     return valuesOf(plain.back());
+}
+
+std::string check(std::string_view body, const KernelFrame& frame, const SimulationOptions& options) {
+    std::string text;
+    for (const Diagnostic& finding : findingsOf(kernelOf(body, frame), {}, options)) {
+        text += toString(finding) + "\n";
+    }
+    return text;
+}
+
+testing::Matcher<std::string> leadsWith(int line, std::string_view kind) {
+    return testing::StartsWith(fmt::format("body:{}:1: error: [{}]", line, kind));
 }
 
 std::vector<double> tabulate(int count, const std::function<double(int)>& formula) {

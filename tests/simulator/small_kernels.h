@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gmock/gmock.h>
+
 #include "tests/support/simulate.h"
 
 namespace tilescope {
@@ -16,6 +18,12 @@ Module kernelOf(std::string_view body, const KernelFrame& frame = {});
 
 /// The last argument after a run with the checkers, which must find nothing, and one without, which must agree.
 std::vector<double> outputOf(const Module& module, const InputOptions& inputs = {});
+
+/// What the checkers find in the kernel around `body`, as the command line prints it.
+std::string check(std::string_view body, const KernelFrame& frame = {}, const SimulationOptions& options = {});
+
+/// Matches such a text by its first finding.
+testing::Matcher<std::string> leadsWith(int line, std::string_view kind);
 
 /// `formula` at each of 0 to count - 1.
 std::vector<double> tabulate(int count, const std::function<double(int)>& formula);

@@ -227,6 +227,20 @@ copy(F[2, 0:+4], Y[1, 0:+4]))",
     EXPECT_THAT(outputOf(module), ElementsAre(112, 106, 100, 106, -6, 0, 3, 3));
 }
 
+TEST(SimulatedValues, AnExtremeOfNothingButNaNsIsWhereItStarted) {
+    const Module module = kernelOf(R"(
+F = fragment(float32, (1, 2))
+R = fragment(float32, (1,))
+fill(F, float32("nan"))
+reduce(F, R, kind="min", dim=1)
+copy(R, Y[0:+1])
+scan(F, F, kind="max", dim=1)
+copy(F[0, 0:+2], Y[1:+2]))",
+                                   {.tensors = "Y = tensor(float32, (3,))", .implicit = true});
+    EXPECT_THAT(outputOf(module), ElementsAre(INFINITY, -INFINITY, -INFINITY));
+    expectSnapshotsAgree(module);
+}
+
 TEST(SimulatedValues, AViewFollowsTheLayoutOfItsBase) {
     const Module module = kernelOf(R"(
 S = shared(int32, (16, 8), layout=([offset(16, 1)], [offset(8, 16)]))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/machine/check/phase_checker.h"
 #include "core/machine/check/race_detector.h"
 #include "core/machine/check/register_hazards.h"
 
@@ -50,8 +51,10 @@ bool runCheckedGrid(Launch& launch) {
     ReleasedClocks releases;
     launch.gridSynced = [&] { std::ranges::for_each(shadows, &Shadow::clear); };
     launch.makeObservers = [&](ThreadBlock& block) {
+        auto races = std::make_unique<RaceDetector>(block, releases);
         Observers observers;
-        observers.push_back(std::make_unique<RaceDetector>(block, releases));
+        observers.push_back(std::make_unique<PhaseChecker>(block, *races));
+        observers.push_back(std::move(races));
         observers.push_back(std::make_unique<RegisterHazards>(block));
         return observers;
     };

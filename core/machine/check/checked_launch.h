@@ -4,7 +4,7 @@
 
 namespace tilescope::machine {
 
-/// Like runGrid, with the race detectors watching.
+/// Like runGrid, with the checkers of this folder watching.
 bool runCheckedGrid(Launch& launch);
 
 }  // namespace tilescope::machine

@@ -14,6 +14,7 @@ void Clock::join(const Clock& other) {
     joinTimes(times, other.times);
     joinTimes(fenced, other.fenced);
     joinTimes(drained, other.drained);
+    joinTimes(published, other.published);
     for (const auto& [block, known] : other.otherBlocks) {
         joinBlock(block, known);
     }

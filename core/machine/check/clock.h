@@ -13,8 +13,9 @@ using Times = std::vector<std::uint32_t>;
 /// A vector clock. Threads that know the same share one, so a barrier costs one join and not one for each thread.
 struct Clock {
     Times times;
-    Times fenced;   // the same, for what a proxy fence has also shown to TMA and the tensor cores
-    Times drained;  // the same, for reads that a proxy fence or a barrier has kept from being overtaken by TMA
+    Times fenced;     // the same, for what a proxy fence has also shown to TMA and the tensor cores
+    Times drained;    // the same, for reads that a proxy fence or a barrier has kept from being overtaken by TMA
+    Times published;  // the same, for what a thread fence has made ready for other blocks to see
     std::map<std::uint32_t, std::shared_ptr<const Times>> otherBlocks;
 
     void join(const Clock& other);

@@ -8,6 +8,9 @@
 namespace tilescope::machine {
 namespace {
 
+/// With more mbarriers, some share an agent, so that a Record can name it.
+constexpr std::int64_t mostBarrierAgents = 4096;
+
 template <typename Visit>
 void forEachWarp(ThreadRange threads, const Visit& visit) {
     for (int first = threads.begin / warpSize * warpSize; first < threads.end; first += warpSize) {
@@ -28,7 +31,6 @@ HappensBefore::HappensBefore(ThreadBlock& block, ReleasedClocks& globalReleases)
         return std::ranges::any_of(ops, [&](Op op) { return program.uses(op); });
     };
     m_needsProxyFences = !program.fencesAreImplicit && uses({Op::Wgmma, Op::TcMma, Op::TmaStore});
-
     m_needsDrainedReads = !program.fencesAreImplicit && uses({Op::TmaLoad});
 
     const int warps = divideUp(program.threads, warpSize);
@@ -46,15 +48,12 @@ HappensBefore::HappensBefore(ThreadBlock& block, ReleasedClocks& globalReleases)
          {Engine::WholeWarp, Engine::Wgmma, Engine::TensorCore, Engine::TensorLoad, Engine::TensorStore}) {
         reserve(engine, warps);
     }
+    m_firstWaiter = std::exchange(m_agentCount, m_agentCount + warps);
     std::int64_t barriers = 0;
     for (const View& view : program.views) {
         barriers += view.type == DType::MBarrier ? product(view.shape) : 0;
     }
-    reserve(Engine::TmaLoad, std::min<std::int64_t>(barriers + 1, 4096));
-}
-
-bool HappensBefore::isPerWarp(Engine engine) {
-    return engine == Engine::WholeWarp || engine >= Engine::Wgmma;
+    reserve(Engine::TmaLoad, std::min<std::int64_t>(barriers + 1, mostBarrierAgents));
 }
 
 std::size_t HappensBefore::clockSize() const {
@@ -69,8 +68,8 @@ Clock HappensBefore::clockOfVisitor(const Warp& warp, LaneMask lanes) const {
             home->release(clock, lastJoined, warp.firstThread, lanes);
         }
     }
-    clock.joinBlock(idOf(warp.block), std::make_shared<const Times>(clock.times));  // for global memory
-    for (Times* times : {&clock.times, &clock.fenced, &clock.drained}) {
+    clock.joinBlock(blockIdOf(warp.block), std::make_shared<const Times>(clock.times));  // for global memory
+    for (Times* times : {&clock.times, &clock.fenced, &clock.drained, &clock.published}) {
         std::ranges::rotate(*times, times->begin() + std::ssize(*times) / 2);
     }
     return clock;
@@ -115,7 +114,7 @@ void HappensBefore::blockStarted() {
     m_signals.clear();
     m_flights.clear();
     m_barrierAgents.clear();
-    m_sharedReleases.clear();
+    m_ownReleases.clear();
 }
 
 void HappensBefore::addOwnAccesses(Times& times, int firstThread, LaneMask lanes) {
@@ -134,6 +133,7 @@ void HappensBefore::addOwnAccesses(Times& times, int firstThread, LaneMask lanes
         addWaited(Engine::TmaStore, firstThread + lane, Mode::Write);
     });
     times[agentOf(Engine::WholeWarp, firstThread, Mode::Write)] = now;
+    times[waiterOf(firstThread)] = now;
     for (const Engine engine : {Engine::Wgmma, Engine::TensorLoad, Engine::TensorStore}) {
         addWaited(engine, firstThread, Mode::Write);
     }
@@ -187,7 +187,14 @@ void HappensBefore::arrived(const Warp& warp, const Signal& signal) {
 
 void HappensBefore::phaseCompleted(const Signal& signal) {
     SignalState& state = m_signals[&signal];
-    state.completed = std::make_shared<const Clock>(state.pending);
+    state.completedBefore = std::exchange(state.completed, std::make_shared<const Clock>(state.pending));
+}
+
+bool HappensBefore::followsPhaseBeforeLast(const Warp& warp, const Signal& signal) {
+    Clock known;
+    ClockRef lastJoined;
+    release(known, lastJoined, warp.firstThread, warp.lanes);
+    return std::ranges::equal(known.times, m_signals[&signal].completedBefore->times, std::greater_equal{});
 }
 
 void HappensBefore::passed(const Warp& warp, const Signal& signal) {
@@ -211,13 +218,18 @@ void HappensBefore::threadsJoined(ThreadRange threads) {
 }
 
 void HappensBefore::launched(const Warp& warp, const Flight& flight, const Signal& /*signal*/) {
-    m_flights[flight.time] = isVisitor(warp) ? std::make_shared<const Clock>(clockOfVisitor(warp, flight.lanes))
-                                             : m_clocks[flight.firstThread + std::countr_zero(flight.lanes)];
+    Clock& known = m_flights[flight.time];
+    if (isVisitor(warp)) {
+        known = clockOfVisitor(warp, flight.lanes);
+    } else {
+        known = *m_clocks[flight.firstThread + std::countr_zero(flight.lanes)];
+        known.times[waiterOf(flight.firstThread)] = flight.time;
+    }
 }
 
 void HappensBefore::landed(const Flight& flight, const Signal& signal) {
     Clock& pending = m_signals[&signal].pending;
-    pending.join(*m_flights.extract(flight.time).mapped());
+    pending.join(m_flights.extract(flight.time).mapped());
     forEachLane(flight.lanes, [&](int lane) {
         const std::uint32_t agent = agentOf(flight.engine, flight.firstThread + lane, Mode::Write, &signal);
         raise(pending.times[agent], flight.time);
@@ -242,43 +254,44 @@ void HappensBefore::retired(const Warp& warp, Engine engine, std::span<const std
 void HappensBefore::atomicPerformed(const Warp& warp, int lane, const Memory& memory, const std::byte* address) {
     const Instruction& instruction = *warp.current;
     const std::string order = instruction.attrs.text("order", "relaxed");
-    // A fence is usually made by other threads than the one that then counts or raises the flag.
-    const bool fenced = m_hasThreadFence && !isFloat(instruction.places[0].view->type);
-    if (order == "relaxed" && !fenced) {
+    // Kernels that fence before they raise a flag seldom fence after they have seen one, and the hardware forgives it.
+    const bool mayBeFlag = m_hasThreadFence && !isFloat(instruction.places[0].view->type);
+    const bool reads = instruction.combine != Combine::Store || instruction.places.size() > 1;
+    const bool releases = order != "relaxed" && order != "acquire";
+    const bool acquires = order != "relaxed" && order != "release";
+    const bool isGlobal = memory.storage->space == Space::Global;
+    const LaneMask own = 1U << lane;
+
+    if (reads && (acquires || mayBeFlag)) {
+        auto released = std::make_shared<Clock>(m_ownReleases[address]);
+        if (isGlobal) {
+            released->join(m_globalReleases[address]);
+        }
+        acquire(warp.firstThread, own, released);
+    }
+    if (instruction.combine == Combine::Load || (!releases && !mayBeFlag)) {
         return;
     }
-    const bool isGlobal = memory.storage->space == Space::Global;
-    Clock& released = (isGlobal ? m_globalReleases : m_sharedReleases)[address];
-    const int thread = warp.firstThread + lane;
-    if (instruction.combine != Combine::Store || instruction.places.size() > 1) {
-        if (fenced || order != "release") {
-            auto known = std::make_shared<Clock>(released);
-            if (const auto own = known->otherBlocks.extract(blockId())) {
-                joinTimes(known->times, *own.mapped());
-            }
-            acquire(warp.firstThread, 1U << lane, known);
-        }
-    }
-    if (instruction.combine != Combine::Load && (fenced || order != "acquire")) {
-        Clock own = clockOf(thread);
-        addOwnAccesses(own.times, warp.firstThread, 1U << lane);
-        if (isGlobal) {
-            own.joinBlock(blockId(), std::make_shared<const Times>(std::exchange(own.times, {})));
-            own.fenced.clear();
-            own.drained.clear();
-        }
-        released.join(own);
+    Clock known = *clockOf(warp.firstThread + lane);
+    addOwnAccesses(known.times, warp.firstThread, own);
+    m_ownReleases[address].join(known);
+    if (isGlobal) {
+        Times shown = releases ? known.times : known.published;
+        shown.resize(clockSize());
+        Clock& released = m_globalReleases[address];
+        released.join({.otherBlocks = std::move(known.otherBlocks)});
+        released.joinBlock(blockIdOf(m_block), std::make_shared<const Times>(std::move(shown)));
     }
 }
 
-void HappensBefore::fenceProxy(const Warp& warp) {
+void HappensBefore::fence(const Warp& warp, Times Clock::* part) {
     for (LaneMask rest = warp.active; rest != 0;) {
         const ClockRef before = m_clocks[warp.firstThread + std::countr_zero(rest)];
         LaneMask lanes = 0;
         forEachLane(rest, [&](int lane) { lanes |= m_clocks[warp.firstThread + lane] == before ? 1U << lane : 0; });
         auto after = std::make_shared<Clock>(*before);
-        joinTimes(after->fenced, after->times);
-        addOwnAccesses(after->fenced, warp.firstThread, lanes);
+        joinTimes(*after.*part, after->times);
+        addOwnAccesses(*after.*part, warp.firstThread, lanes);
         forEachLane(lanes, [&](int lane) { m_clocks[warp.firstThread + lane] = after; });
         rest &= ~lanes;
     }
@@ -289,8 +302,10 @@ void HappensBefore::performed(const Warp& warp) {
     if (op == Op::FenceProxyAsync) {
         drainReads(warp);
         if (m_needsProxyFences) {
-            fenceProxy(warp);
+            fence(warp, &Clock::fenced);
         }
+    } else if (op == Op::ThreadFence && warp.current->attrs.text("scope") != "block") {
+        fence(warp, &Clock::published);
     } else if (op == Op::TcFenceAfter) {
         m_tensorClocks[warp.firstThread / warpSize] = m_clocks[warp.leader()];
     } else if (op == Op::TcFenceBefore) {

@@ -11,11 +11,12 @@
 #include <unordered_map>
 
 #include "core/machine/check/clock.h"
+#include "core/machine/check/record.h"
 #include "core/machine/thread_block.h"
 
 namespace tilescope::machine {
 
-/// The clocks that atomics have released at each address of global memory.
+/// The clocks that atomics have released at each address.
 using ReleasedClocks = std::unordered_map<const std::byte*, Clock>;
 
 class HappensBefore : public Observer {
@@ -34,9 +35,18 @@ public:
     void atomicPerformed(const Warp& warp, int lane, const Memory& memory, const std::byte* address) override;
     void performed(const Warp& warp) override;
 
+    /// The agent whose accesses are the waits at mbarriers of the warp that has this thread.
+    std::uint32_t waiterOf(int thread) const { return m_firstWaiter + thread / warpSize; }
+
+    /// What those who have arrived so far had done and knew.
+    const Times& knownAt(const Signal& signal) { return m_signals[&signal].pending.times; }
+
+    /// Whether the warp is ordered after the phase before the last one that has completed. There must be one.
+    bool followsPhaseBeforeLast(const Warp& warp, const Signal& signal);
+
 protected:
     std::uint32_t agentOf(Engine engine, int thread, Mode mode, const Signal* signal = nullptr);
-    const Clock& clockOf(int thread) const { return *m_clocks[thread]; }
+    const ClockRef& clockOf(int thread) const { return m_clocks[thread]; }
 
     bool isVisitor(const Warp& warp) const { return &warp.block != &m_block; }
 
@@ -49,14 +59,11 @@ protected:
     bool lanesKnowTheSame(const Warp& warp) const;
 
     /// What the warp knew at its last tcgen05.fence::after_thread_sync, which is all that its tcgen05 work may rely on.
-    const Clock& tensorClockOf(int thread) const { return *m_tensorClocks[thread / warpSize]; }
+    const ClockRef& tensorClockOf(int thread) const { return m_tensorClocks[thread / warpSize]; }
 
     /// For an asynchronous agent, the time up to which its own thread or warp has waited.
     std::uint32_t waitedUntil(std::uint32_t agent) const { return m_waited[agent]; }
 
-    static bool isPerWarp(Engine engine);
-    static std::uint32_t idOf(const ThreadBlock& block) { return block.rank() & ((1 << 22) - 1); }
-    std::uint32_t blockId() const { return idOf(m_block); }
     bool needsDrainedReads() const { return m_needsDrainedReads; }
     bool needsProxyFences() const { return m_needsProxyFences; }
 
@@ -67,6 +74,7 @@ private:
         Clock pending;
         ClockRef lastJoined;
         ClockRef completed;
+        ClockRef completedBefore;
     };
 
     std::size_t clockSize() const;
@@ -76,16 +84,19 @@ private:
     void release(Clock& clock, ClockRef& lastJoined, int firstThread, LaneMask lanes);
     void acquire(int firstThread, LaneMask lanes, const ClockRef& clock);
     void drainReads(const Warp& warp);
-    void fenceProxy(const Warp& warp);
 
-    ReleasedClocks& m_globalReleases;
-    ReleasedClocks m_sharedReleases;
-    bool m_needsProxyFences;
+    /// Adds what the active lanes have done and know to one part of their clocks.
+    void fence(const Warp& warp, Times Clock::* part);
+
+    ReleasedClocks& m_globalReleases;  // to other blocks
+    ReleasedClocks m_ownReleases;
+    bool m_needsProxyFences = false;
     bool m_needsDrainedReads = false;
     bool m_hasThreadFence;
 
-    std::array<std::uint32_t, static_cast<int>(Engine::TensorStore) + 1>
-        m_firstAgent{};  // of each engine; 0 if the kernel does not use it
+    static constexpr int engineCount = static_cast<int>(Engine::TensorStore) + 1;
+    std::array<std::uint32_t, engineCount> m_firstAgent{};  // of each engine; 0 if the kernel does not use it
+    std::uint32_t m_firstWaiter = 0;
     std::uint32_t m_agentCount = 0;
     std::unordered_map<const Signal*, std::uint32_t> m_barrierAgents;
 
@@ -95,7 +106,7 @@ private:
     Times m_waited;
     Times m_releasable;  // as m_waited, but tcgen05 work also needs its tcgen05.fence::before_thread_sync
     std::unordered_map<const Signal*, SignalState> m_signals;
-    std::unordered_map<std::uint32_t, ClockRef> m_flights;  // by their time
+    std::unordered_map<std::uint32_t, Clock> m_flights;  // by their time
 
     struct {
         ClockRef own;

@@ -2,65 +2,18 @@
 
 #include <algorithm>
 
-#include "core/machine/addressing.h"
-
 namespace tilescope::machine {
 namespace {
 
-constexpr std::int64_t maxOuterIteration = (1 << 15) - 1;
-constexpr std::int64_t maxInnerIteration = (1 << 10) - 1;
+using List = Shadow::List;
 
-Engine engineOf(const Record& record) {
-    return static_cast<Engine>(record.engine);
-}
-
-Mode modeOf(const Record& record) {
-    return static_cast<Mode>(record.mode);
-}
-
-bool isAsynchronous(Engine engine) {
-    return engine >= Engine::CpAsync;
+/// What a read or an atomic conflicts with, besides the last write.
+Modes conflictsOf(Mode mode) {
+    return mode == Mode::Atomic ? bitOf(Mode::Read) | bitOf(Mode::Write) : mode == Mode::Read ? bitOf(Mode::Atomic) : 0;
 }
 
 bool usesAsyncProxy(Engine engine) {
     return engine >= Engine::TmaLoad && engine <= Engine::TensorCore;
-}
-
-/// Of two accesses that are not plain writes.
-bool conflict(Mode a, Mode b) {
-    return (a == Mode::Read && b == Mode::Atomic) || (a == Mode::Atomic && b == Mode::Read);
-}
-
-bool isAtomicOnChip(const Instruction& instruction) {
-    const bool isCopy = isTileOp(instruction.op) && instruction.attrs.has("atomic");
-    return (isCopy || instruction.op == Op::Atomic) && instruction.places[isCopy ? 1 : 0].view->scope != Scope::Global;
-}
-
-/// Of the lanes that read one address and know the same, the first and the last are all that is remembered.
-bool isInsideRun(Addresses addresses, std::size_t position) {
-    return position - 1 < addresses.size() - 2 && addresses[position] == addresses[position - 1] &&
-           addresses[position] == addresses[position + 1];
-}
-
-std::string_view verbOf(Mode mode) {
-    return mode == Mode::Write ? "writes" : mode == Mode::Atomic ? "atomically updates" : "reads";
-}
-
-std::string_view nameOf(Engine engine) {
-    constexpr std::string_view names[] = {
-        "", "", "cp.async", "TMA load", "TMA store", "wgmma", "tcgen05.mma", "tcgen05.ld", "tcgen05.st"};
-    return names[static_cast<int>(engine)];
-}
-
-std::string_view waitFor(Engine engine) {
-    switch (engine) {
-        case Engine::CpAsync: return "cp_async_commit and cp_async_wait in the thread that issued it, then a barrier";
-        case Engine::TmaLoad: return "a wait for the phase of the mbarrier that it completes";
-        case Engine::TmaStore: return "tma_commit and tma_wait in the thread that issued it, then a barrier";
-        case Engine::Wgmma: return "wgmma_commit and wgmma_wait in the warp that issued it, then a barrier or mbarrier";
-        case Engine::TensorCore: return "tc_commit, and a wait for the phase of that mbarrier";
-        default: return "its tcgen05.wait and tcgen05.fence::before_thread_sync, then a barrier";
-    }
 }
 
 }  // namespace
@@ -68,8 +21,7 @@ std::string_view waitFor(Engine engine) {
 RaceDetector::RaceDetector(ThreadBlock& block, ReleasedClocks& globalReleases)
     : HappensBefore(block, globalReleases),
       m_onChip(block.sharedMemory().data, block.program().tilesEnd, std::min(block.program().smallestElement, 4)),
-      m_tensor(block.tensorCells().data, block.program().uses(Op::TmemAlloc) ? block.tensorCells().bytes : 0, 1),
-      m_hasAtomics(std::ranges::any_of(block.program().instructions, isAtomicOnChip)) {
+      m_tensor(block.tensorCells().data, block.program().uses(Op::TmemAlloc) ? block.tensorCells().bytes : 0, 1) {
     for (Memory& memory : block.memories()) {
         const Space space = memory.storage->space;
         if (space != Space::Global && space != Space::Registers) {
@@ -79,25 +31,69 @@ RaceDetector::RaceDetector(ThreadBlock& block, ReleasedClocks& globalReleases)
     }
 }
 
-inline bool RaceDetector::isBefore(const Record& earlier, const Accessor& accessor, const Times& known) const {
-    const bool inThisBlock =
-        earlier.block == accessor.record.block || accessor.access.memory.storage->space != Space::Global;
-    return (inThisBlock && earlier.time < known[earlier.agent]) || isBeforeForOtherReasons(earlier, accessor);
+void RaceDetector::blockStarted() {
+    HappensBefore::blockStarted();
+    m_onChip.clearLists();
+    m_tensor.clearLists();
+}
+
+void RaceDetector::accessed(const Warp& warp, const Access& access) {
+    Shadow* shadow = access.memory.shadow;
+    if (shadow == nullptr) {
+        return;
+    }
+    shadow->tidy();
+    const bool isOnChip = access.memory.storage->space != Space::Global;
+    Accessor accessor{warp, access, *shadow, shadow->cells(), isOnChip, recordOf(warp, access.engine, access.mode)};
+    if (isVisitor(warp)) {
+        visit(accessor);
+        return;
+    }
+    become(accessor, access.thread == Access::eachLane ? warp.firstThread : access.thread);
+    access.mode == Mode::Write ? writeAll(accessor) : readAll(accessor);
+}
+
+void RaceDetector::blockEnded() {
+    if (std::ranges::all_of(m_block.warps(), &Warp::ended)) {
+        checkVisitsAreOver();
+    }
+    m_visits.clear();
+    checkSuspects();
+}
+
+inline void RaceDetector::become(Accessor& accessor, int thread) {
+    const bool behindTensorFence = accessor.access.memory.storage->space == Space::Tensor &&
+                                   isAsynchronous(accessor.access.engine) && !m_block.program().fencesAreImplicit;
+    become(accessor, thread, behindTensorFence ? tensorClockOf(thread) : clockOf(thread));
+}
+
+inline void RaceDetector::become(Accessor& accessor, int thread, const ClockRef& clock) {
+    const Access& access = accessor.access;
+    const bool behindProxyFence =
+        usesAsyncProxy(access.engine) && needsProxyFences() && access.memory.storage->space == Space::Shared;
+    accessor.record.thread = thread;
+    accessor.record.agent =
+        access.engine == Engine::Thread ? thread : agentOf(access.engine, thread, access.mode, access.signal);
+    accessor.clock = &clock;
+    accessor.known = &clock->times;
+    accessor.writesSeen = behindProxyFence ? &clock->fenced : &clock->times;
+    accessor.stamp = accessor.shadow.newStamp();
+}
+
+inline bool RaceDetector::isBefore(const Record& earlier, const Accessor& accessor) const {
+    return earlier.time == 0 || accessor.knows(earlier, *accessor.known) || isBeforeForOtherReasons(earlier, accessor);
 }
 
 bool RaceDetector::isBeforeForOtherReasons(const Record& earlier, const Accessor& accessor) const {
     const Record& later = accessor.record;
-    if (earlier.time == 0) {
-        return true;
-    }
     if (earlier.block != later.block) {
-        const auto known = accessor.clock->otherBlocks.find(earlier.block);
-        return accessor.access.memory.storage->space == Space::Global && known != accessor.clock->otherBlocks.end() &&
-               earlier.time < (*known->second)[earlier.agent];
+        const auto& otherBlocks = (*accessor.clock)->otherBlocks;
+        const auto known = otherBlocks.find(earlier.block);
+        return !accessor.isOnChip && known != otherBlocks.end() && earlier.time < (*known->second)[earlier.agent];
     }
-    const Engine engine = engineOf(earlier);
+    const Engine engine = earlier.engine;
     const bool sameWarp = earlier.thread / warpSize == later.thread / warpSize;
-    const bool isOwn = isPerWarp(engine) || (isPerWarp(engineOf(later)) && !isAsynchronous(engine))
+    const bool isOwn = isPerWarp(engine) || (isPerWarp(later.engine) && !isAsynchronous(engine))
                            ? sameWarp
                            : earlier.thread == later.thread;
     // The tensor cores take one warp's instructions in order.
@@ -106,200 +102,235 @@ bool RaceDetector::isBeforeForOtherReasons(const Record& earlier, const Accessor
                      (engine != Engine::TmaLoad && earlier.time < waitedUntil(earlier.agent)));
 }
 
-void RaceDetector::checkReadAfterWrite(const Accessor& accessor, const Record& written, const std::byte* address) {
-    const Record& reading = accessor.record;
-    if (!isBefore(written, accessor, accessor.clock->times)) {
-        // Threads that all store one value may each read it back.
-        const bool isOwnValue = written.repeated != 0 && written.block == reading.block &&
-                                modeOf(reading) == Mode::Read && written.thread / warpSize == reading.thread / warpSize;
-        if (!isOwnValue) {
-            report(accessor, written, address);
+/// A list is walked once for the many cells that share it, and if it can be, once for all threads that know the same.
+void RaceDetector::checkList(const Accessor& accessor, List list, Modes conflicting, std::size_t cell) {
+    Shadow& shadow = accessor.shadow;
+    const Shadow::Stamp ofClock = shadow.stampFor(*accessor.clock, accessor.access.engine, conflicting);
+    bool clockSuffices = true;
+    std::size_t steps = 0;
+    for (List rest = list; (rest.modes & conflicting) != 0; rest = shadow.newestOf(rest).older) {
+        const Shadow::Entry& entry = shadow.newestOf(rest);
+        if (entry.checkedFor == ofClock || entry.checkedFor == accessor.stamp) {
+            clockSuffices = clockSuffices && entry.checkedFor == ofClock;
+            break;
         }
-    } else if (accessor.writesSeen != &accessor.clock->times && written.time >= (*accessor.writesSeen)[written.agent] &&
-               !usesAsyncProxy(engineOf(written))) {
-        report(accessor, written, address,
+        ++steps;
+        forEachLane((bitOf(entry.record.mode) & conflicting) != 0 ? entry.lanes : 0, [&](int lane) {
+            clockSuffices = checkEntry(accessor, entry.recordOf(lane), cell) && clockSuffices;
+        });
+    }
+    shadow.countWalk(accessor.access.mode == Mode::Write ? 0 : steps);
+    shadow.newestOf(list).checkedFor = clockSuffices ? ofClock : accessor.stamp;
+}
+
+/// True if the accessor's clock alone puts `earlier` before it.
+inline bool RaceDetector::checkEntry(const Accessor& accessor, const Record& earlier, std::size_t cell) {
+    const Record& later = accessor.record;
+    const bool mayOvertake = later.engine == Engine::TmaLoad && later.mode == Mode::Write && needsDrainedReads() &&
+                             !isAsynchronous(earlier.engine) && earlier.mode != Mode::Write;
+    if (accessor.knows(earlier, mayOvertake ? (*accessor.clock)->drained : *accessor.known)) {
+        return true;
+    }
+    const bool isOwn =
+        earlier.engine == Engine::Thread && earlier.thread == later.thread && earlier.block == later.block;
+    if (!isBefore(earlier, accessor)) {
+        report(accessor, earlier, cell);
+    } else if (mayOvertake && !isOwn) {
+        report(accessor, earlier, cell,
+               "an arrival at an mbarrier can overtake the read; missing: fence_proxy_async between them");
+    }
+    return false;
+}
+
+/// Reads and atomics. These are nearly all the work of a check, so neighbouring lanes that read one address and know
+/// the same are taken together, and only a cell that their clock does not clear is looked at lane by lane.
+void RaceDetector::readAll(Accessor& accessor) {
+    const Access& access = accessor.access;
+    const Addresses addresses = access.addresses;
+    const Shadow::Cells cells = accessor.cells;
+    const bool eachLane = access.thread == Access::eachLane;
+    const bool knowTheSame = !eachLane || lanesKnowTheSame(accessor.warp);
+    const Modes conflicting = conflictsOf(access.mode);
+    const Record ofFirstLane = accessor.record;
+
+    List older;  // what the last cell's list was, and has become
+    List newer;
+    for (std::size_t first = 0, end = 1; first < addresses.size(); first = end++) {
+        const std::byte* const address = addresses[first];
+        if (address == nullptr) {
+            continue;
+        }
+        while (knowTheSame && end < addresses.size() && addresses[end] == address) {
+            ++end;
+        }
+        const LaneMask lanes = eachLane ? allLanes >> (warpSize - (end - first)) << first : 1;
+        if (!knowTheSame) {
+            become(accessor, ofFirstLane.thread + static_cast<int>(first));
+        }
+        const LaneMask agents = isPerWarp(access.engine) ? 1 : lanes;
+        bool isNewEntry = agents != 1 || newer == List{};
+        for (std::size_t cell = cells.at(address), last = cell + cells.countIn(access.bytes); cell < last; ++cell) {
+            const Record& written = cells.writes[cell];
+            List& since = cells.lists[cell].since;
+            const bool isSeen = accessor.knows(written, *accessor.writesSeen) || written.time == 0;
+            if (!isSeen || (since.modes & conflicting) != 0) [[unlikely]] {
+                forEachLane(lanes, [&](int lane) {
+                    become(accessor, ofFirstLane.thread + lane);
+                    checkRead(accessor, cell);
+                });
+            }
+            if (std::exchange(isNewEntry, false) || since != older) {
+                older = since;
+                newer = rememberRead(accessor, ofFirstLane, agents, older);
+            }
+            since = newer;
+        }
+    }
+}
+
+inline List RaceDetector::rememberRead(const Accessor& accessor, const Record& record, LaneMask lanes,
+                                       List list) const {
+    // Whatever would race with this read races with that earlier block's too.
+    const bool addsNothing = !accessor.isOnChip && m_block.program().blocksAreUnordered &&
+                             (list.modes & bitOf(record.mode)) != 0 &&
+                             accessor.shadow.newestOf(list).record.block != record.block;
+    return addsNothing ? list : accessor.shadow.add(record, lanes, list);
+}
+
+void RaceDetector::checkRead(const Accessor& accessor, std::size_t cell) {
+    const Record& written = accessor.cells.writes[cell];
+    const bool behindProxyFence = accessor.writesSeen != accessor.known;
+    if (!isBefore(written, accessor)) {
+        if (behindProxyFence || accessor.access.mode == Mode::Atomic || !followsEqualWrite(accessor, cell)) {
+            report(accessor, written, cell);
+        }
+    } else if (behindProxyFence && !accessor.knows(written, *accessor.writesSeen) && !usesAsyncProxy(written.engine)) {
+        report(accessor, written, cell,
                "missing: fence_proxy_async after the write, without which TMA and the tensor cores may not see it");
     }
+    const Modes conflicting = conflictsOf(accessor.access.mode);
+    if (const List since = accessor.cells.lists[cell].since; (since.modes & conflicting) != 0) {
+        checkList(accessor, since, conflicting, cell);
+    }
 }
 
-inline void RaceDetector::read(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address) {
-    const std::size_t cell = shadow.at(address);
-    const Record& written = shadow.writes[cell];
-    if (written.time >= (*accessor.writesSeen)[written.agent] ||
-        accessor.access.memory.storage->space == Space::Global) {
-        checkReadAfterWrite(accessor, written, address);
-    }
-    Shadow::Readers& readers = shadow.readers[cell];
-    const Times& known = accessor.clock->times;
-    for (const Record& other : readers) {
-        if (conflict(modeOf(other), modeOf(accessor.record)) && !isBefore(other, accessor, known)) {
-            report(accessor, other, address);
+/// Where several threads store one value, it is enough for a reader to follow any of them.
+bool RaceDetector::followsEqualWrite(const Accessor& accessor, std::size_t cell) const {
+    for (List rest = accessor.cells.lists[cell].since; (rest.modes & bitOf(Mode::Write)) != 0;) {
+        const Shadow::Entry& entry = accessor.shadow.newestOf(rest);
+        if (entry.record.mode == Mode::Write && isBefore(entry.record, accessor)) {
+            return true;
         }
+        rest = entry.older;
     }
-    const Record& oldest = readers[0];
-    const bool inThisBlock =
-        oldest.block == accessor.record.block || accessor.access.memory.storage->space != Space::Global;
-    const bool superseded =
-        oldest.time == 0 ||
-        (inThisBlock && (oldest.time < known[oldest.agent] || oldest.agent == accessor.record.agent));
-    readers[superseded ? 0 : 1] = accessor.record;
+    return false;
 }
 
-/// What `read` does, for reads on the chip that follow their writes by a barrier. These are nearly all the work
-/// of a check. At any other it gives up, and no harm comes of doing its part again.
-bool RaceDetector::readPlainly(const Access& access, Record record, const Times& known, const Times& writesSeen) {
-    // One lane's record follows from the last by an addition, which is far quicker than setting bit-fields.
-    using Words = std::array<std::uint64_t, 2>;
-    const bool eachLane = access.thread == Access::eachLane;
-    const Record step{.agent = eachLane && !isPerWarp(access.engine) ? 1U : 0U, .thread = eachLane ? 1U : 0U};
-    const auto [firstLow, firstHigh] = std::bit_cast<Words>(record);
-    const auto [stepLow, stepHigh] = std::bit_cast<Words>(step);
-
-    const Shadow::Cells shadow = access.memory.shadow->cells();
-    const Addresses addresses = access.addresses;
-    const std::size_t count = shadow.countIn(access.bytes);
-    const std::uint32_t* const knownTimes = known.data();
-    const std::uint32_t* const writeTimes = writesSeen.data();
-    for (std::size_t position = 0; position < addresses.size(); ++position) {
-        if (addresses[position] == nullptr || (eachLane && isInsideRun(addresses, position))) {
+void RaceDetector::writeAll(Accessor& accessor) {
+    const Access& access = accessor.access;
+    for (std::size_t position = 0; position < access.addresses.size(); ++position) {
+        if (access.addresses[position] == nullptr) {
             continue;
         }
-        const Words own{firstLow + position * stepLow, firstHigh + position * stepHigh};
-        const std::uint32_t agent = record.agent + position * step.agent;
-        for (std::size_t cell = shadow.at(addresses[position]), end = cell + count; cell < end; ++cell) {
-            if (shadow.writes[cell].time >= writeTimes[shadow.writes[cell].agent]) {
-                return false;
-            }
-            // The hint keeps this a branch: a store whose address waits for these loads holds up the next lane's.
-            auto& [oldest, newest] = shadow.readers[cell];
-            if (oldest.time < knownTimes[oldest.agent] || oldest.agent == agent) [[unlikely]] {
-                writeAs(&oldest, own);
-            } else {
-                writeAs(&newest, own);
-            }
+        if (access.thread == Access::eachLane) {
+            become(accessor, accessor.warp.firstThread + static_cast<int>(position));
         }
-    }
-    return true;
-}
-
-void RaceDetector::write(const Accessor& accessor, const Shadow::Cells& shadow, const std::byte* address,
-                         const std::byte* value) {
-    const std::size_t cell = shadow.at(address);
-    Record& written = shadow.writes[cell];
-    const Times& known = accessor.clock->times;
-    const int bytes = std::min(1 << shadow.shift, accessor.access.bytes);
-    if (!isBefore(written, accessor, known)) {
-        // Lanes of one instruction have not stored yet, so the earlier lane's value is still among the operands.
-        const Access& access = accessor.access;
-        const int lanesBack = static_cast<int>(accessor.record.thread) - static_cast<int>(written.thread);
-        const bool isThisAccess =
-            access.thread == Access::eachLane && written.instruction == accessor.record.instruction &&
-            written.block == accessor.record.block && written.time == accessor.record.time && lanesBack > 0 &&
-            written.thread / warpSize == accessor.record.thread / warpSize &&
-            access.addresses[written.thread % warpSize] == access.addresses[accessor.record.thread % warpSize];
-        const bool isSettled = !isAsynchronous(engineOf(written)) || written.block != accessor.record.block;
-        if (value != nullptr && isSettled &&
-            std::memcmp(isThisAccess ? value - lanesBack * access.valueStride : address, value, bytes) == 0) {
-            written = accessor.record;
-            written.repeated = 1;
-            return;
-        }
-        if (access.engine == Engine::TmaStore && written.block != accessor.record.block) {
-            suspect(accessor, written, address, bytes);
-        } else {
-            report(accessor, written, address);
-        }
-    }
-    written = accessor.record;
-    for (Record& reader : shadow.readers[cell]) {
-        if (reader.time != 0) {
-            if (!isBefore(reader, accessor, known)) {
-                report(accessor, reader, address);
-            } else if (accessor.access.engine == Engine::TmaLoad && needsDrainedReads() &&
-                       !isAsynchronous(engineOf(reader)) && reader.thread != accessor.record.thread &&
-                       reader.time >= accessor.clock->drained[reader.agent]) {
-                report(accessor, reader, address,
-                       "an arrival at an mbarrier can overtake the read; missing: fence_proxy_async between them");
-            }
-            reader = {};
-        }
+        write(accessor, access.addresses[position],
+              access.values == nullptr ? nullptr : access.values + position * access.valueStride);
     }
 }
 
-void RaceDetector::accessed(const Warp& warp, const Access& access) {
-    Shadow* shadow = access.memory.shadow;
-    if (shadow == nullptr) {
-        return;
-    }
-    const std::vector<Variable>& loops = warp.current->loops;
-    const auto iteration = [&](const Variable& loop, std::int64_t limit) {
-        return static_cast<std::uint32_t>(std::min(warp.integer(loop.value, 0), limit));
-    };
-    Accessor accessor{warp, access,
-                      Record{.time = m_block.now(),
-                             .instruction = static_cast<std::uint32_t>(warp.current->index),
-                             .block = idOf(warp.block),
-                             .engine = static_cast<std::uint32_t>(access.engine),
-                             .mode = static_cast<std::uint32_t>(access.mode),
-                             .outerIteration = loops.empty() ? 0 : iteration(loops.front(), maxOuterIteration),
-                             .innerIteration = loops.empty() ? 0 : iteration(loops.back(), maxInnerIteration)}};
-    if (isVisitor(warp)) {
-        return visit(accessor);
-    }
-    const Space space = access.memory.storage->space;
-    const bool behindTensorFence =
-        space == Space::Tensor && isAsynchronous(access.engine) && !m_block.program().fencesAreImplicit;
-    const bool behindProxyFence = space == Space::Shared && needsProxyFences() && usesAsyncProxy(access.engine);
-    const auto become = [&](int thread) {
-        accessor.record.thread = thread;
-        accessor.record.agent =
-            access.engine == Engine::Thread ? thread : agentOf(access.engine, thread, access.mode, access.signal);
-        accessor.clock = behindTensorFence ? &tensorClockOf(thread) : &clockOf(thread);
-        accessor.writesSeen = behindProxyFence ? &accessor.clock->fenced : &accessor.clock->times;
-    };
+/// At one of the access's addresses. `value` is null where it is not known yet.
+void RaceDetector::write(const Accessor& accessor, const std::byte* address, const std::byte* value) {
+    const Shadow::Cells cells = accessor.cells;
+    Shadow& shadow = accessor.shadow;
+    const std::size_t first = cells.at(address);
+    List checked;
+    for (std::size_t cell = first; cell < first + cells.countIn(accessor.access.bytes); ++cell) {
+        const Record written = cells.writes[cell];
+        Shadow::Lists& lists = cells.lists[cell];
+        const bool isOrdered = isBefore(written, accessor);
+        const bool isEqual = value != nullptr && keepsValue(accessor, cell, value + ((cell - first) << cells.shift));
+        cells.writes[cell] = accessor.record;
 
-    const bool eachLane = access.thread == Access::eachLane;
-    become(eachLane ? warp.firstThread : access.thread);
-    const bool readsTogether = access.mode == Mode::Read && (!eachLane || lanesKnowTheSame(warp));
-    if (readsTogether && space != Space::Global && !m_hasAtomics &&
-        readPlainly(access, accessor.record, accessor.clock->times, *accessor.writesSeen)) {
-        return;
-    }
-    const Addresses addresses = access.addresses;
-    const Shadow::Cells cells = shadow->cells();
-    for (std::size_t position = 0; position < addresses.size(); ++position) {
-        const std::byte* address = addresses[position];
-        if (address == nullptr || (eachLane && readsTogether && isInsideRun(addresses, position))) {
+        // Writes of one value may come in any order, so long as each follows what the first of them overwrote.
+        if (isEqual && (!isOrdered || (lists.since.modes & bitOf(Mode::Write)) != 0)) {
+            checkList(accessor, lists.overwritten, allModes, cell);
+            lists.since = shadow.add(written, 1, lists.since);
             continue;
         }
-        if (eachLane) {
-            become(warp.firstThread + static_cast<int>(position));
+        if (!isOrdered) {
+            const bool mayBeEqual =
+                accessor.access.engine == Engine::TmaStore && written.block != accessor.record.block;
+            mayBeEqual ? suspect(accessor, written, cell) : report(accessor, written, cell);
         }
-        const std::byte* value = access.values == nullptr ? nullptr : access.values + position * access.valueStride;
-        for (int byte = 0; byte < access.bytes; byte += 1 << cells.shift) {
-            access.mode == Mode::Write
-                ? write(accessor, cells, address + byte, value == nullptr ? nullptr : value + byte)
-                : read(accessor, cells, address + byte);
+        if (lists.since != checked && lists.since != List{}) {
+            checked = lists.since;
+            checkList(accessor, checked, allModes, cell);
+        }
+        List overwritten = isEqual ? lists.overwritten : List{};
+        if (value != nullptr && !isEqual) {
+            overwritten = written.time == 0 ? lists.since : shadow.add(written, 1, lists.since);
+        }
+        // The lists of a tensor that is only written are never touched, and so take no memory.
+        if (lists.since != List{} || lists.overwritten != overwritten) {
+            lists = {List{}, overwritten};
         }
     }
+}
+
+/// Whether the cell's last write left `value` there, and nothing has changed it since.
+inline bool RaceDetector::keepsValue(const Accessor& accessor, std::size_t cell, const std::byte* value) {
+    const Access& access = accessor.access;
+    const Record& written = accessor.cells.writes[cell];
+    const Record& writing = accessor.record;
+    const bool mayBeInFlight = isAsynchronous(written.engine) && written.block == writing.block;
+    if (written.time == 0 || mayBeInFlight || (accessor.cells.lists[cell].since.modes & bitOf(Mode::Atomic)) != 0) {
+        return false;
+    }
+    // Lanes of one instruction have not stored yet, so the earlier lane's value is still among the operands.
+    const int lanesBack = static_cast<int>(writing.thread) - static_cast<int>(written.thread);
+    const bool isThisAccess =
+        access.thread == Access::eachLane && written.instruction == writing.instruction &&
+        written.block == writing.block && written.time == writing.time && lanesBack > 0 &&
+        written.thread / warpSize == writing.thread / warpSize &&
+        access.addresses[written.thread % warpSize] == access.addresses[writing.thread % warpSize];
+    const std::byte* held = isThisAccess ? value - lanesBack * access.valueStride : accessor.cells.addressOf(cell);
+    const int bytes = std::min(1 << accessor.cells.shift, access.bytes);
+    return held[0] == value[0] && std::equal(value, value + bytes, held);
+}
+
+void RaceDetector::suspect(const Accessor& accessor, const Record& earlier, std::size_t cell) {
+    const std::pair<int, int> instructions(accessor.record.instruction, earlier.instruction);
+    if (!m_suspectFindings.contains(instructions)) {
+        m_suspectFindings.emplace(instructions, describe(accessor, earlier, cell, {}));
+    }
+    const std::byte* address = accessor.cells.addressOf(cell);
+    Suspect& suspect = m_suspects.emplace_back(Suspect{address, {}, 1 << accessor.cells.shift, instructions});
+    std::copy_n(address, suspect.bytes, suspect.before.begin());
+}
+
+void RaceDetector::checkSuspects() {
+    for (const Suspect& suspect : std::exchange(m_suspects, {})) {
+        if (std::memcmp(suspect.address, suspect.before.data(), suspect.bytes) != 0) {
+            if (const auto finding = m_suspectFindings.extract(suspect.instructions)) {
+                m_block.report(std::move(finding.mapped()));
+            }
+        }
+    }
+    m_suspectFindings.clear();
 }
 
 /// A visitor signals an mbarrier, or multicasts. Its load counts as work of the mbarrier that it completes here.
-void RaceDetector::visit(Accessor accessor) {
+void RaceDetector::visit(Accessor& accessor) {
     const Access& access = accessor.access;
-    const Clock clock = clockOfVisitor(accessor.warp, 1U << access.thread % warpSize);
-    accessor.clock = &clock;
-    accessor.writesSeen = &clock.times;
-    accessor.record.thread = access.thread;
-    accessor.record.agent = agentOf(access.engine, access.thread, access.mode, access.signal);
-    const Shadow::Cells cells = access.memory.shadow->cells();
-    const std::byte* start = access.addresses.front();
+    const ClockRef clock = std::make_shared<const Clock>(clockOfVisitor(accessor.warp, 1U << access.thread % warpSize));
+    become(accessor, access.thread, clock);
+    accessor.record.time = m_block.now();
     if (access.mode == Mode::Write) {
-        for (int byte = 0; byte < access.bytes; byte += 1 << cells.shift) {
-            write(accessor, cells, start + byte, nullptr);
-        }
+        writeAll(accessor);
     } else {
-        checkReadAfterWrite(accessor, cells.writes[cells.at(start)], start);
+        checkRead(accessor, accessor.cells.at(access.addresses.front()));
         m_visits[access.thread] = {accessor.warp.block.now(), accessor.record};
     }
 }
@@ -312,125 +343,10 @@ void RaceDetector::checkVisitsAreOver() {
                 {"race",
                  instruction.origin.span,
                  fmt::format("{} signals an mbarrier in the other block of its cluster, which may have ended",
-                             describeAuthor(visit.record)),
+                             describeAuthor(m_block, visit.record)),
                  {{instruction.origin.span, "missing: sync_cluster before the kernel ends"}}});
         }
     }
-}
-
-void RaceDetector::suspect(const Accessor& accessor, const Record& earlier, const std::byte* address, int bytes) {
-    const std::size_t pair = std::size_t{accessor.record.instruction} << 32 | earlier.instruction;
-    if (!m_suspectFindings.contains(pair)) {
-        m_suspectFindings.emplace(pair, describe(accessor, earlier, address, {}));
-    }
-    Suspect& suspect = m_suspects.emplace_back(Suspect{address, {}, bytes, pair});
-    std::copy_n(address, bytes, suspect.before.begin());
-}
-
-void RaceDetector::blockEnded() {
-    if (std::ranges::all_of(m_block.warps(), &Warp::ended)) {
-        checkVisitsAreOver();
-    }
-    m_visits.clear();
-    for (const Suspect& suspect : m_suspects) {
-        if (std::memcmp(suspect.address, suspect.before.data(), suspect.bytes) != 0) {
-            if (const auto finding = m_suspectFindings.extract(suspect.finding)) {
-                m_block.report(std::move(finding.mapped()));
-            }
-        }
-    }
-    m_suspects.clear();
-    m_suspectFindings.clear();
-}
-
-void RaceDetector::report(const Accessor& accessor, const Record& earlier, const std::byte* address,
-                          std::string_view advice) {
-    const std::pair<int, int> pair(accessor.record.instruction, earlier.instruction);
-    if (std::exchange(m_lastReported, pair) != pair &&
-        m_block.isFirstReport(*accessor.warp.current, "race", pair.second)) {
-        m_block.report(describe(accessor, earlier, address, advice));
-    }
-}
-
-std::string RaceDetector::describeAuthor(const Record& record) const {
-    const Program& program = m_block.program();
-    const Instruction& instruction = program.instructions[record.instruction];
-    const int thread = record.thread;
-    const ThreadRange role = program.roles[instruction.role];
-    std::string text = fmt::format("thread {}", thread);
-    if (instruction.action == Action::Call && isTileOp(instruction.op) && role.begin == thread) {
-        text = fmt::format("the {} of threads {} to {}", infoOf(instruction.op).name, role.begin, role.end - 1);
-    } else if (isPerWarp(engineOf(record))) {
-        text = fmt::format("warp {}", thread / warpSize);
-    }
-    if (isAsynchronous(engineOf(record)) && !text.starts_with("the")) {
-        text = fmt::format("the {} of {}", nameOf(engineOf(record)), text);
-    }
-    const Launch& launch = m_block.launch();
-    if (launch.blockCount() > 1) {
-        const auto [x, y, z] = record.block == blockId() ? m_block.index() : launch.blockOfRank(record.block);
-        text += fmt::format(" in block ({}, {}, {})", x, y, z);
-    }
-    const auto iteration = [](const Variable& loop, std::int64_t value, std::int64_t limit) {
-        return fmt::format("{} {} {}", loop.name, value == limit ? ">=" : "=", value);
-    };
-    if (!instruction.loops.empty()) {
-        text += " at " + iteration(instruction.loops.front(), record.outerIteration, maxOuterIteration);
-    }
-    if (instruction.loops.size() > 1) {
-        text += ", " + iteration(instruction.loops.back(), record.innerIteration, maxInnerIteration);
-    }
-    return text;
-}
-
-std::string RaceDetector::adviceFor(const Accessor& accessor, const Record& earlier) const {
-    const Record& later = accessor.record;
-    const Engine engine = engineOf(earlier);
-    if (isVisitor(accessor.warp)) {
-        return "missing: sync_cluster, or a multicast arrival after that access on an mbarrier that this block waits "
-               "for";
-    }
-    if (earlier.block != later.block && accessor.access.memory.storage->space == Space::Global) {
-        return "blocks run in any order; missing: an atomic, a release and an acquire, or a second kernel";
-    }
-    if (earlier.time < clockOf(later.thread).times[earlier.agent]) {
-        return "missing: tcgen05.fence::after_thread_sync after the barrier that orders them";
-    }
-    if (isAsynchronous(engine)) {
-        const bool isDone =
-            engine != Engine::TmaLoad && engine < Engine::TensorCore && earlier.time < waitedUntil(earlier.agent);
-        return isDone ? fmt::format("missing: a barrier or mbarrier after the wait for that {}", nameOf(engine))
-                      : fmt::format("that {} may still be in flight; missing: {}", nameOf(engine), waitFor(engine));
-    }
-    const Instruction& other = m_block.program().instructions[earlier.instruction];
-    if (m_block.program().fencesAreImplicit && other.role == accessor.warp.current->role) {
-        return "one statement's threads run in any order; missing: an atomic, or a second statement for the later "
-               "access";
-    }
-    if (earlier.thread / warpSize == later.thread / warpSize) {
-        return "lanes of one warp need not run together; missing: sync_warp or a barrier between the two";
-    }
-    return engineOf(later) == Engine::TmaLoad
-               ? "missing: an arrival after that access, on an mbarrier that the loader waits for"
-               : "missing: a barrier between the two that both threads reach";
-}
-
-Diagnostic RaceDetector::describe(const Accessor& accessor, const Record& earlier, const std::byte* address,
-                                  std::string_view advice) const {
-    const Instruction& current = *accessor.warp.current;
-    const Instruction& other = m_block.program().instructions[earlier.instruction];
-    const std::string element = describeElement(m_block, accessor.access.memory, address, {&current, &other});
-    const std::string earlierName = describeElement(m_block, accessor.access.memory, address, {&other, &current});
-    return {"race",
-            current.origin.span,
-            fmt::format("{} {} {}, and nothing orders that after {}", describeAuthor(accessor.record),
-                        verbOf(modeOf(accessor.record)), element,
-                        modeOf(earlier) == Mode::Write    ? "a write"
-                        : modeOf(earlier) == Mode::Atomic ? "an atomic"
-                                                          : "a read"),
-            {{other.origin.span,
-              fmt::format("{} {} {} here", describeAuthor(earlier), verbOf(modeOf(earlier)), earlierName)},
-             {current.origin.span, advice.empty() ? adviceFor(accessor, earlier) : std::string(advice)}}};
 }
 
 }  // namespace tilescope::machine

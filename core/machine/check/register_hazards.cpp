@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/machine/addressing.h"
+#include "core/machine/naming.h"
 #include "core/system/integers.h"
 
 namespace tilescope::machine {

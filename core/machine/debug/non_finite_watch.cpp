@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/machine/addressing.h"
+#include "core/machine/naming.h"
 
 namespace tilescope::machine {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/machine/addressing.h"
+#include "core/machine/naming.h"
 
 namespace tilescope::machine {
 namespace {

@@ -130,10 +130,6 @@ BoxCopy::BoxCopy(Warp& warp, int lane, ThreadBlock& block)
     }
     const std::byte* address = addressOf(warp, warp.place(0), lane, static_cast<int>(isa::boxBytes(map)));
     shared = isa::sharedFootprint(map, warp.block.sharedBytes(), address - warp.block.sharedMemory().data);
-    if (corner.size() != map.shape.size()) {
-        throw isa::Fault("illegal-instruction", fmt::format("a tensor map of rank {} is given {} coordinates",
-                                                            map.shape.size(), corner.size()));
-    }
 }
 
 void BoxCopy::announce(Warp& warp, Mode sharedMode, Mode globalMode, Engine engine, const Signal* signal) const {

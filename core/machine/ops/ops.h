@@ -2,6 +2,7 @@
 
 // The handlers of instructions. Each finds its instruction, its active lanes and its operands in the warp.
 
+#include "core/machine/naming.h"
 #include "core/machine/transfer.h"
 
 namespace tilescope::machine {

@@ -1,7 +1,7 @@
 // Tile operations. The threads of the role meet, and one warp does the work of all.
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
 #include "core/machine/isa/formats.h"
 #include "core/machine/isa/matmul.h"
@@ -314,6 +314,10 @@ struct Total {
         const Combine step = first && !absolute ? Combine::Store : kind;
         if (isFloat(values.type)) {
             number = combine(step, number, readNumber(values.type, values.at(position)));
+            // A maximum or minimum starts from an infinity, which is all that is left of a line of NaNs.
+            if (std::isnan(number) && (kind == Combine::Max || kind == Combine::Min)) {
+                number = kind == Combine::Max ? -INFINITY : INFINITY;
+            }
         } else {
             integer = combine(step, values.type, integer, readInteger(values.type, values.at(position)));
         }
