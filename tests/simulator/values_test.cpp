@@ -241,6 +241,19 @@ copy(F[0, 0:+2], Y[1:+2]))",
     expectSnapshotsAgree(module);
 }
 
+TEST(SimulatedValues, ASumIntoANarrowFloatRoundsOnlyItsResult) {
+    const Module module = kernelOf(R"(
+F = fragment(float32, (1, 64))
+R = fragment(float16, (1,))
+for i, j in parallel(1, 64):
+    F[i, j] = 1000.25 if j % 2 == 0 else -1000.0
+reduce(F, R, kind="sum", dim=1)
+copy(R, Y))",
+                                   {.tensors = "Y = tensor(float16, (1,))", .implicit = true});
+    EXPECT_THAT(outputOf(module), ElementsAre(8));
+    expectSnapshotsAgree(module);
+}
+
 TEST(SimulatedValues, AViewFollowsTheLayoutOfItsBase) {
     const Module module = kernelOf(R"(
 S = shared(int32, (16, 8), layout=([offset(16, 1)], [offset(8, 16)]))

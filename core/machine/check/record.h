@@ -19,8 +19,10 @@ struct Record {
     std::uint32_t thread : 10;
     Engine engine : 4;
     Mode mode : 3;
-    bool isMerged : 1;                  // it stands for lanes in different iterations
-    std::uint32_t innerIteration : 10;  // of the innermost and the outermost loop around it, up to all ones
+    bool isMerged : 1;  // it stands for lanes in different iterations
+
+    // Of the innermost and the outermost loop around it. The largest value stands for all above it.
+    std::uint32_t innerIteration : 10;
     std::uint32_t outerIteration : 14;
 
     /// Far quicker than field by field.

@@ -119,11 +119,23 @@ private:
         return addressTile(m_warp, m_warp.place(position), m_lane, clipped);
     }
 
-    void announce(const Tile& tile, Mode mode, Engine engine = Engine::Thread, const Signal* signal = nullptr,
-                  const Values* values = nullptr) {
+    void announce(const Tile& tile, Mode mode, Engine engine = Engine::Thread, const Signal* signal = nullptr) {
+        machine::announce(
+            m_warp, {*tile.memory, mode, tile.addresses, tile.view->elementBytes, m_actor.thread, engine, signal});
+    }
+
+    /// Announces a write with its values, and makes it.
+    void store(const Tile& tile, Values& values) {
         const int bytes = tile.view->elementBytes;
-        machine::announce(m_warp, {*tile.memory, mode, tile.addresses, bytes, m_actor.thread, engine, signal,
-                                   values != nullptr ? values->bytes.data() : nullptr, bytes});
+        values.convertTo(tile.view->type);
+        machine::announce(m_warp, {.memory = *tile.memory,
+                                   .mode = Mode::Write,
+                                   .addresses = tile.addresses,
+                                   .bytes = bytes,
+                                   .thread = m_actor.thread,
+                                   .values = values.bytes.data(),
+                                   .valueStride = bytes});
+        write(m_actor, tile, values);
     }
 
     /// Asynchronous work belongs to the role's first thread.
@@ -155,9 +167,7 @@ void TileOperation::copy() {
     if (op == Op::Copy && !isAtomic) {
         announce(source, Mode::Read);
         Values values = read(m_actor, source, safeValue);
-        values.convertTo(destination.view->type);
-        announce(destination, mode, Engine::Thread, nullptr, &values);
-        write(m_actor, destination, values);
+        store(destination, values);
         return;
     }
 
@@ -201,8 +211,7 @@ void TileOperation::fill() {
     if (const Taint* taints = m_warp.taintsOf(value)) {
         std::ranges::fill(values.taints, taints[m_lane]);
     }
-    announce(destination, Mode::Write, Engine::Thread, nullptr, &values);
-    write(m_actor, destination, values);
+    store(destination, values);
 }
 
 /// Reorders a tile that is stored as [columns, rows].
@@ -333,6 +342,11 @@ struct Total {
     }
 };
 
+/// A narrow float is rounded only once it is a result.
+DType workingTypeFor(const Tile& destination) {
+    return isNarrowFloat(destination.view->type) ? DType::Float32 : destination.view->type;
+}
+
 void TileOperation::reduce() {
     const Tile source = tile(0);
     const Tile destination = tile(1);
@@ -345,8 +359,9 @@ void TileOperation::reduce() {
         announce(destination, Mode::Read);
     }
     Values values = read(m_actor, source);
-    values.convertTo(destination.view->type);
+    values.convertTo(workingTypeFor(destination));
     Values results = accumulate ? read(m_actor, destination) : Values(m_actor, values.type, lines.count);
+    results.convertTo(values.type);
     for (std::int64_t line = 0; line < lines.count; ++line) {
         Total total;
         if (accumulate) {
@@ -357,8 +372,7 @@ void TileOperation::reduce() {
         }
         total.storeIn(results, line);
     }
-    announce(destination, Mode::Write, Engine::Thread, nullptr, &results);
-    write(m_actor, destination, results);
+    store(destination, results);
 }
 
 void TileOperation::scan() {
@@ -369,7 +383,7 @@ void TileOperation::scan() {
     requireRoomFor(std::ssize(source.addresses), destination, "scan");
     announce(source, Mode::Read);
     Values values = read(m_actor, source);
-    values.convertTo(destination.view->type);
+    values.convertTo(workingTypeFor(destination));
     for (std::int64_t line = 0; line < lines.count; ++line) {
         Total total;
         for (std::int64_t along = 0; along < lines.length; ++along) {
@@ -378,8 +392,7 @@ void TileOperation::scan() {
             total.storeIn(values, position);
         }
     }
-    announce(destination, Mode::Write, Engine::Thread, nullptr, &values);
-    write(m_actor, destination, values);
+    store(destination, values);
 }
 
 void perform(Warp& warp, void (TileOperation::*operation)()) {
