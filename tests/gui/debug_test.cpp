@@ -62,10 +62,10 @@ TEST_F(Debug, ShowsABuffersValuesInBothOrders) {
 
 TEST_F(Debug, ContinueEndsInADeadlockWithWhoWaitsForWhat) {
     openFile(qs((samplesFolder() / "bugs/hang.py").native()));
-    show("debug");
-    click("Continue");
+    click("Verify");
+    clickLink("verdict", "Run to the deadlock");
     EXPECT_THAT(textOf("stop"), HasSubstr("Failure"));
-    EXPECT_THAT(textOf("state"), testing::AllOf(HasSubstr("waits"), HasSubstr("arrivals")));
+    EXPECT_THAT(textOf("state"), testing::AllOf(HasSubstr("warps 4, 5, 6, 7"), HasSubstr("waits"), HasSubstr("arrivals")));
 }
 
 TEST_F(Debug, AnOutputElementLeadsBackToItsInput) {

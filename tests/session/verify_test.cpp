@@ -291,6 +291,21 @@ TEST(Verify, SlotsThatAtomicsHandOutMayComeInAnyOrder) {
     EXPECT_FALSE(verifyKernel(miscompiled(source, "X[bx, tid]", "X[bx, 32 + tid]"), {}, onSimulator).passed);
 }
 
+TEST(Verify, ALaunchThatNeverEndsIsNotPassedOnTheStrengthOfTheOthers) {
+    const Module source = rowKernel("W = scratch(float32, (1, 128))\nY = tensor(float32, (1, 32))", R"(
+    for step in range(5):
+        for i in parallel(128):
+            row[i] = row[i] * row[i] - 1.0
+    copy(row, W[bx, 0:+128])
+
+@kernel(grid=(1, 1, 1), threads=32, implicit_ordering=1, implicit_guards=1)
+def second(bx, by, bz, tid):
+    Y[bx, tid] = W[bx, tid])", 1);
+    const Verdict verdict = verifyKernel(miscompiled(source, "range(5)", "range(2000000000)"), {},
+                                         {.settings = {.device = Device::Sim, .budgetSeconds = 0}});
+    EXPECT_FALSE(verdict.passed) << verdict.summary;
+}
+
 TEST(Verify, CancellingKillsTheWorkerAndTheNextVerifyWorks) {
     const Compiled compiled = compile(gemm(100, 72, 96));
     std::stop_source stop;

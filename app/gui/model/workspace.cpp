@@ -322,10 +322,10 @@ std::vector<Diagnostic> Workspace::problems() const {
     if (m_build && m_build->lowering().error) {
         all.push_back(*m_build->lowering().error);
     }
-    for (const auto* more : {&m_buildProblems, &m_findings}) {
-        for (const Diagnostic& problem : *more) {
-            addUnlessKnown(all, problem);
-        }
+    const auto add = [&](const Diagnostic& problem) { addUnlessKnown(all, problem); };
+    std::ranges::for_each(m_buildProblems, add);
+    if (!isStale()) {  // else their lines are those of an older text
+        std::ranges::for_each(m_findings, add);
     }
     return all;
 }

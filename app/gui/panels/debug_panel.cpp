@@ -9,6 +9,8 @@
 namespace tilescope::gui {
 namespace {
 
+constexpr int mostWarpsInRow = 4;
+
 QString section(const QString& title, const QString& rows) {
     return rows.isEmpty() ? rows
                           : paragraph("<b>" + title + "</b>") +
@@ -179,22 +181,34 @@ private:
         m_state->verticalScrollBar()->setValue(scrolled);
     }
 
+    /// Neighbours that stand alike share a row, which leaves room for the scalars and the barriers.
     QString describeWarps(const DebugStop& stop) {
+        const std::vector<WarpState>& warps = stop.state.warps;
+        const auto standAlike = [](const WarpState& a, const WarpState& b) {
+            return a.origin.id == b.origin.id && a.status == b.status && a.activeLanes == b.activeLanes;
+        };
         QString rows;
-        for (int warp = 0; warp < std::ssize(stop.state.warps); ++warp) {
-            const WarpState& state = stop.state.warps[warp];
-            DebugPosition there = stop.position;
-            there.warp = warp;
-            const QString name = qformat("warp {}", warp);
+        QStringList numbers;
+        for (int warp = 0; warp < std::ssize(warps); ++warp) {
+            const WarpState& state = warps[warp];
+            numbers += linkToWarp(stop.position, warp);
+            if (warp + 1 < std::ssize(warps) && numbers.size() < mostWarpsInRow && standAlike(state, warps[warp + 1])) {
+                continue;
+            }
             const bool partial = state.activeLanes != 0 && state.activeLanes != ~0U;
-            rows +=
-                row(warp == stop.position.warp ? "<b>" + name + "</b>"
-                                               : m_state->link(name, [this, there] { m_debugging.goTo(there); }),
-                    linkTo(*m_state, state.origin) + " " +
-                        colored(html(state.status) + (partial ? qformat(", lanes {:#010x}", state.activeLanes) : ""),
-                                theme().faint));
+            const QString status = html(state.status) + (partial ? qformat(", lanes {:#010x}", state.activeLanes) : "");
+            rows += row((numbers.size() == 1 ? "warp " : "warps ") + numbers.join(", "),
+                        linkTo(*m_state, state.origin) + " " + colored(status, theme().faint));
+            numbers.clear();
         }
         return section("Warps", rows);
+    }
+
+    QString linkToWarp(DebugPosition position, int warp) {
+        if (std::exchange(position.warp, warp) == warp) {
+            return qformat("<b>{}</b>", warp);
+        }
+        return m_state->link(QString::number(warp), [this, position] { m_debugging.goTo(position); });
     }
 
     Debugging& m_debugging;

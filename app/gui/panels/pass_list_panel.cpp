@@ -55,7 +55,7 @@ private:
         m_lists->setCurrentIndex(isForeign ? 1 : 0);
         setFocusProxy(m_lists->currentWidget());
         const int idle = isForeign ? m_foreign->showSteps(m_showIdle->isChecked()) : showOurSteps();
-        m_showIdle->setText(qformat("Show {} that changed nothing", idle));
+        m_showIdle->setText(qformat("Show {} unchanged", idle));
         m_showIdle->setVisible(idle > 0);
         m_total->setText(isForeign ? totalOf(foreign->steps) : build() ? totalOf(build()->snapshots()) : "");
     }

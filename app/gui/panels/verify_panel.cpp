@@ -133,6 +133,7 @@ private:
         for (const Diagnostic& diagnostic : outcome.diagnostics) {
             text += describe(*m_verdict, diagnostic);
         }
+        text += outcome.verdict ? nextSteps(*outcome.verdict) : "";
         m_verdict->setContent(text.isEmpty() && !m_runs.isRunning() ? introduction : text);
 
         m_outputs->clear();
@@ -170,17 +171,27 @@ private:
         return note.isEmpty() ? text : text + paragraph(colored(note, theme().faint));
     }
 
-    QString describeVerdict(const Verdict& verdict) {
+    QString describeVerdict(const Verdict& verdict) const {
         QString text = headlineUnlessStale(verdict.passed, verdict.summary) + factsOf(verdict);
         for (const std::string& note : verdict.notes) {
             text += paragraph(html(note));
         }
+        return text;
+    }
+
+    QString nextSteps(const Verdict& verdict) {
+        QString text;
         if (const int snapshot = build()->snapshotNamed(verdict.firstWrongPass); snapshot >= 0) {
-            text +=
-                paragraph(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
-                    m_selection.setSnapshot(snapshot);
-                    emit m_workspace.viewWanted("passes");
-                }));
+            text += paragraph(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
+                m_selection.setSnapshot(snapshot);
+                emit m_workspace.viewWanted("passes");
+            }));
+        }
+        if (std::ranges::count(verdict.diagnostics, "deadlock", &Diagnostic::kind) > 0) {
+            text += paragraph(m_verdict->link("Run to the deadlock in the debugger", [this] {
+                debugFaultySnapshot();
+                m_debugging.run(DebugCommand::Continue);
+            }));
         }
         if (!verdict.passed && !m_runs.outcome().check && m_runs.canStart()) {
             text += paragraph(m_verdict->link(
@@ -229,12 +240,16 @@ private:
 
     void pick(const Shape& index) { select({.buffer = m_shown->name, .element = index}); }
 
-    /// In a snapshot that has the wrong value, if a pass is to blame.
-    void traceElement() {
+    /// Goes on to a snapshot that has the mistake, if a pass is to blame.
+    void debugFaultySnapshot() {
         m_selection.setSnapshot(
             std::max(m_selection.snapshot(), build()->snapshotNamed(m_runs.outcome().verdict->firstWrongPass)));
-        m_debugging.traceSelection();
         emit m_workspace.viewWanted("debug");
+    }
+
+    void traceElement() {
+        debugFaultySnapshot();
+        m_debugging.traceSelection();
     }
 
     Runs& m_runs;

@@ -10,6 +10,7 @@ namespace {
 using profile::Span;
 
 constexpr std::size_t mostArrows = 120;  // more would only hide the spans
+constexpr int pixelsPerTick = 90;
 constexpr double narrowestText = 22;
 constexpr double narrowestOutline = 5;
 constexpr float dimmedOpacity = 0.22F;
@@ -89,7 +90,7 @@ void TimelineView::paintEvent(QPaintEvent* /*event*/) {
 }
 
 void TimelineView::paintRuler(QPainter& painter) const {
-    const double step = roundStep(std::max(m_visible.length() * 90 / chart().width(), 1.0));
+    const double step = roundStep(std::max(m_visible.length() * pixelsPerTick / chart().width(), 1.0));
     painter.setPen(theme().faint);
     painter.drawText(QRect(0, 0, m_nameWidth - 10, rulerHeight), Qt::AlignRight | Qt::AlignVCenter,
                      m_timelines.front()->basis == profile::Basis::Planned ? "step" : "cycles");
@@ -98,8 +99,10 @@ void TimelineView::paintRuler(QPainter& painter) const {
         const double time = static_cast<double>(tick) * step;
         const auto x = static_cast<int>(xOf(time));
         painter.fillRect(x, 4, 1, viewport()->height(), withAlpha(theme().border, 150));
-        painter.drawText(QRect(x + 4, 0, 90, rulerHeight), Qt::AlignVCenter,
-                         QLocale(QLocale::English).toString(std::llround(time)));
+        const QString label = QLocale(QLocale::English).toString(std::llround(time));
+        if (x + 4 + fontMetrics().horizontalAdvance(label) <= viewport()->width()) {
+            painter.drawText(QRect(x + 4, 0, pixelsPerTick, rulerHeight), Qt::AlignVCenter, label);
+        }
     }
 }
 

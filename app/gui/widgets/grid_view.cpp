@@ -135,7 +135,7 @@ void GridView::drawLit(QPainter& painter, const View& view) const {
         const QRectF box(view.toSurface(cornerOf(cell)), QSizeF(side, side));
         if (box.intersects(view.area)) {
             const QColor color = QColor::fromRgba(m_grid.color(cell, 1));
-            painter.fillRect(box, view.scale < smallestLinedCell && !theme().dark ? color.darker(170) : color);
+            painter.fillRect(box, view.scale < smallestLinedCell && !theme().dark ? color.darker(130) : color);
         }
     }
 }

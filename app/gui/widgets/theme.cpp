@@ -55,8 +55,8 @@ QStatusBar { border-top: 1px solid @border; color: @faint; }
 QStatusBar::item { border: none; }
 QStatusBar QLabel { color: @faint; }
 QDockWidget::title { background: @window; padding: 5px 8px; }
-QTabBar { qproperty-drawBase: 0; qproperty-expanding: 0; }
-QTabBar::tab { padding: 6px 14px; border: none; border-bottom: 2px solid transparent; color: @faint; }
+QTabBar { qproperty-drawBase: 0; qproperty-expanding: 0; qproperty-elideMode: ElideNone; }
+QTabBar::tab { padding: 6px 10px; border: none; border-bottom: 2px solid transparent; color: @faint; }
 QTabBar::tab:selected { color: @text; border-bottom-color: @accent; }
 QTabBar::tab:hover { color: @text; }
 QTreeView, QListView, QPlainTextEdit, QTextBrowser { border: none; }

@@ -68,7 +68,8 @@ bool simulatorMayExplain(const Verdict& verdict) {
 
 std::string findingOf(const Verdict& verdict, const std::string& reference) {
     if (!verdict.diagnostics.empty()) {
-        return verdict.diagnostics.front().message;
+        const Diagnostic& first = verdict.diagnostics.front();
+        return (first.kind == "deadlock" ? "a deadlock, in which " : "") + first.message;
     }
     if (verdict.mismatches > 0) {
         return fmt::format("{} of {} elements differ from {}", verdict.mismatches, verdict.compared, reference);

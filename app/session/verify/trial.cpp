@@ -190,8 +190,8 @@ private:
                                         .run;
         if (!source.sample && source.seconds < quickSeconds) {
             fail("hang", {},
-                 "the compiled kernel had not ended after {:.0f} s on the simulator, where its source takes {:.3f} s",
-                 waitedSeconds, source.seconds);
+                 "the compiled kernel had not ended after {:.0f} s on the simulator, where its source takes {:.1f} ms",
+                 waitedSeconds, 1e3 * source.seconds);
         }
     }
 
@@ -350,7 +350,7 @@ private:
                 elements.push_back(comparison.actual.indexOf(position));
             }
         }
-        return blocksWriting(m_source, call, m_source.params[param].buffer, elements, std::move(blocks));
+        return blocksWriting(m_source, call, m_source.params[param].buffer, std::move(elements), std::move(blocks));
     }
 
     bool computesFloats() const {

@@ -12,6 +12,7 @@ namespace tilescope {
 namespace {
 
 constexpr std::int64_t mostCountedBlocks = 4096;
+constexpr std::int64_t unknownTripCount = 1 << 20;  // taken for a loop whose length depends on the data
 
 Block withGrid(const Block& body, const BlockIndex& grid, int smCount) {
     return mapExprs(body, [&](const Expr& expr) {
@@ -103,7 +104,8 @@ public:
                 }
             } else if (!located && anyStmt(stmt->body, [&](const Stmt& inner) { return axisOf(inner).has_value(); })) {
                 const bool loops = stmt->kind == StmtKind::For;
-                for (std::int64_t step = 0; step < (loops ? evaluate(stmt->args[0], m_bindings) : 1); ++step) {
+                const std::int64_t steps = loops ? evaluate(stmt->args[0], m_bindings).value_or(0) : 1;
+                for (std::int64_t step = 0; step < steps; ++step) {
                     m_bindings[loops ? stmt->vars[0] : Var()] = step;
                     find(stmt->body, tile, tiles);
                 }
@@ -134,9 +136,15 @@ private:
 /// The variables of a block in its first iterations and thread, and in its last.
 using Extremes = std::array<Bindings, 2>;
 
-bool covers(const Expr& place, const Extremes& ends, const std::vector<Shape>& elements) {
+struct IndexRange {
+    std::int64_t begin = INT64_MIN;
+    std::int64_t end = INT64_MAX;
+};
+
+/// `elements` are sorted.
+bool covers(const Expr& place, const Extremes& ends, std::span<const Shape> elements) {
     const Exprs extents = extentsOf(place);
-    std::vector<std::pair<std::int64_t, std::int64_t>> box(extents.size(), {INT64_MIN, INT64_MAX});
+    std::vector<IndexRange> box(extents.size());
     for (std::size_t dim = 0; dim < box.size(); ++dim) {
         const auto first = evaluate(place->args[dim], ends[0]);
         const auto last = evaluate(place->args[dim], ends[1]);
@@ -144,9 +152,12 @@ bool covers(const Expr& place, const Extremes& ends, const std::vector<Shape>& e
             box[dim] = {std::min(*first, *last), std::max(*first, *last) + *extent};
         }
     }
-    const auto within = [](std::int64_t index, const auto& range) {
-        return index >= range.first && index < range.second;
-    };
+    if (!box.empty()) {
+        const auto row = [](const Shape& element) { return element.front(); };
+        elements = {std::ranges::lower_bound(elements, box[0].begin, {}, row),
+                    std::ranges::lower_bound(elements, box[0].end, {}, row)};
+    }
+    const auto within = [](std::int64_t index, IndexRange range) { return index >= range.begin && index < range.end; };
     return std::ranges::any_of(elements,
                                [&](const Shape& element) { return std::ranges::equal(element, box, within); });
 }
@@ -160,7 +171,7 @@ bool mayWrite(const Block& block, const Buffer& tensor, const std::vector<Shape>
         }
         for (std::size_t var = 0; var < stmt->vars.size(); ++var) {
             ends[0][stmt->vars[var]] = 0;
-            ends[1][stmt->vars[var]] = evaluate(stmt->args[var], ends[1]).value_or(1 << 20) - 1;
+            ends[1][stmt->vars[var]] = evaluate(stmt->args[var], ends[1]).value_or(unknownTripCount) - 1;
         }
         const auto hits = [&](const Access& access) {
             return access.writes && storageOf(access.buffer()) == tensor &&
@@ -174,7 +185,8 @@ bool mayWrite(const Block& block, const Buffer& tensor, const std::vector<Shape>
 }  // namespace
 
 std::vector<BlockIndex> blocksWriting(const Module& source, const BoundCall& call, const Buffer& tensor,
-                                      const std::vector<Shape>& elements, std::vector<BlockIndex> candidates) {
+                                      std::vector<Shape> elements, std::vector<BlockIndex> candidates) {
+    std::ranges::sort(elements);
     const Kernel& kernel = source.kernels.at(0);
     const Block stores = mapStmts(kernel.body, [&](const Stmt& stmt) {
         return stmt->kind == StmtKind::Let || writes({stmt}, tensor) ? Block{stmt} : Block{};

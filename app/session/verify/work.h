@@ -20,7 +20,7 @@ std::vector<BlockIndex> sourceBlocksOf(const Kernel& before, const Module& after
 /// Of the `candidates`, the blocks of a one-kernel source that appear to write one of those elements of `tensor`.
 /// An index is taken to lie between its values in the first and the last iteration.
 std::vector<BlockIndex> blocksWriting(const Module& source, const BoundCall& call, const Buffer& tensor,
-                                      const std::vector<Shape>& elements, std::vector<BlockIndex> candidates);
+                                      std::vector<Shape> elements, std::vector<BlockIndex> candidates);
 
 /// `module` as if the GPU had that many SMs.
 Module withSmCount(Module module, int smCount);

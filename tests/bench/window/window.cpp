@@ -8,6 +8,7 @@
 #include "app/gui/widgets/code_view.h"
 #include "app/gui/widgets/grid_view.h"
 #include "app/session/environment.h"
+#include "core/ir/limits.h"
 #include "tests/support/kernels.h"
 
 namespace tilescope::gui {
@@ -15,13 +16,13 @@ namespace {
 
 enum class Subject : std::uint8_t { FlashAttention, LargeTile, LongSnapshot };
 
-/// The simplifier changes every line of it. It is all arithmetic, which NVRTC folds in seconds.
+/// Nearly as long as a kernel may be. The simplifier changes every line. It is all arithmetic, which NVRTC folds in seconds.
 std::string longKernel() {
     std::string text =
         "module(name=\"long\", arch=\"sm_90a\")\nA = tensor(int32, (100,))\n"
         "@kernel(grid=(1, 1, 1), threads=128, implicit_guards=1)\ndef main(bx, by, bz, tid):\n"
         "    total = local(int32, ())\n    total = A[tid]\n";
-    for (int line = 1; line <= 20000; ++line) {
+    for (int line = 1; line <= limits::statements - 100; ++line) {
         text += fmt::format("    total = total + (tid + {} * 128) // 128\n", line);
     }
     return text + "    A[tid] = total\n";
@@ -38,7 +39,6 @@ MainWindow& windowOn(Subject subject, const QString& view) {
     static const QTemporaryDir folder;
     static MainWindow* const window = [] {
         static int argc = 0;
-
         new QApplication(argc, nullptr);
         setUpApplication();
         return new MainWindow;
