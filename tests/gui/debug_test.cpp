@@ -65,7 +65,8 @@ TEST_F(Debug, ContinueEndsInADeadlockWithWhoWaitsForWhat) {
     click("Verify");
     clickLink("verdict", "Run to the deadlock");
     EXPECT_THAT(textOf("stop"), HasSubstr("Failure"));
-    EXPECT_THAT(textOf("state"), testing::AllOf(HasSubstr("warps 4, 5, 6, 7"), HasSubstr("waits"), HasSubstr("arrivals")));
+    EXPECT_THAT(textOf("state"),
+                testing::AllOf(HasSubstr("warps 4, 5, 6, 7"), HasSubstr("waits"), HasSubstr("arrivals")));
 }
 
 TEST_F(Debug, AnOutputElementLeadsBackToItsInput) {

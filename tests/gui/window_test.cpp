@@ -13,7 +13,7 @@ WindowTest::WindowTest() {
     EXPECT_TRUE(QTest::qWaitForWindowActive(m_window.get()));
 }
 
-QString WindowTest::gemm(const QString& arch) {
+QString WindowTest::gemm() {
     QFile file(TILESCOPE_SOURCE_DIR "/tests/kernels/gemm.tile");
     QString text = file.open(QIODevice::ReadOnly) ? file.readAll() : "";
     for (const auto& [key, value] : {std::pair{"$M", "128"},
@@ -26,7 +26,7 @@ QString WindowTest::gemm(const QString& arch) {
                                      {"$STAGES", "2"}}) {
         text.replace(key, value);
     }
-    return text.replace("$ARCH", arch);
+    return text.replace("$ARCH", "sm_90a");
 }
 
 QString WindowTest::transpose() {

@@ -22,7 +22,7 @@ protected:
     WindowTest();
 
     /// Lines 11 to 16 are the fill, the loop, the two loads, the gemm and the store.
-    static QString gemm(const QString& arch = "sm_90a");
+    static QString gemm();
 
     /// Line 9 writes rows of a shared tile, and line 11 reads its columns.
     static QString transpose();

@@ -300,9 +300,11 @@ TEST(Verify, ALaunchThatNeverEndsIsNotPassedOnTheStrengthOfTheOthers) {
 
 @kernel(grid=(1, 1, 1), threads=32, implicit_ordering=1, implicit_guards=1)
 def second(bx, by, bz, tid):
-    Y[bx, tid] = W[bx, tid])", 1);
-    const Verdict verdict = verifyKernel(miscompiled(source, "range(5)", "range(2000000000)"), {},
-                                         {.settings = {.device = Device::Sim, .budgetSeconds = 0}});
+    Y[bx, tid] = W[bx, tid])",
+                                    1);
+    const Verdict verdict =
+        verifyKernel(miscompiled(source, "range(5)", "range(2000000000)"), {},
+                     {.settings = {.device = Device::Sim, .budgetSeconds = 0}, .findCulprit = false});
     EXPECT_FALSE(verdict.passed) << verdict.summary;
 }
 

@@ -182,10 +182,11 @@ private:
     QString nextSteps(const Verdict& verdict) {
         QString text;
         if (const int snapshot = build()->snapshotNamed(verdict.firstWrongPass); snapshot >= 0) {
-            text += paragraph(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
-                m_selection.setSnapshot(snapshot);
-                emit m_workspace.viewWanted("passes");
-            }));
+            text +=
+                paragraph(m_verdict->link("Show what " + html(verdict.firstWrongPass) + " changed", [this, snapshot] {
+                    m_selection.setSnapshot(snapshot);
+                    emit m_workspace.viewWanted("passes");
+                }));
         }
         if (std::ranges::count(verdict.diagnostics, "deadlock", &Diagnostic::kind) > 0) {
             text += paragraph(m_verdict->link("Run to the deadlock in the debugger", [this] {

@@ -16,7 +16,8 @@ namespace {
 
 enum class Subject : std::uint8_t { FlashAttention, LargeTile, LongSnapshot };
 
-/// Nearly as long as a kernel may be. The simplifier changes every line. It is all arithmetic, which NVRTC folds in seconds.
+/// Nearly as long as a kernel may be. The simplifier changes every line. It is all arithmetic, which NVRTC folds in
+/// seconds.
 std::string longKernel() {
     std::string text =
         "module(name=\"long\", arch=\"sm_90a\")\nA = tensor(int32, (100,))\n"
