@@ -217,7 +217,11 @@ class Macro:
         return result
 
 
-def macro(func: Callable[..., Any] | None = None) -> Any:
+def macro(func: Callable[..., Any] | None = None, hygienic: bool = True) -> Any:
+    if not hygienic:
+        raise error(
+            "unsupported", "a macro sees the names around its definition, not those of its caller", caller_span()
+        )
     return Macro(func) if func else macro
 
 
