@@ -1,6 +1,7 @@
 #include "core/arith/analyzer.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "core/arith/simplifier.h"
@@ -13,6 +14,8 @@ namespace {
 constexpr int largestExpandedLet = 96;
 /// The rules for a division look at all that is below it, so a chain of them is slow to simplify, and never cancels.
 constexpr int deepestExpandedDivision = 4;
+/// Every query looks at every fact, so only this many of a block's early exits are remembered.
+constexpr int mostEarlyExits = 16;
 
 int sizeOf(const Expr& expr) {
     int size = 0;
@@ -28,8 +31,9 @@ int divisionDepth(const Expr& expr) {
     return below + (isIntegerDivision(expr->kind) ? 1 : 0);
 }
 
-bool alwaysJumps(const Block& block) {
-    return !block.empty() && isJump(block.back());
+/// `if condition: return`, or another jump.
+bool isEarlyExit(const Stmt& stmt) {
+    return stmt->kind == StmtKind::If && !roleOf(stmt) && !stmt->body.empty() && isJump(stmt->body.back());
 }
 
 /// What `stmt` tells about the rest of its block.
@@ -38,7 +42,7 @@ void learnFrom(const Stmt& stmt, Analyzer& analyzer) {
         analyzer.bindValue(stmt->vars[0], stmt->args[0]);
     } else if (isCall(stmt, Op::Assume)) {
         analyzer.assume(stmt->args[0]);
-    } else if (stmt->kind == StmtKind::If && !roleOf(stmt) && alwaysJumps(stmt->body)) {
+    } else if (isEarlyExit(stmt)) {
         analyzer.assume(negate(stmt->args[0]));
     }
 }
@@ -171,6 +175,12 @@ void AnalyzingRewriter::rewriteStmt(const Stmt& stmt, Block& out) {
 
 Block AnalyzingRewriter::rewriteBlock(const Block& block) {
     const Analyzer::Scope scope(m_analyzer);
+    int exits = 0;
+    const auto learn = [&](const Stmt& stmt) {
+        if (!isEarlyExit(stmt) || ++exits <= mostEarlyExits) {
+            learnFrom(stmt, m_analyzer);
+        }
+    };
     Block out;
     for (const Stmt& stmt : block) {
         const std::size_t done = out.size();
@@ -180,11 +190,9 @@ Block AnalyzingRewriter::rewriteBlock(const Block& block) {
             throw error.placedAt(stmt->origin.span);
         }
         if (out.size() == done) {
-            learnFrom(stmt, m_analyzer);
+            learn(stmt);
         }
-        for (std::size_t i = done; i < out.size(); ++i) {
-            learnFrom(out[i], m_analyzer);
-        }
+        std::ranges::for_each(std::span(out).subspan(done), learn);
     }
     return out;
 }

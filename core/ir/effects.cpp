@@ -76,6 +76,27 @@ void findRolesOfLocals(const Block& block, ThreadRange role, std::unordered_map<
     }
 }
 
+/// Outside Parallel loops, a store to a fragment at an index that all threads share changes each thread's own copy.
+void findUnequalCopies(const Block& block, bool divergent, const Uniformity& uniformity,
+                       std::unordered_set<Buffer>& fragments) {
+    const auto areUniform = [&](const Exprs& exprs) {
+        return std::ranges::all_of(exprs, [&](const Expr& expr) { return uniformity.isUniform(expr); });
+    };
+    for (const Stmt& stmt : block) {
+        if (stmt->kind == StmtKind::Store) {
+            const Expr& element = stmt->args[0];
+            if (element->buffer->scope == Scope::Fragment && areUniform(element->args) &&
+                (divergent || !uniformity.isUniform(stmt->args[1]))) {
+                fragments.insert(storageOf(element->buffer));
+            }
+        } else if (stmt->kind == StmtKind::If || (isLoop(stmt) && !isLoop(stmt, LoopKind::Parallel))) {
+            const bool diverges = divergent || (!roleOf(stmt) && !areUniform(stmt->args));
+            findUnequalCopies(stmt->body, diverges, uniformity, fragments);
+            findUnequalCopies(stmt->orElse, diverges, uniformity, fragments);
+        }
+    }
+}
+
 }  // namespace
 
 std::vector<Access> ownAccesses(const Stmt& stmt) {
@@ -202,7 +223,10 @@ Uniformity::Uniformity(const Kernel& kernel) : m_varyingVars{kernel.threadIndex}
         }
     }
     // A variable that turns out to vary may make earlier statements of its loop vary too.
-    while (markVarying(kernel.body, false)) {
+    for (bool changed = true; changed;) {
+        const std::size_t known = m_varyingLocals.size();
+        findUnequalCopies(kernel.body, false, *this, m_varyingLocals);
+        changed = markVarying(kernel.body, false) || m_varyingLocals.size() != known;
     }
 }
 

@@ -132,10 +132,11 @@ private:
             if (const Expr& copy = staged->args[operand]; copy != source) {
                 out.push_back(makeAlloc(gemm->origin, copy->buffer));
                 append(out, betweenBarriers(makeCall(gemm->origin, Op::Copy, {source, copy}), m_kernel));
-                m_decisions.push_back(
-                    {gemm->origin, source->buffer->name, "staged through shared memory",
-                     keepA ? "only an A that is neither transposed nor the accumulator can come from registers"
-                           : "this gemm reads both operands from shared memory"});
+                m_decisions.push_back({gemm->origin, source->buffer->name, "staged through shared memory",
+                                       storageOf(source->buffer) == storageOf(gemm->args[2]->buffer)
+                                           ? "the gemm overwrites it"
+                                       : keepA ? "only an A that is not transposed can come from registers"
+                                               : "this gemm reads both operands from shared memory"});
             }
         }
         // The source's waits know nothing of the new buffers, which the next iteration overwrites.

@@ -91,9 +91,10 @@ Stmt withSharedOperands(const Stmt& gemm, bool keepA) {
     Exprs args = gemm->args;
     for (const int operand : {0, 1}) {
         const Buffer buffer = args[operand]->buffer;
-        const bool kept = operand == 0 && keepA && buffer->scope == Scope::Fragment &&
-                          !gemm->attrs.flag("transpose_a") && storageOf(buffer) != storageOf(args[2]->buffer);
-        if (buffer->scope != Scope::Shared && !kept) {
+        const bool staysInRegisters =
+            operand == 0 && keepA && buffer->scope == Scope::Fragment && !gemm->attrs.flag("transpose_a");
+        const bool isOverwritten = storageOf(buffer) == storageOf(args[2]->buffer);
+        if (isOverwritten || (buffer->scope != Scope::Shared && !staysInRegisters)) {
             args[operand] = wholeRegion(stagingBufferFor(args[operand], buffer->type, buffer->name + "_staged"));
         }
     }

@@ -1,6 +1,7 @@
 // Expects tile operations with their instructions chosen. Leaves a layout on every fragment and on every Parallel loop
 // of constant extents, such that each access is to the thread's own registers. Where a use cannot have that, the
-// fragment is copied to shared memory and back around it, or lives there. plan.h decides; this file rewrites.
+// fragment is copied to shared memory and back around it, or lives there. A fragment whose replicas may differ is
+// marked [own_copies]. plan.h decides; this file rewrites.
 
 #include <algorithm>
 
@@ -121,6 +122,11 @@ bool overwrites(const Stmt& stmt, const Buffer& fragment) {
 class PlanApplier : public Rewriter {
 public:
     PlanApplier(const Kernel& kernel, const KernelUses& uses, const LayoutPlan& plan) : m_kernel(kernel), m_plan(plan) {
+        for (const FragmentDeclaration& declared : uses.fragments) {
+            if (declared.usedAsLocal) {
+                m_usedAsLocals.insert(storageOf(declared.alloc->buffer));
+            }
+        }
         for (std::size_t i = 0; i < uses.sites.size(); ++i) {
             const SiteUse& use = uses.sites[i];
             if (use.kind == UseKind::Loop) {
@@ -171,6 +177,9 @@ public:
 private:
     Stmt rewriteAlone(const Stmt& stmt) {
         const Stmt rewritten = rewriteParts(stmt);
+        if (m_usedAsLocals.contains(stmt->buffer)) {
+            return withAttrs(rewritten, stmt->attrs.withFlag("own_copies"));
+        }
         if (const auto found = m_loopLayouts.find(stmt); found != m_loopLayouts.end()) {
             return withLoopLayout(rewritten, found->second);
         }
@@ -182,6 +191,7 @@ private:
 
     const Kernel& m_kernel;
     const LayoutPlan& m_plan;
+    std::unordered_set<Buffer> m_usedAsLocals;
     std::unordered_map<Stmt, LayoutRef> m_loopLayouts;
     std::unordered_map<Stmt, int> m_firstThreads;
     std::unordered_map<Stmt, std::vector<Buffer>> m_conversions;

@@ -64,7 +64,7 @@ bool needsAndAllowsReplicas(const Site& site, const LoopChoice& choice, const Pl
         }
         needed = needed || (!inMemory && (access.writes || !placement.layout));
     }
-    return needed && !site.rereadsMemory;
+    return needed && !site.mustRunOnce;
 }
 
 /// `layout` without the replicas that lie outside `role`, where its highest thread digit allows that.

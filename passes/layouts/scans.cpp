@@ -161,7 +161,8 @@ Block lowerScan(const Stmt& scan, const Kernel& kernel, ThreadRange role, const 
     const bool toFragment = destination->buffer->scope == Scope::Fragment;
     if (fromFragment || toFragment) {
         const Expr& fragment = fromFragment ? source : destination;
-        const Buffer lines = makeBuffer(destination->buffer->name + "_lines", destination->type, Scope::Shared,
+        const DType type = source->type == destination->type ? source->type : Combiner(scan).type();
+        const Buffer lines = makeBuffer(destination->buffer->name + "_lines", type, Scope::Shared,
                                         *asShape(tileSpaceOf({fragment}, analyzer).extents), origin.span);
         Exprs extents;
         for (const int dim : dims) {

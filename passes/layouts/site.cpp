@@ -144,6 +144,22 @@ bool usesWhatItWrites(const Block& body, const Aliases& aliases) {
     });
 }
 
+/// True if each thread keeps something from one of its iterations to the next, such as a sum or a generator's state.
+bool carriesLocal(const Block& body) {
+    std::unordered_set<Buffer> written;
+    std::unordered_set<Buffer> readFirst;
+    for (const Access& access : accessesIn(body)) {
+        const Buffer& storage = storageOf(access.buffer());
+        if (storage->scope == Scope::Local && access.reads && !written.contains(storage)) {
+            readFirst.insert(storage);
+        }
+        if (access.writes) {
+            written.insert(storage);
+        }
+    }
+    return std::ranges::any_of(readFirst, [&](const Buffer& local) { return written.contains(local); });
+}
+
 }  // namespace
 
 void addFragmentAccess(Site& site, FragmentAccess access) {
@@ -180,7 +196,8 @@ Site SiteRewriter::describeLoop(const Stmt& parallelLoop) {
     addAccesses(site, parallelLoop->body, false);
     site.pattern = patternOf(site.memory, site.vars, site.shape, m_analyzer);
     site.pattern.width = m_module.options.flag("disable_vectorize") ? 1 : site.pattern.width;
-    site.rereadsMemory = !site.fragments.empty() && usesWhatItWrites(parallelLoop->body, m_aliases);
+    site.mustRunOnce = !site.fragments.empty() &&
+                       (usesWhatItWrites(parallelLoop->body, m_aliases) || carriesLocal(parallelLoop->body));
     return site;
 }
 

@@ -44,8 +44,8 @@ struct Site {
     AccessPattern pattern;
     int reducedDim = -1;
 
-    /// An iteration uses a value from memory that it also writes, so replicas of it would race.
-    bool rereadsMemory = false;
+    /// An iteration uses what it or an earlier one writes, so replicas of it would race, or count it several times.
+    bool mustRunOnce = false;
 };
 
 /// A rewriter that can describe the statement it has reached as a site.

@@ -110,6 +110,7 @@ private:
 
     /// The elements in the statement's own operands. A tile operation's regions are not among them.
     void addPerThreadUses(const Stmt& stmt) {
+        const auto isUniform = [&](const Expr& expr) { return m_uniformity.isUniform(expr); };
         Site each = threadSite();
         Site all = each;
         all.shape = Shape{1};
@@ -118,12 +119,11 @@ private:
             if (!isFragment(own) || (isTileOp(stmt) && own.place->kind == ExprKind::Region)) {
                 continue;
             }
-            const bool toEveryCopy = own.writes && m_uniformity.isUniform(own.place);
+            const bool toEveryCopy = own.writes && std::ranges::all_of(own.place->args, isUniform);
             Site& site = toEveryCopy ? all : each;
             for (FragmentDeclaration& declared : m_uses.fragments) {
-                declared.usedAsLocal =
-                    declared.usedAsLocal || (declared.alloc->buffer == own.buffer() && toEveryCopy &&
-                                             (!reachedByAll || !m_uniformity.isUniform(stmt->args[1])));
+                declared.usedAsLocal = declared.usedAsLocal || (declared.alloc->buffer == own.buffer() && toEveryCopy &&
+                                                                (!reachedByAll || !isUniform(stmt->args[1])));
             }
             FragmentAccess access = describeAccess(site, own.place);
             access.reads = own.reads;

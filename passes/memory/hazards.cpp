@@ -43,21 +43,27 @@ bool isCollectiveWork(const Stmt& stmt) {
     return roleOf(stmt) || isCall(stmt, Op::SyncThreads) || stmt->attrs.flag("independent");
 }
 
-/// `kernel` without its views of fragments that every thread holds whole. Those are registers, and would count as
-/// differing among threads.
+bool isAlikeInAllThreads(const Stmt& alloc) {
+    const Buffer& fragment = alloc->buffer;
+    const auto picksThread = [](const Digit& digit) { return digit.axis == Axis::Thread && digit.dim != replicaDim; };
+    return fragment->scope == Scope::Fragment && fragment->layout && !alloc->attrs.flag("own_copies") &&
+           std::ranges::none_of(fragment->layout->digits(), picksThread);
+}
+
+/// `kernel` with shared stand-ins for its views of fragments that every thread holds whole. Those are registers, and
+/// would count as differing among threads.
 Kernel withUniformFragments(Kernel kernel) {
-    BufferMap uniform;
+    std::unordered_set<Buffer> alike;
+    BufferMap standIns;
     forEachStmt(kernel.body, [&](const Stmt& stmt) {
-        const Buffer fragment = stmt->buffer ? stmt->buffer->base : nullptr;
-        if (fragment && fragment->scope == Scope::Fragment && fragment->layout &&
-            std::ranges::none_of(fragment->layout->digits(), [](const Digit& digit) {
-                return digit.axis == Axis::Thread && digit.dim != replicaDim;
-            })) {
-            uniform[stmt->buffer] =
-                makeBuffer(fragment->name, stmt->buffer->type, Scope::Fragment, shapeOf(stmt->buffer));
+        const Buffer& buffer = stmt->buffer;
+        if (buffer && alike.contains(buffer->base)) {
+            standIns[buffer] = makeBuffer(buffer->name, buffer->type, Scope::Shared, shapeOf(buffer));
+        } else if (buffer && isAlikeInAllThreads(stmt)) {
+            alike.insert(buffer);
         }
     });
-    kernel.body = replaceBuffers(kernel.body, uniform);
+    kernel.body = replaceBuffers(kernel.body, standIns);
     return kernel;
 }
 

@@ -192,6 +192,14 @@ mbarrier_wait(done[0], 0)
 copy(sum, C))"));
 }
 
+TEST(Operands, ASharedAccumulatorIsItsOwnOperand) {
+    expectRightAndRaceFree(kernelOf("sm_90a", 128, "A = tensor(float32, (16, 16))\nC = tensor(float32, (16, 16))", R"(
+S = shared(float32, (16, 16))
+copy(A, S)
+gemm(S, S, S, True)
+copy(S, C))"));
+}
+
 TEST(Operands, AGemmTakesOverTheClearingOfItsAccumulator) {
     const auto zerosThen = [](const std::string& between) {
         return kernelOf("sm_90a", 128, squares, R"(

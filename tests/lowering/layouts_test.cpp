@@ -73,6 +73,22 @@ TEST(InferLayouts, AReplicatedLoopMakesEachAtomicOnce) {
     EXPECT_THAT(decisionsOf(lowering, "infer-layouts"), AllOf(staysInRegisters, HasSubstr("each held by")));
 }
 
+TEST(InferLayouts, ALoopThatAddsToAVariableIsNotReplicated) {
+    lowered(kernelOf("A = tensor(int32, (8, 128))\nB = tensor(int32, (8, 128))\nSum = tensor(int32, (1,))", 128, R"(
+    x = fragment(int32, (8, 128))
+    peak = fragment(int32, (8,))
+    own = local(int32, ())
+    own = 0
+    copy(A, x)
+    reduce(x, peak, kind="max", dim=1)
+    for i in parallel(8):
+        peak[i] = peak[i] + i
+        own = own + peak[i]
+    atomic(Sum[0], own, kind="add")
+    for i, j in parallel(8, 128):
+        B[i, j] = x[i, j] - peak[i])"));
+}
+
 TEST(InferLayouts, AScalarFragmentServesPerThreadCode) {
     const Lowering lowering = lowered(kernelOf("A = tensor(float32, (576,))\nB = tensor(float32, (384,))", 384, R"(
     x = fragment(float32, (576,))
@@ -186,6 +202,19 @@ TEST(LowerReductions, ANarrowSumIsRoundedOnce) {
     const HostArguments arguments = makeInputs(module);
     simulate(lower(module).snapshots.back().module, arguments);
     EXPECT_THAT(valuesOf(arguments[0]), testing::Each(576));  // 574, to the nearest multiple of 4
+}
+
+TEST(LowerReductions, AScanIntoANarrowFragmentRoundsOnlyItsResults) {
+    const Module module = kernelOf("B = tensor(float16, (64,))", 32, R"(
+    x = fragment(float32, (64,))
+    y = fragment(float16, (64,))
+    for i in parallel(64):
+        x[i] = 1000.25 if i % 2 == 0 else -1000.0
+    scan(x, y, kind="sum", dim=0)
+    copy(y, B))");
+    const HostArguments arguments = makeInputs(module);
+    simulate(lower(module).snapshots.back().module, arguments);
+    EXPECT_EQ(valuesOf(arguments[0]).back(), 8);
 }
 
 TEST(LowerReductions, ScansRunByWarpsAlongRowsAndByThreadsDownColumns) {

@@ -84,5 +84,15 @@ TEST(Barriers, NoneStandsUnderAVariableThatOnlyOneRoleHasSet) {
         B[tid] = S[31 - tid])"));
 }
 
+TEST(Barriers, NoneStandsUnderAFragmentOfWhichEachThreadHasItsOwnCopy) {
+    lowered(kernelOf("B = tensor(int32, (32,))", 64, R"(
+    S = shared(int32, (64,))
+    warp = fragment(int32, (1,))
+    warp[0] = tid // 32
+    if warp[0] == 0:
+        S[tid] = tid
+        B[tid] = S[31 - tid])"));
+}
+
 }  // namespace
 }  // namespace tilescope
