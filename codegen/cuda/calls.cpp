@@ -67,15 +67,9 @@ CallCode atomicOperation(const Stmt& call, ExprPrinter& printer) {
         code.arguments.push_back(printer.text(value));
     }
     if (kind == "compare_exchange") {
-        if (call->args.size() < 4) {
-            fail("type", {}, "an atomic compare_exchange needs the value that it expects");
-        }
         code.arguments.push_back(printer.text(cast(type, call->args[3])));
     }
     if (call->args.size() > 2 && kind != "store") {
-        if (call->args[2]->type != type) {
-            fail("type", {}, "an atomic on {} cannot return {}", nameOf(type), nameOf(call->args[2]->type));
-        }
         code.function = printer.element(call->args[2]) + " = " + code.function;
     }
     return code;

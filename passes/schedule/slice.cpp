@@ -80,14 +80,7 @@ private:
         if (!m_kept.insert(stmt).second) {
             return;
         }
-        Exprs operands = stmt->args;
-        if (stmt->kind == StmtKind::Alloc) {
-            operands.insert(operands.end(), stmt->buffer->shape.begin(), stmt->buffer->shape.end());
-            operands.insert(operands.end(), stmt->buffer->strides.begin(), stmt->buffer->strides.end());
-        }
-        for (const Expr& operand : operands) {
-            forEachExpr(operand, [&](const Expr& part) { need(part, stmt); });
-        }
+        forEachExpr(Block{withBodies(stmt, {}, {})}, [&](const Expr& part) { need(part, stmt); });
         for (const Access& access : ownAccesses(stmt)) {
             if (access.reads && access.buffer()->scope != Scope::Local && access.buffer()->type != DType::MBarrier) {
                 m_slice.inputs.push_back(access);
@@ -131,14 +124,6 @@ bool synchronises(const Stmt& stmt) {
     return stmt->kind == StmtKind::While || isCall(stmt, Op::SyncGrid) || isCall(stmt, Op::BarrierSync) ||
            (isCall(stmt, Op::MbarrierWait) && stmt->attrs.entries().empty()) ||
            (isCall(stmt, Op::Atomic) && stmt->args.size() > 2);
-}
-
-bool namesInShape(const Block& block, const Var& var) {
-    return anyStmt(block, [&](const Stmt& stmt) {
-        const auto uses = [&](const Expr& expr) { return usesVar(expr, var); };
-        return stmt->kind == StmtKind::Alloc &&
-               (std::ranges::any_of(stmt->buffer->shape, uses) || std::ranges::any_of(stmt->buffer->strides, uses));
-    });
 }
 
 }  // namespace
@@ -185,8 +170,8 @@ Block withoutStatements(const Block& block, const StmtTest& isChosen) {
         const Stmt rest =
             withBodies(stmt, withoutStatements(stmt->body, isChosen), withoutStatements(stmt->orElse, isChosen));
         const bool emptied = rest != stmt && rest->body.empty() && rest->orElse.empty();
-        const bool unused = stmt->kind == StmtKind::Let && !anyExpr(stmt->args[0], dependsOnWhenItRuns) &&
-                            !usesVar(out, stmt->vars[0]) && !namesInShape(out, stmt->vars[0]);
+        const bool unused =
+            stmt->kind == StmtKind::Let && !anyExpr(stmt->args[0], dependsOnWhenItRuns) && !usesVar(out, stmt->vars[0]);
         if (!emptied && !unused) {
             out.push_back(rest);
         }

@@ -126,6 +126,13 @@ const std::vector<LoopCase> loopCases{
     copy(X[offset, 0:+8, 0:+32], S)
     fold(S))",
      "S: 3 stages"},
+    {"ViewWhoseSafeValueIsAVariable", R"(
+    for k in pipelined(5, num_stages=3):
+        beyond: int32 = k + 3
+        Rows = tensor(int32, (2,), base=Index, offset=0, safe_value=beyond)
+        copy(X[Rows[k] % 16, 0:+8, 0:+32], S)
+        fold(S))",
+     "S: 3 stages"},
     {"ReadBeforeRefill", R"(
     fill(S, uint32(5))
     for k in pipelined(5, num_stages=3):
