@@ -6,7 +6,10 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <span>
 
+#include "core/ir/effects.h"
+#include "core/ir/visit.h"
 #include "core/system/integers.h"
 #include "passes/memory/shared_accesses.h"
 
@@ -17,7 +20,7 @@ struct Lifetime {
     Stmt alloc;
     std::size_t depth = 0;               // how many loops and role chains enclose the Alloc
     std::set<int> statements;            // that touch it
-    std::set<int> loops;                 // that it lives through, by their number
+    std::set<int> spans;                 // the loops and branches that it lives through, by their number
     std::map<int, std::set<int>> roles;  // for each chain of roles, those that touch it
     int first = 0;
     int last = 0;
@@ -25,7 +28,7 @@ struct Lifetime {
 
 class LifetimeFinder {
 public:
-    explicit LifetimeFinder(const Kernel& kernel) : m_accesses(kernel) {
+    explicit LifetimeFinder(const Kernel& kernel) : m_kernel(kernel), m_accesses(kernel) {
         walk(kernel.body);
         for (const SharedAccess& access : m_accesses.neverEnded()) {
             touchAlways(m_lifetimes[storageOf(access.buffer())]);
@@ -62,9 +65,32 @@ private:
                 m_lifetimes[stmt->buffer].alloc = stmt;
                 m_lifetimes[stmt->buffer].depth = m_enclosing.size();
             }
+            const std::size_t touchedBefore = m_touched.size();
             walkParts(stmt, number);
             m_ends[number] = lastNumber();
+            const std::span touched = std::span(m_touched).subspan(touchedBefore);
+            if (std::ranges::adjacent_find(touched, std::not_equal_to()) != touched.end() && holdsNoBarrier(stmt)) {
+                std::ranges::for_each(touched, [&](Lifetime* lifetime) { lifetime->spans.insert(number); });
+            }
         }
+    }
+
+    /// True for a branch or a loop that only some threads may take. No barrier can part two buffers within it.
+    bool holdsNoBarrier(const Stmt& stmt) {
+        if ((stmt->kind != StmtKind::If && !isLoop(stmt)) || roleOf(stmt) || isLoop(stmt, LoopKind::Parallel)) {
+            return false;
+        }
+        const auto needsAllThreads = [](const Stmt& part) {
+            return isCollective(part) || roleOf(part) || part->attrs.flag("independent");
+        };
+        const Expr& condition = stmt->args[0];
+        if (asInt(condition) || (!usesVar(condition, m_kernel.threadIndex) && anyStmt({stmt}, needsAllThreads))) {
+            return false;
+        }
+        if (!m_uniformity) {
+            m_uniformity.emplace(m_kernel);
+        }
+        return !m_uniformity->isUniform(condition);
     }
 
     void walkParts(const Stmt& stmt, int number) {
@@ -94,12 +120,15 @@ private:
         // the ring is free once they are done with it.
         const bool fillsRing =
             !ending && access.unit == AccessUnit::TmaLoad && m_accesses.attrsOf(access.buffer()).flag("ring");
+        if (!fillsRing && !access.isBarrier()) {
+            m_touched.push_back(&lifetime);
+        }
         int number = lastNumber();
         for (std::size_t level = 0; level < m_enclosing.size(); ++level) {
             const Enclosing& enclosing = m_enclosing[level];
             if (enclosing.role < 0) {
                 if (level >= lifetime.depth) {
-                    lifetime.loops.insert(enclosing.number);
+                    lifetime.spans.insert(enclosing.number);
                 }
             } else if (fillsRing && level >= lifetime.depth) {
                 number = enclosing.number;
@@ -114,8 +143,8 @@ private:
     void touchAlways(Lifetime& lifetime) const { lifetime.statements.insert({0, lastNumber()}); }
 
     Lifetime resolved(Lifetime lifetime) const {
-        for (const int loop : lifetime.loops) {
-            lifetime.statements.insert({loop, m_ends.at(loop)});
+        for (const int span : lifetime.spans) {
+            lifetime.statements.insert({span, m_ends.at(span)});
         }
         for (const auto& [chain, roles] : lifetime.roles) {
             if (roles.size() > 1) {
@@ -127,7 +156,10 @@ private:
         return lifetime;
     }
 
+    const Kernel& m_kernel;
     SharedAccesses m_accesses;
+    std::optional<Uniformity> m_uniformity;  // few kernels need it
+    std::vector<Lifetime*> m_touched;        // by each access so far
     std::vector<Buffer> m_declared;
     std::unordered_map<Buffer, Lifetime> m_lifetimes;
     std::vector<Enclosing> m_enclosing;

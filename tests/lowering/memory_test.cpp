@@ -94,5 +94,21 @@ TEST(Barriers, NoneStandsUnderAFragmentOfWhichEachThreadHasItsOwnCopy) {
         B[tid] = S[31 - tid])"));
 }
 
+TEST(SharedPlan, BuffersShareNoSpaceWhereNoBarrierCanPartThem) {
+    const auto planOf = [](const std::string& handOver) {
+        const std::string body = R"(
+    S = shared(float32, (15000,))
+    T = shared(float32, (15000,))
+    S[tid] = A[tid]
+    )" + handOver + "\n    B[tid] = T[tid % 40]";
+        const Lowering lowering = lowered(kernelOf("A = tensor(float32, (64,))\nB = tensor(float32, (64,))", 64, body));
+        return decisionsOf(lowering, "plan-shared-memory");
+    };
+    const std::string apart = "at offset 60000";
+    EXPECT_THAT(planOf("x: float32 = S[63 - tid]\n    T[tid] = x"), testing::Not(HasSubstr(apart)));
+    EXPECT_THAT(planOf("if tid < 40:\n        x: float32 = S[63 - tid]\n        T[tid] = x"), HasSubstr(apart));
+    EXPECT_THAT(planOf("if S[63 - tid] > -5.0:\n        T[tid] = 2.0"), HasSubstr(apart));
+}
+
 }  // namespace
 }  // namespace tilescope
