@@ -13,13 +13,16 @@ __device__ __forceinline__ void barrier_arrive(int id, int threads) {
 // == sync_grid
 // The arrivals of one round add up to 2^31, so the last one flips the top bit and nothing needs resetting.
 __device__ __forceinline__ void sync_grid() {
-    static uint32 arrivals = 0;
+    // The driver gives each cooperative launch a counter of its own, so launches on other streams do not disturb it.
+    uint32 high, low;
+    asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+    uint32* const arrivals = reinterpret_cast<uint32*>(uint64(high) << 32 | low) + 1;
     __syncthreads();
     if (threadIdx.x == 0) {
         const bool first = blockIdx.x + blockIdx.y + blockIdx.z == 0;
         __threadfence();
-        const uint32 before = atomicAdd(&arrivals, first ? 0x80000001 - gridDim.x * gridDim.y * gridDim.z : 1);
-        while ((before ^ atomic_load(&arrivals)) >> 31 == 0) {
+        const uint32 before = atomicAdd(arrivals, first ? 0x80000001 - gridDim.x * gridDim.y * gridDim.z : 1);
+        while ((before ^ atomic_load(arrivals)) >> 31 == 0) {
         }
         __threadfence();
     }

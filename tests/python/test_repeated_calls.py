@@ -56,3 +56,26 @@ def test_calls_on_the_gpu_with_new_memory_scalars_and_alignment(gpu):
         assert torch.equal(signed.view(torch.int32), (a * sign).view(torch.int32))
     with pytest.raises(RuntimeError, match="float16"):
         kernel(a.half(), 0.0, b)
+
+
+def test_grid_syncs_on_several_streams_do_not_count_each_others_blocks(gpu):
+    torch = pytest.importorskip("torch")
+    rounds = 2000
+
+    @T.prim_func
+    def relay(Count: T.Tensor((1,), "int32")):
+        with T.Kernel(4, threads=32) as block:
+            for turn in T.serial(rounds):
+                if block == turn % 4 and T.get_thread_binding() == 0:
+                    Count[0] += 1
+                T.sync_grid()
+
+    kernel = tilelang.compile(relay)
+    counts = [torch.zeros(1, dtype=torch.int32, device="cuda") for _ in range(4)]
+    streams = [torch.cuda.Stream() for _ in counts]
+    kernel(torch.zeros_like(counts[0]))  # a first call waits for the GPU
+    for count, stream in zip(counts, streams, strict=True):
+        with torch.cuda.stream(stream):
+            kernel(count)
+    torch.cuda.synchronize()
+    assert [count.item() for count in counts] == [rounds] * len(counts)
