@@ -150,13 +150,30 @@ private:
         const auto other = [&](const Expr& place) {
             return place->buffer && place != tile && storageOf(place->buffer) == storageOf(tile->buffer);
         };
-        const auto staysPut = [&](const Stmt& loop) {
-            return loop->vars.empty() || std::ranges::none_of(cornerOf(tile), [&](const Expr& index) {
-                       return usesVar(m_analyzer.expandLets(index), loop->vars.front());
-                   });
-        };
+        const auto staysPut = [&](const Stmt& loop) { return repeatsCorner(loop, tile); };
         return anyExpr(m_kernel.body, other) || mayWaitForOtherBlocks(m_kernel) ||
                (!store->attrs.has("atomic") && std::ranges::any_of(m_loops, staysPut));
+    }
+
+    /// Whether two of the first iterations of `loop` can be seen to give `tile` one corner, as with `k // 2`.
+    bool repeatsCorner(const Stmt& loop, const Expr& tile) const {
+        constexpr std::int64_t mostTried = 16;
+        if (loop->vars.empty()) {
+            return true;
+        }
+        const Var& counter = loop->vars.front();
+        std::vector<Exprs> corners;
+        for (std::int64_t i = 0; i < std::min(asInt(loop->args[0]).value_or(mostTried), mostTried); ++i) {
+            Exprs corner = cornerOf(tile);
+            for (Expr& index : corner) {
+                index = substitute(m_analyzer.expandLets(index), {{counter, intImm(counter->type, i)}});
+            }
+            if (std::ranges::any_of(corners, [&](const Exprs& earlier) { return same(earlier, corner); })) {
+                return true;
+            }
+            corners.push_back(std::move(corner));
+        }
+        return false;
     }
 
     Block moveBoxes(const Stmt& copy, const Expr& barrier) {

@@ -1,3 +1,4 @@
+#include "core/ir/text.h"
 #include "tests/instructions/harness.h"
 
 namespace tilescope {
@@ -202,6 +203,18 @@ TEST(Epilogue, AStoreIsAwaitedInFullBeforeOtherBlocksAreTold) {
     };
     EXPECT_THAT(waitBefore(R"(atomic(Flag[0], 1, kind="add", order="release"))"), HasSubstr("tma_wait(0)"));
     EXPECT_THAT(waitBefore(R"(atomic(Flag[0], 1, kind="add"))"), HasSubstr("tma_wait(0, read=1)"));
+}
+
+TEST(Epilogue, AStoreThatALaterIterationOverwritesIsAwaitedInFull) {
+    const auto waitIn = [](const std::string& row) {
+        const Module module =
+            productThen("float16, (256, 64)", "for k in range(4):\n    copy(sum, C[" + row + " * 64:+64, 0:+64])");
+        const Lowering lowering = lower(module, {.disabledPasses = {"overlap-stores"}});
+        return listModule(lowering.snapshots.back().module).text();
+    };
+    EXPECT_THAT(waitIn("k"), HasSubstr("tma_wait(0, read=1)"));
+    EXPECT_THAT(waitIn("k // 2"), HasSubstr("tma_wait(0)"));
+    EXPECT_THAT(waitIn("k % 2"), HasSubstr("tma_wait(0)"));
 }
 
 TEST(Epilogue, AStoreThatTheKernelReadsBackIsAwaitedInFull) {
