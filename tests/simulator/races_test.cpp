@@ -68,7 +68,7 @@ S[tid] = tid
 sync_threads()
 Y[tid] = S[5] if tid == {} else 0
 if tid // 32 == 2:
-    for k in range(8000):
+    for k in range(6000):
         Y[tid] = S[(tid + k) % 32]
     sync_warp(uint32(4294967295))
     S[tid - 64] = -1)";
@@ -82,7 +82,7 @@ S = shared(int32, (128,))
 done = shared(mbarrier, (1,), arrivals=[127])
 S[tid] = tid
 sync_threads()
-for k in range(400):
+for k in range(1200):
     Y[tid] = S[(tid + k) % 128]
 if tid != {}:
     mbarrier_arrive(done[0])

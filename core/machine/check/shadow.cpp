@@ -9,8 +9,8 @@
 namespace tilescope::machine {
 namespace {
 
-/// A pool of this size stays in the cache.
-constexpr std::size_t smallPool = 1 << 14;
+/// Small enough for the cache, and several times what most kernels keep.
+constexpr std::size_t smallPool = 1 << 16;
 
 /// Past this many entries, and two for each cell, the longest lists lose their older half.
 constexpr std::size_t largePool = 1 << 21;
