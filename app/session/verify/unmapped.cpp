@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
 #include <system_error>
+#include <utility>
 
 #include "core/launch/element.h"
 
