@@ -222,8 +222,9 @@ Exprs indicesAt(const Expr& region, const Exprs& offsets);
 Buffer makeBuffer(BufferNode node);
 Buffer makeBuffer(std::string name, DType type, Scope scope, const Shape& shape, const SourceSpan& span = {});
 Buffer withLayout(const Buffer& buffer, Layout layout);
+/// The result lives as long as `buffer`.
 inline const Buffer& storageOf(const Buffer& buffer) {
-    return buffer->base ? buffer->base : buffer;
+    return buffer->base ? buffer->base : buffer;  // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 /// Global or shared, so that other threads see what is written to it.
 inline bool isInMemory(const Buffer& buffer) {

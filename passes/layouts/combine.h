@@ -3,6 +3,7 @@
 // The operator of a Reduce or a Scan.
 
 #include "core/ir/stmt.h"
+#include "core/target/target.h"
 
 namespace tilescope {
 
@@ -46,7 +47,7 @@ private:
 
 /// `value` as the lane that `kind` and `lane` pick has it. The whole warp takes part.
 inline Expr shuffleInWarp(ExprKind kind, const Expr& value, const Expr& lane) {
-    return intrinsic(kind, {intImm(DType::UInt32, 0xffffffff), value, lane, 32});
+    return intrinsic(kind, {intImm(DType::UInt32, 0xffffffff), value, lane, warpSize});
 }
 
 }  // namespace tilescope

@@ -244,7 +244,7 @@ Block probedBody(const Module& module, const Kernel& kernel, const ProbeStream& 
     std::vector<Site>& sites = probes.table.sites;
     const Block probed = insertProbes(
         module, kernel, Grain::Coarse,
-        [&](int index, const Site& site, ThreadRange, Block& out) { prober.probe(index, site.origin, site.call, out); },
+        [&](int index, const Site& site, Block& out) { prober.probe(index, site.origin, site.call, out); },
         probes.table);
     Block ending;
     prober.probe(static_cast<int>(sites.size()), kernel.origin, nullptr, ending);

@@ -44,9 +44,7 @@ EventRecording::EventRecording(const Module& module, std::size_t kernel) : m_mod
                                   {divideUp(logged.threads, warpSize), eventsPerWarp + 1, fieldCount});
     const Block body = insertProbes(
         module, logged, Grain::Fine,
-        [&](int index, const Site& site, ThreadRange, Block& out) {
-            logEvent(logged, log, index, site.origin, site.call, out);
-        },
+        [&](int index, const Site& site, Block& out) { logEvent(logged, log, index, site.origin, site.call, out); },
         m_table);
 
     logged.body = mapStmts(body, [](const Stmt& stmt) {

@@ -87,7 +87,7 @@ public:
         std::optional<std::size_t> firstOwnSite;
         const auto addSite = [&](Site site) {
             firstOwnSite = firstOwnSite.value_or(m_table.sites.size());
-            m_probe(static_cast<int>(m_table.sites.size()), site, m_role, out);
+            m_probe(static_cast<int>(m_table.sites.size()), site, out);
             afterWait = isWait(site.activity);
             site.loop = m_loop;
             m_table.sites.push_back(std::move(site));
@@ -188,9 +188,7 @@ private:
             m_loop = static_cast<int>(m_table.loops.size());
             m_table.loops.push_back(stmt);
         }
-        const ThreadRange outerRole = std::exchange(m_role, roleOf(stmt).value_or(m_role));
         Block body = divide(stmt->body, isPhased);
-        m_role = outerRole;
         m_loop = outer;
         return withBodies(stmt, std::move(body), divide(stmt->orElse));
     }
@@ -268,7 +266,6 @@ private:
     Grain m_grain;
     const Probe& m_probe;
     SiteTable& m_table;
-    ThreadRange m_role{0, m_kernel.threads};
     int m_loop = -1;
 };
 

@@ -44,8 +44,8 @@ enum class Grain : std::uint8_t {
     Fine,    // every operation that synchronises or works asynchronously is a site of its own
 };
 
-/// Appends to `out` the probe for the site of that index, which the threads of `role` reach.
-using Probe = std::function<void(int index, const Site& site, ThreadRange role, Block& out)>;
+/// Appends to `out` the probe for the site of that index.
+using Probe = std::function<void(int index, const Site& site, Block& out)>;
 
 /// The body of `kernel`, a last snapshot, with a probe before each site. Fills `table`.
 Block insertProbes(const Module& module, const Kernel& kernel, Grain grain, const Probe& probe, SiteTable& table);
