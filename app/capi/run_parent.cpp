@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "app/capi/json_call.h"
+#include "app/session/load/script.h"
 #include "app/session/process/child.h"
 #include "app/session/runtime/script_process.h"
-#include "app/session/script.h"
 #include "codegen/cuda/nvrtc.h"
 
 namespace tilescope {

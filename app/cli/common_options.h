@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "app/cli/help.h"
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 #include "passes/pipeline.h"
 
 namespace tilescope {

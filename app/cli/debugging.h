@@ -3,7 +3,7 @@
 // What `debug` and `history` share.
 
 #include "app/cli/command.h"
-#include "app/session/debug.h"
+#include "app/session/verify/debug.h"
 
 namespace tilescope {
 

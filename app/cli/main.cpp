@@ -1,6 +1,6 @@
 #include "app/cli/command.h"
-#include "app/session/environment.h"
 #include "app/session/process/child.h"
+#include "app/session/process/environment.h"
 #include "app/session/process/worker.h"
 
 namespace tilescope {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/command.h"
-#include "app/session/verify.h"
+#include "app/session/verify/verify.h"
 
 namespace tilescope {
 

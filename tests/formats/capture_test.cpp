@@ -6,9 +6,9 @@
 
 #include "app/session/analysis/access_map.h"
 #include "app/session/analysis/memory_map.h"
-#include "app/session/check.h"
 #include "app/session/timeline/chrome_trace.h"
 #include "app/session/timeline/planned.h"
+#include "app/session/verify/check.h"
 #include "core/system/files.h"
 #include "tests/formats/capture_property.h"
 #include "tests/formats/fixtures.h"

@@ -2,7 +2,7 @@
 
 #include <QtWidgets>
 
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 #include "tests/gui/window_test.h"
 
 namespace tilescope::gui {

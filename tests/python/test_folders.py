@@ -9,8 +9,6 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 MAY_USE = {"core": {"core"}, "passes": {"core", "passes"}, "codegen": {"core", "codegen"}}
-# Its own files are the front of its subfolders, which implement its headers.
-FRONT = Path("app/session")
 
 
 def includes():
@@ -37,8 +35,7 @@ def test_no_layer_uses_one_that_it_may_not():
 def test_no_folders_include_each_other():
     uses = defaultdict(dict)
     for file, header in includes():
-        if not (file.parent == FRONT and header.is_relative_to(FRONT)):
-            uses[file.parent][header.parent] = f"{file} includes {header}"
+        uses[file.parent][header.parent] = f"{file} includes {header}"
     try:
         graphlib.TopologicalSorter(uses).prepare()
     except graphlib.CycleError as error:

@@ -1,4 +1,4 @@
-#include "app/session/verify.h"
+#include "app/session/verify/verify.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
@@ -6,7 +6,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <set>
 
-#include "app/session/check.h"
+#include "app/session/verify/check.h"
 #include "app/session/verify/inputs.h"
 #include "app/session/verify/work.h"
 #include "core/ir/visit.h"

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 #include "core/system/files.h"
 
 namespace tilescope {

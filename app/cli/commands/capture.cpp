@@ -1,8 +1,8 @@
 #include "app/cli/command.h"
 #include "app/cli/saving.h"
 #include "app/cli/summary.h"
-#include "app/session/check.h"
 #include "app/session/timeline/profile.h"
+#include "app/session/verify/check.h"
 
 namespace tilescope {
 namespace {

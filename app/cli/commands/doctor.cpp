@@ -1,5 +1,5 @@
 #include "app/cli/command.h"
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 #include "core/system/strings.h"
 
 namespace tilescope {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/reports/json.h"
-#include "app/session/check.h"
+#include "app/session/verify/check.h"
 
 namespace tilescope {
 

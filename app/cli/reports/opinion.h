@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/reports/json.h"
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 
 namespace tilescope {
 

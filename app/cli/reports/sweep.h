@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/reports/json.h"
-#include "app/session/sweep.h"
+#include "app/session/verify/sweep.h"
 
 namespace tilescope {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/reports/json.h"
-#include "app/session/bench.h"
+#include "app/session/verify/bench.h"
 
 namespace tilescope {
 

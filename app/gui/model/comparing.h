@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/model/runs.h"
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 
 namespace tilescope::gui {
 

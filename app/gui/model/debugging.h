@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/model/workspace.h"
-#include "app/session/debug.h"
+#include "app/session/verify/debug.h"
 
 namespace tilescope::gui {
 

@@ -2,7 +2,7 @@
 
 #include <QtCore>
 
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 #include "core/system/files.h"
 
 namespace tilescope::gui {

@@ -1,7 +1,7 @@
 #include "app/gui/model/foreign_steps.h"
 
 #include "app/gui/model/build.h"
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 
 namespace tilescope::gui {
 

@@ -2,8 +2,8 @@
 
 #include "app/gui/model/workspace.h"
 #include "app/session/analysis/grid.h"
-#include "app/session/check.h"
-#include "app/session/verify.h"
+#include "app/session/verify/check.h"
+#include "app/session/verify/verify.h"
 
 namespace tilescope::gui {
 

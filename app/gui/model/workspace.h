@@ -3,7 +3,7 @@
 #include "app/gui/model/document.h"
 #include "app/gui/model/job_runner.h"
 #include "app/gui/model/selection.h"
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 
 namespace tilescope::gui {
 

@@ -4,7 +4,7 @@
 
 #include "app/gui/widgets/parts.h"
 #include "app/gui/widgets/theme.h"
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 
 namespace tilescope::gui {
 namespace {

@@ -6,7 +6,7 @@
 #include "app/gui/shell/main_window.h"
 #include "app/gui/widgets/parts.h"
 #include "app/gui/widgets/theme.h"
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 #include "core/launch/gpu.h"
 
 namespace tilescope::gui {

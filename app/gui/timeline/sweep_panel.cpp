@@ -7,7 +7,7 @@
 #include "app/gui/timeline/panels.h"
 #include "app/gui/timeline/plot.h"
 #include "app/gui/widgets/code_view.h"
-#include "app/session/sweep.h"
+#include "app/session/verify/sweep.h"
 
 namespace tilescope::gui {
 namespace {

@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "app/session/capture/format.h"
-#include "app/session/environment.h"
+#include "app/session/load/script.h"
 #include "app/session/process/channel.h"
-#include "app/session/script.h"
+#include "app/session/process/environment.h"
 #include "core/system/files.h"
 
 namespace tilescope {

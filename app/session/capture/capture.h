@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "app/session/assembly.h"
-#include "app/session/capture_file.h"
 #include "app/session/compile.h"
+#include "app/session/load/capture_file.h"
 #include "app/session/results.h"
 
 namespace tilescope {

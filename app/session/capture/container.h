@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "app/session/capture_file.h"
+#include "app/session/load/capture_file.h"
 #include "core/compare/host_tensor.h"
 
 namespace tilescope {

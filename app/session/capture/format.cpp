@@ -4,9 +4,9 @@
 
 #include "app/session/capture/archive.h"
 #include "app/session/capture/stored_tensors.h"
-#include "app/session/check.h"
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 #include "app/session/timeline/profile.h"
+#include "app/session/verify/check.h"
 
 namespace tilescope::archive {
 

@@ -1,6 +1,6 @@
 #include "app/session/process/python.h"
 
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 
 namespace tilescope {
 

@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "app/session/environment.h"
 #include "app/session/process/child.h"
+#include "app/session/process/environment.h"
 #include "core/launch/gpu.h"
 
 namespace tilescope {

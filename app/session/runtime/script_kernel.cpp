@@ -4,10 +4,10 @@
 #include <cstring>
 #include <mutex>
 
+#include "app/session/load/script.h"
 #include "app/session/process/deadline.h"
 #include "app/session/process/worker.h"
 #include "app/session/runtime/hang_watch.h"
-#include "app/session/script.h"
 #include "codegen/cuda/nvrtc.h"
 #include "core/launch/element.h"
 #include "core/launch/mirror.h"

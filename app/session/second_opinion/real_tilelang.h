@@ -4,7 +4,7 @@
 // resources/python/_tilescope/real is the other end.
 
 #include "app/session/process/child.h"
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 #include "app/session/verify/inputs.h"
 
 namespace tilescope {

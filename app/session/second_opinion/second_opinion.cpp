@@ -1,8 +1,8 @@
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 
 #include <algorithm>
 
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 #include "app/session/process/worker.h"
 #include "app/session/second_opinion/real_tilelang.h"
 #include "app/session/second_opinion/summary.h"

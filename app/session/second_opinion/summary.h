@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/session/second_opinion.h"
+#include "app/session/second_opinion/second_opinion.h"
 
 namespace tilescope {
 

@@ -6,7 +6,7 @@
 #include "app/session/timeline/measured.h"
 #include "app/session/timeline/probed_run.h"
 #include "app/session/timeline/roofline.h"
-#include "app/session/verify.h"
+#include "app/session/verify/verify.h"
 
 namespace tilescope::profile {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/session/bench.h"
+#include "app/session/verify/bench.h"
 
 namespace tilescope::profile {
 

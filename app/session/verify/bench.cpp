@@ -1,4 +1,4 @@
-#include "app/session/bench.h"
+#include "app/session/verify/bench.h"
 
 #include "app/session/process/worker.h"
 #include "app/session/verify/gpu_run.h"

@@ -1,4 +1,4 @@
-#include "app/session/check.h"
+#include "app/session/verify/check.h"
 
 #include <algorithm>
 #include <cmath>

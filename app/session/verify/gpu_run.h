@@ -2,7 +2,7 @@
 
 // Launching and timing in the worker. These throw a CompileError for a fault, a hang or CUDA that does not compile.
 
-#include "app/session/bench.h"
+#include "app/session/verify/bench.h"
 #include "core/launch/gpu.h"
 
 namespace tilescope {

@@ -2,7 +2,7 @@
 
 // The calls that a kernel is tried on.
 
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 #include "app/session/verify/call_state.h"
 
 namespace tilescope {

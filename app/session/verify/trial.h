@@ -2,10 +2,10 @@
 
 // One call of one snapshot, held against the simulated source.
 
-#include "app/session/verify.h"
 #include "app/session/verify/gpu_run.h"
 #include "app/session/verify/inputs.h"
 #include "app/session/verify/simulation.h"
+#include "app/session/verify/verify.h"
 
 namespace tilescope {
 

@@ -1,12 +1,12 @@
-#include "app/session/verify.h"
+#include "app/session/verify/verify.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <sstream>
 
-#include "app/session/check.h"
 #include "app/session/process/worker.h"
+#include "app/session/verify/check.h"
 #include "app/session/verify/conclusion.h"
 #include "app/session/verify/foreign.h"
 #include "app/session/verify/reference.h"

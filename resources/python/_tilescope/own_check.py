@@ -27,7 +27,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Node = TypeVar("_Node", bound=ast.AST)
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
-_NOT_RUN, _PASSED, _FAILED = range(3)  # as OwnCheck in app/session/script.h
+_NOT_RUN, _PASSED, _FAILED = range(3)  # as OwnCheck in app/session/load/script.h
 _LARGEST_EXPECTED_BYTES = 64 << 20  # a larger tensor is sent only if it is needed to explain or to judge
 _ABOUT_SHAPES = re.compile(
     r"\.(shape|dtype|device|ndim|is_cuda)\b|\b(size|dim|stride|numel|is_contiguous|is_available|len|isinstance)\("

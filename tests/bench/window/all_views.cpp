@@ -17,7 +17,7 @@
 #include <thread>
 
 #include "app/gui/shell/screenshot.h"
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 #include "core/system/files.h"
 
 namespace tilescope::gui {

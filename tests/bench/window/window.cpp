@@ -7,7 +7,7 @@
 #include "app/gui/shell/screenshot.h"
 #include "app/gui/widgets/code_view.h"
 #include "app/gui/widgets/grid_view.h"
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 #include "core/ir/limits.h"
 #include "tests/support/kernels.h"
 

@@ -2,7 +2,7 @@
 
 // Runs a kernel and judges its results. docs/verify.md describes the rules.
 
-#include "app/session/bench.h"
+#include "app/session/verify/bench.h"
 #include "core/compare/comparison.h"
 
 namespace tilescope {

@@ -1,11 +1,11 @@
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 
 #include <algorithm>
 #include <mutex>
 
-#include "app/session/capture_file.h"
 #include "app/session/compile.h"
-#include "app/session/notebook.h"
+#include "app/session/load/capture_file.h"
+#include "app/session/load/notebook.h"
 #include "app/session/process/python.h"
 #include "app/session/process/warm_python.h"
 #include "codegen/cuda/nvrtc.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/session/compile.h"
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 
 namespace tilescope {
 

@@ -1,4 +1,4 @@
-#include "app/session/environment.h"
+#include "app/session/process/environment.h"
 
 #include <boost/algorithm/string/replace.hpp>
 

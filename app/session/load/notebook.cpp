@@ -1,4 +1,4 @@
-#include "app/session/notebook.h"
+#include "app/session/load/notebook.h"
 
 #include <algorithm>
 #include <sstream>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tells a capture from a script. capture/ has the rest.
+// Tells a capture from a script. app/session/capture has the rest.
 
 #include <filesystem>
 

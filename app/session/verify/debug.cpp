@@ -1,4 +1,4 @@
-#include "app/session/debug.h"
+#include "app/session/verify/debug.h"
 
 #include "app/session/process/worker.h"
 #include "app/session/verify/inputs.h"

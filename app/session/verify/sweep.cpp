@@ -1,4 +1,4 @@
-#include "app/session/sweep.h"
+#include "app/session/verify/sweep.h"
 
 #include <fmt/format.h>
 

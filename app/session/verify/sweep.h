@@ -2,7 +2,7 @@
 
 // Tries a kernel factory with every combination of some of its arguments.
 
-#include "app/session/verify.h"
+#include "app/session/verify/verify.h"
 
 namespace tilescope {
 

@@ -1,4 +1,4 @@
-#include "app/session/capture_file.h"
+#include "app/session/load/capture_file.h"
 
 #include <fstream>
 

@@ -4,7 +4,7 @@
 // They throw a CompileError or a UsageError, and give an empty answer when the job is stopped.
 
 #include "app/session/compile.h"
-#include "app/session/script.h"
+#include "app/session/load/script.h"
 #include "codegen/cpu/debugger.h"
 
 namespace tilescope {

@@ -2,7 +2,7 @@
 
 // One kernel under both compilers: ours, and the TileLang that the user's Python has. docs/compare.md describes it.
 
-#include "app/session/verify.h"
+#include "app/session/verify/verify.h"
 
 namespace tilescope {
 
