@@ -222,6 +222,19 @@ SharedPlan packed(const SharedPlan& unplaced, const std::vector<Lifetime>& lifet
     return byLife.bytes < bySize.bytes ? byLife : bySize;
 }
 
+SharedPlan unplacedPlan(const LifetimeFinder& finder) {
+    SharedPlan unplaced;
+    for (const Lifetime& lifetime : finder.lifetimes) {
+        unplaced.allocations.push_back({.buffer = lifetime.alloc->buffer,
+                                        .origin = lifetime.alloc->origin,
+                                        .bytes = storageBytes(lifetime.alloc->buffer),
+                                        .stages = lifetime.alloc->attrs.integer("stages", 1),
+                                        .first = lifetime.first,
+                                        .last = lifetime.last});
+    }
+    return unplaced;
+}
+
 bool costsNoBlock(std::int64_t bytes, std::int64_t leastBytes) {
     constexpr int enoughBlocks = 8;
     return std::ranges::all_of(allTargets(),
@@ -234,17 +247,15 @@ bool costsNoBlock(std::int64_t bytes, std::int64_t leastBytes) {
 
 }  // namespace
 
+std::int64_t leastSharedBytes(const Kernel& kernel) {
+    const LifetimeFinder finder(kernel);
+    return packed(unplacedPlan(finder), finder.lifetimes, 0).bytes;
+}
+
 SharedPlan planSharedMemory(const Kernel& kernel) {
-    LifetimeFinder finder(kernel);
-    SharedPlan unplaced{.statements = std::move(finder.statements)};
-    for (const Lifetime& lifetime : finder.lifetimes) {
-        unplaced.allocations.push_back({.buffer = lifetime.alloc->buffer,
-                                        .origin = lifetime.alloc->origin,
-                                        .bytes = storageBytes(lifetime.alloc->buffer),
-                                        .stages = lifetime.alloc->attrs.integer("stages", 1),
-                                        .first = lifetime.first,
-                                        .last = lifetime.last});
-    }
+    const LifetimeFinder finder(kernel);
+    SharedPlan unplaced = unplacedPlan(finder);
+    unplaced.statements = finder.statements;
     SharedPlan tightest = packed(unplaced, finder.lifetimes, 0);
     tightest.leastBytes = unplaced.leastBytes = tightest.bytes;
 

@@ -29,8 +29,11 @@ struct SharedPlan {
     std::int64_t leastBytes = 0;  // with every reuse; the plan takes only those that fit more blocks on an SM
 };
 
-/// Works on any snapshot. Passes that trade memory for speed ask it whether the result would fit.
+/// Works on any snapshot.
 SharedPlan planSharedMemory(const Kernel& kernel);
+
+/// The plan's leastBytes alone, for the passes that ask again and again whether a trade of memory for speed would fit.
+std::int64_t leastSharedBytes(const Kernel& kernel);
 
 /// "512 B", "24 KB" or "1.5 KB", in units of 1,024.
 std::string describeBytes(std::int64_t bytes);

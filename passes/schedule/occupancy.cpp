@@ -82,7 +82,7 @@ std::int64_t estimateSharedBytes(const Kernel& kernel) {
     constexpr std::int64_t forReductions = 2048;
     const bool reduces =
         anyStmt(kernel.body, [](const Stmt& s) { return isCall(s, Op::Reduce) || isCall(s, Op::Scan); });
-    return planSharedMemory(kernel).leastBytes + forBarriers + (reduces ? forReductions : 0);
+    return leastSharedBytes(kernel) + forBarriers + (reduces ? forReductions : 0);
 }
 
 std::unordered_map<Buffer, std::int64_t> expectedSharedBytes(const Kernel& kernel) {
