@@ -115,7 +115,15 @@ struct Ahead {
 class FencePlacer {
 public:
     explicit FencePlacer(const Kernel& kernel)
-        : m_kernel(kernel), m_accesses(kernel), m_uses(kernel, m_accesses), m_role{0, kernel.threads} {}
+        : m_kernel(kernel), m_accesses(kernel), m_uses(kernel, m_accesses), m_role{0, kernel.threads} {
+        forEachStmt(kernel.body, [&](const Stmt& stmt) {
+            if (isCall(stmt, Op::CpAsync)) {
+                std::ranges::copy(m_accesses.startedBy(stmt), std::back_inserter(m_asyncCopies));
+            } else if (isCall(stmt, Op::CpAsyncMbarrierArrive)) {
+                m_signalledByCopies.insert(storageOf(barrierOf(stmt)->buffer));
+            }
+        });
+    }
 
     Block run() {
         Unfenced unfenced;
@@ -213,6 +221,12 @@ private:
                 note(access, usedLater, unfenced);
             }
         }
+        // Threads whose copies signal a barrier never see them land, so the fence falls to those that wait for it.
+        if (isCall(stmt, Op::MbarrierWait) && m_signalledByCopies.contains(storageOf(barrierOf(stmt)->buffer))) {
+            for (const SharedAccess& copy : m_asyncCopies) {
+                note(copy, usedLater, unfenced);
+            }
+        }
     }
 
     /// A fence waits for all of the thread's accesses, those to global memory too. So a loop gets none for uses
@@ -272,6 +286,8 @@ private:
     const Kernel& m_kernel;
     SharedAccesses m_accesses;
     ProxyUses m_uses;
+    SharedAccesses::List m_asyncCopies;
+    std::unordered_set<Buffer> m_signalledByCopies;
     ThreadRange m_role;
     Stmt m_roleStmt;  // null outside all roles
     std::unordered_map<Stmt, Uses> m_usedOutside;

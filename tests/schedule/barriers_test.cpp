@@ -207,6 +207,20 @@ TEST(InsertBarriers, ReadsAreFencedBeforeTheirSlotIsGivenBackToTma) {
             tma_load(S, full[0], X_map, 0))");
 }
 
+TEST(InsertBarriers, CopiesThatSignalABarrierAreFencedByThoseWhoWait) {
+    expectInserted(R"(
+    full = shared(mbarrier, (1,), arrivals=[32])
+    if threads(0, 32):
+        cp_async(X[tid * 4:+4], S[tid * 4:+4], True)
+        cp_async_mbarrier_arrive(full[0])
+    elif threads(32, 33):
+        mbarrier_wait(full[0], 0)
+        #+ fence_proxy_async()
+        tma_store(S, X_map, 128)
+        tma_commit()
+        tma_wait(0))");
+}
+
 TEST(InsertBarriers, ABlockBarrierAlreadyFinishesReads) {
     expectInserted(R"(
     full = shared(mbarrier, (1,), arrivals=[1])
