@@ -81,11 +81,14 @@ KernelResources resourcesOf(const Module& last, std::size_t launch) {
 
 int residentBlocks(const Module& last, std::size_t launch, std::int64_t blocks) {
     const Kernel& kernel = last.kernels[launch];
-    const auto limits = occupancyLimits(targetOf(last.arch), kernel.threads, kernel.attrs.integer("shared_bytes"),
-                                        resourcesOf(last, launch).registers);
-    const int smCount = costsOf(last.arch).smCount;
-    return static_cast<int>(
-        std::max<std::int64_t>(std::min<std::int64_t>(limits.front().blocks, divideUp(blocks, smCount)), 1));
+    const auto withRegisters = [&](int registers) {
+        const auto limits =
+            occupancyLimits(targetOf(last.arch), kernel.threads, kernel.attrs.integer("shared_bytes"), registers);
+        const std::int64_t perSm = divideUp(blocks, costsOf(last.arch).smCount);
+        return std::max(static_cast<int>(std::min<std::int64_t>(limits.front().blocks, perSm)), 1);
+    };
+    // Only NVRTC knows the registers, and it takes longer than all the rest of a timeline.
+    return withRegisters(0) == 1 ? 1 : withRegisters(resourcesOf(last, launch).registers);
 }
 
 ClockRecording recordingAtSameOccupancy(Module last, std::size_t launch, std::int64_t blocks) {
