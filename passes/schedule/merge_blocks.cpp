@@ -3,6 +3,7 @@
 // stages. Runs before any instruction or layout is chosen.
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/ir/diagnostic.h"
 #include "core/ir/visit.h"
