@@ -28,19 +28,15 @@ bool isRepeatable(const Module& module) {
 
 Message timeAndRecord(const Message& request, Caller& caller) {
     const Json& body = request.body;
-    if (findGpu() == nullptr) {
-        fail("gpu-error", {}, "the GPU cannot be opened");
-    }
-    const Gpu& gpu = *findGpu();
+    const Gpu& gpu = theGpu();
     const GpuScope scope(gpu);
-    std::vector<Module> modules;
+    const std::array<GpuProgram, 2> programs = body.at("programs");
     std::vector<Launcher> launchers;
-    for (const Json& program : body.at("programs")) {
-        modules.push_back(parseModule(program.at("module").get<std::string>()));
-        launchers.emplace_back(gpu, modules.back(), program.at("names"), program.at("cubin"), program.at("ptx"));
+    for (const GpuProgram& program : programs) {
+        launchers.emplace_back(gpu, program.module, program.kernelNames, program.cubin, program.ptx);
     }
-    const BoundCall call = bindCall(modules[1], refsOf(request.argumentsAt(body.at("arguments"))), gpu.smCount);
-    const GpuMirror mirror(modules[1], call);
+    const BoundCall call = bindCall(programs[1].module, refsOf(request.argumentsAt(body.at("arguments"))), gpu.smCount);
+    const GpuMirror mirror(programs[1].module, call);
     const GpuHandle stream = createStream();
     const auto enqueue = [&](int program) { launchers[program].launch(call, mirror.addresses(), stream.get()); };
     const auto time = [&](const std::function<void()>& work) {
@@ -75,7 +71,7 @@ Message timeAndRecord(const Message& request, Caller& caller) {
     // The recorded call should find the caches as warm as the timed ones did.
     mirror.upload();
     time([&] {
-        if (isRepeatable(modules[0])) {
+        if (isRepeatable(programs[0].module)) {
             launchGraph(graphs[0], stream.get());
         }
         enqueue(1);
@@ -99,13 +95,9 @@ ProbedTimes comparePairs(std::span<const double> plain, std::span<const double> 
 ProbedTimes runProbed(const GpuProgram& plain, const GpuProgram& probed, const HostArguments& arguments,
                       const Settings& settings, const Job& job) {
     Message request;
-    request.body = {{"timeout", settings.timeoutSeconds}, {"arguments", request.attach(arguments)}};
-    for (const GpuProgram* program : {&plain, &probed}) {
-        request.body["programs"].push_back({{"module", printModule(program->module)},
-                                            {"names", program->kernelNames},
-                                            {"cubin", program->cubin},
-                                            {"ptx", program->ptx}});
-    }
+    request.body = {{"programs", Json::array({plain, probed})},
+                    {"timeout", settings.timeoutSeconds},
+                    {"arguments", request.attach(arguments)}};
     const std::array<std::vector<double>, 2> samples =
         task(std::move(request), "Timing on the GPU", job).body.at("samples");
     return comparePairs(samples[0], samples[1]);

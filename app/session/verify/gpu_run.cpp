@@ -21,37 +21,26 @@ constexpr int timedSamples = 7;
 
 Message requestFor(const GpuProgram& program, const HostArguments& arguments, const Settings& settings) {
     Message message;
-    message.body = {{"module", printModule(program.module)},
-                    {"names", program.kernelNames},
-                    {"cubin", program.cubin},
-                    {"ptx", program.ptx},
-                    {"timeout", settings.timeoutSeconds},
-                    {"arguments", message.attach(arguments)}};
+    message.body = {
+        {"program", program}, {"timeout", settings.timeoutSeconds}, {"arguments", message.attach(arguments)}};
     return message;
-}
-
-const Gpu& theGpu() {
-    if (findGpu() == nullptr) {
-        fail("gpu-error", {}, "the GPU cannot be opened");
-    }
-    return *findGpu();
 }
 
 /// In the worker: a request's code and tensors on the GPU.
 struct LoadedCall {
     explicit LoadedCall(const Message& request)
-        : module(parseModule(request.body.at("module").get<std::string>())),
+        : program(request.body.at("program")),
           timeout(request.body.at("timeout")),
-          launcher(theGpu(), module, request.body.at("names"), request.body.at("cubin"), request.body.at("ptx")),
-          call(bindCall(module, refsOf(request.argumentsAt(request.body.at("arguments"))), theGpu().smCount)),
-          mirror(module, call) {}
+          launcher(theGpu(), program.module, program.kernelNames, program.cubin, program.ptx),
+          call(bindCall(program.module, refsOf(request.argumentsAt(request.body.at("arguments"))), theGpu().smCount)),
+          mirror(program.module, call) {}
 
     void enqueue(std::optional<std::size_t> kernel = std::nullopt) const {
         launcher.launch(call, mirror.addresses(), stream.get(), kernel);
     }
 
     GpuScope scope{theGpu()};
-    Module module;
+    GpuProgram program;
     double timeout;
     Launcher launcher;
     BoundCall call;
@@ -71,8 +60,8 @@ Message launch(const Message& request, Caller&) {
         waitFor(loaded.stream.get(), loaded.timeout);
     };
     std::int64_t bytes = 0;
-    for (std::size_t param = 0; param < loaded.module.params.size(); ++param) {
-        bytes += loaded.module.params[param].buffer ? bytesAt(loaded.call, param) : 0;
+    for (std::size_t param = 0; param < loaded.program.module.params.size(); ++param) {
+        bytes += loaded.program.module.params[param].buffer ? bytesAt(loaded.call, param) : 0;
     }
     const auto results = [&] {
         std::vector<std::string> copies;
@@ -108,6 +97,24 @@ const WorkerTask launchTask("launch", launch);
 const WorkerTask timeTask("time", time);
 
 }  // namespace
+
+void to_json(Json& json, const GpuProgram& program) {
+    json = {{"module", printModule(program.module)},
+            {"names", program.kernelNames},
+            {"cubin", program.cubin},
+            {"ptx", program.ptx}};
+}
+
+void from_json(const Json& json, GpuProgram& program) {
+    program = {parseModule(json.at("module").get<std::string>()), json.at("names"), json.at("cubin"), json.at("ptx")};
+}
+
+const Gpu& theGpu() {
+    if (findGpu() == nullptr) {
+        fail("gpu-error", {}, "the GPU cannot be opened");
+    }
+    return *findGpu();
+}
 
 GpuProgram assemble(const Module& last, const CudaSource& cuda, const Job& job) {
     job.report("Compiling the CUDA");

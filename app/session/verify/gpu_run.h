@@ -2,6 +2,7 @@
 
 // Launching and timing in the worker. These throw a CompileError for a fault, a hang or CUDA that does not compile.
 
+#include "app/session/process/channel.h"
 #include "app/session/verify/bench.h"
 #include "core/launch/gpu.h"
 
@@ -14,6 +15,12 @@ struct GpuProgram {
     std::string cubin;
     std::string ptx;
 };
+
+void to_json(Json& json, const GpuProgram& program);
+void from_json(const Json& json, GpuProgram& program);
+
+/// In the worker, where a GPU that cannot be opened is a "gpu-error".
+const Gpu& theGpu();
 
 GpuProgram assemble(const Module& last, const CudaSource& cuda, const Job& job);
 
