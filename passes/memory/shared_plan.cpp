@@ -257,13 +257,12 @@ SharedPlan planSharedMemory(const Kernel& kernel) {
     SharedPlan unplaced = unplacedPlan(finder);
     unplaced.statements = finder.statements;
     SharedPlan tightest = packed(unplaced, finder.lifetimes, 0);
-    tightest.leastBytes = unplaced.leastBytes = tightest.bytes;
 
     // Sharing space costs a barrier, so first no buffers share, and then only large ones.
     constexpr std::int64_t large = 4096;
     for (const std::int64_t smallestShared : {INT64_MAX, large}) {
         SharedPlan plan = packed(unplaced, finder.lifetimes, smallestShared);
-        if (costsNoBlock(plan.bytes, plan.leastBytes)) {
+        if (costsNoBlock(plan.bytes, tightest.bytes)) {
             return plan;
         }
     }

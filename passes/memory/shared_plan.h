@@ -26,13 +26,12 @@ struct SharedPlan {
     std::vector<SharedAllocation> allocations;  // in order of declaration; a buffer that nothing touches has none
     std::vector<Origin> statements;             // by number
     std::int64_t bytes = 0;
-    std::int64_t leastBytes = 0;  // with every reuse; the plan takes only those that fit more blocks on an SM
 };
 
-/// Works on any snapshot.
+/// Works on any snapshot. It reuses space only where that fits more blocks on an SM.
 SharedPlan planSharedMemory(const Kernel& kernel);
 
-/// The plan's leastBytes alone, for the passes that ask again and again whether a trade of memory for speed would fit.
+/// With every reuse. Passes ask it whether a trade of memory for speed would fit.
 std::int64_t leastSharedBytes(const Kernel& kernel);
 
 /// "512 B", "24 KB" or "1.5 KB", in units of 1,024.

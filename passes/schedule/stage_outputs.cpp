@@ -101,8 +101,7 @@ private:
             live += m_target.hasTma || touches(rest, buffer) ? bytes : 0;
         }
         const std::int64_t blocks = std::clamp<std::int64_t>(
-            std::min(m_target.sharedBytesPerSm / (used + reservedSharedBytes), blocksByRegisters(m_kernel)), 1,
-            blocksThatHideLatency);
+            std::min<std::int64_t>(blocksPerSm(used, m_target), blocksByRegisters(m_kernel)), 1, blocksThatHideLatency);
         return std::min<std::int64_t>(m_target.sharedBytesPerBlock,
                                       m_target.sharedBytesPerSm / blocks - reservedSharedBytes) -
                live;

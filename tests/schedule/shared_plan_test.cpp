@@ -14,7 +14,7 @@ Module withTwoBuffers(const std::string& body, bool implicitOrdering = true) {
 }
 
 bool shareSpace(const std::string& body, bool implicitOrdering = true) {
-    return planSharedMemory(withTwoBuffers(body, implicitOrdering).kernels.front()).leastBytes == 1024;
+    return leastSharedBytes(withTwoBuffers(body, implicitOrdering).kernels.front()) == 1024;
 }
 
 const std::string oneAfterTheOther = R"(
