@@ -14,7 +14,8 @@ LANES = np.arange(32, dtype=np.int32)
 
 
 def run(function, *inputs):
-    return tilelang.compile(function, out_idx=-1)(*inputs)
+    """With no input to follow, the output is on the GPU if there is one and any test has imported torch."""
+    return np.array(tilelang.compile(function, out_idx=-1)(*inputs).tolist())
 
 
 def test_a_binding_keeps_the_value_that_it_was_given():
@@ -319,4 +320,4 @@ that starts in the first column."""
     4)
     # fmt: on
 
-    assert run(kernel).tolist() == [7] * 32  # with no input to follow, the output is torch's where there is a GPU
+    assert run(kernel).tolist() == [7] * 32
